@@ -14,6 +14,8 @@ BASES = {
     "podman": ("trixie", [*PODMAN, "passt"]),
     "bare": ("trixie", BARE),
     "debian12": ("bookworm", [*PODMAN, "slirp4netns"]),
+    # The next podman and systemd.
+    "forky": ("forky", [*PODMAN, "passt"]),
 }
 
 ACCOUNTS = f"""

@@ -1,17 +1,17 @@
 #!/bin/sh
 # Boots one lab host. Runs in a mount namespace of its own, so all that it mounts ends with the host.
 set -eu
-name=$1 folder=$2 base=$3 cgroup=$4 bridge=$5 link=$6 address=$7 mac=$8
+name=$1 folder=$2 base=$3 cgroup=$4 bridge=$5 link=$6 address=$7 mac=$8 overlay_options=$9
 
 echo $$ >"$cgroup/cgroup.procs"
 cd "$folder"
 # Keeps the network namespace's name and nspawn's locks and sockets apart from the machine's.
 mount -t tmpfs tmpfs /run
 
-# A volatile overlay never syncs the machine's disk, and wants a fresh work folder each time.
+# A volatile overlay wants a fresh work folder each time.
 rm -rf work
 mkdir -p work root
-mount -t overlay overlay -o "volatile,lowerdir=$base,upperdir=upper,workdir=work" root
+mount -t overlay overlay -o "$overlay_options,lowerdir=$base,upperdir=upper,workdir=work" root
 
 ip netns add host
 ip link add "$link" master "$bridge" up type veth peer name eth0 address "$mac" netns host

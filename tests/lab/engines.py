@@ -6,6 +6,7 @@ Each repo's Dockerfile only dresses a base image that already holds the engine, 
 import os
 import secrets
 import shlex
+import shutil
 import threading
 from dataclasses import dataclass, field
 
@@ -91,7 +92,10 @@ def import_image(host, image, archive):
         return
     # The host's /home is a folder in the cache, so a hard link hands the archive over without a copy.
     link = host.folder / "home" / f"{secrets.token_hex(4)}.tar"
-    os.link(archive, link)
+    try:
+        os.link(archive, link)
+    except OSError:  # The host has a disk of its own.
+        shutil.copy(archive, link)
     try:
         host.run(f"podman import /home/{link.name} {shlex.quote(image)}", timeout=600)
     finally:

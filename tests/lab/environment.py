@@ -58,29 +58,33 @@ class Lab:
     def __exit__(self, *_):
         self._cleanup.close()
 
-    def host(self, name, base="podman", user="op", gpus=None, images=True, overlay=None):
-        """Boot a new host, and return it once sshd answers. A "podman" host has the stand-in images by default.
+    def host(self, name, base="podman", user="op", gpus=None, images=True, overlay=None, lossy_disk=False):
+        """Boot a new host, and return it once sshd answers. A host with Quadlet has the stand-in images by default.
 
-        `overlay` is a folder whose files replace those of the base.
+        `overlay` is a folder whose files replace those of the base. With `lossy_disk`, a power cut loses what the host
+        has not synced.
         """
         tree = base_tree(base)
         folder = self.folder / "hosts" / name
         folder.mkdir(parents=True)
-        root = folder / "upper"
-        public_key = generate_key(root / "etc/ssh/ssh_host_ed25519_key")
         with self._mutex:
-            host = self._hosts[name] = Host(self, name, self._free_addresses.popleft(), user, tree, folder, public_key)
-            self.controller.describe(self._hosts.values())
+            host = self._hosts[name] = Host(self, name, self._free_addresses.popleft(), user, tree, folder)
         try:
-            provision(folder, name, self.controller.public_key, self.ca_file.read_text(), self.git.gitconfig)
+            if lossy_disk:
+                host.add_disk()
+            root = host.folder / "upper"
+            host.public_key = generate_key(root / "etc/ssh/ssh_host_ed25519_key")
+            self._describe_hosts()
+            provision(host.folder, name, self.controller.public_key, self.ca_file.read_text(), self.git.gitconfig)
             add_gpus(root, gpus)
             if overlay:
                 run("cp", "--archive", "--reflink=auto", f"{overlay}/.", root)
-            if base == "podman" and images:
-                preload(self, folder)
+            if base in ("podman", "forky") and images:
+                preload(self, host.folder)
             if base == "bare":
                 mirror = self._origin(DebianMirror, self.address, mirror_of(tree))
                 write_tree(root, mirror.apt_files(suite=BASES[base][0]))
+            host.sync()
             host.boot()
         except BaseException:
             host.remove()
@@ -95,7 +99,11 @@ class Lab:
         with self._mutex:
             del self._hosts[host.name]
             self._free_addresses.append(host.address)
-            self.controller.describe(self._hosts.values())
+            self._describe_hosts()
+
+    def _describe_hosts(self):
+        with self._mutex:
+            self.controller.describe([host for host in self._hosts.values() if host.public_key])
 
     def env(self):
         """The environment for a controller process."""
@@ -160,8 +168,8 @@ class Lab:
 
     def _hand_to_janitor(self, lock):
         try:
-            for host in self._hosts.values():
-                host.power_cut()
+            for host in list(self._hosts.values()):
+                host.remove()
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough where a forked child shares the lock.
             os.close(lock)

@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from lab.disk import Disk
 from lab.janitor import remove_cgroup, remove_link
 from lab.machine import LabError, describe_failure, remove_tree, run
 from lab.network import mac_address
@@ -19,12 +20,13 @@ ROOT_ENVIRONMENT = ["HOME=/root", "USER=root", "PATH=/usr/local/sbin:/usr/local/
 
 
 class Host:
-    def __init__(self, lab, name, address, user, base_tree, folder, public_key):
+    def __init__(self, lab, name, address, user, base_tree, folder):
         self.name = name
         self.address = address
         self.user = user
-        self.folder = folder
-        self.public_key = public_key
+        self.public_key = None
+        self._folder = folder
+        self._disk = None
         self._lab = lab
         self._base_tree = base_tree
         self._cgroup = lab.cgroup / name
@@ -34,6 +36,20 @@ class Host:
 
     def __repr__(self):
         return f"<lab host {self.name} at {self.address}>"
+
+    @property
+    def folder(self):
+        """Where the machine sees the host's `upper` layer, `home` and `containers`."""
+        return self._disk.folder if self._disk else self._folder
+
+    def add_disk(self):
+        """Before anything is put in the folder."""
+        self._disk = Disk(self._folder, self._lab.cgroup / f"{self.name}.disk")
+
+    def sync(self):
+        """Makes all that was written so far safe from a power cut."""
+        if self._disk:
+            self._disk.sync()
 
     def run(self, command, user=None, check=True, input=None, timeout=120):
         """Run a shell command in the user's home. This does not use the network, so it works with the link cut.
@@ -78,11 +94,14 @@ class Host:
         self._cgroup.mkdir()
         # Entries that failed while the host was off would refuse the first connections.
         run("ip", "neighbour", "flush", "to", self.address, "dev", self._lab.name)
-        arguments = [self.name, self.folder, self._base_tree, self._cgroup]
+        arguments = [self.name, self._folder, self._base_tree, self._cgroup]
         arguments += [self._lab.name, self._link, self.address, mac_address(self.address)]
-        with open(self.folder / "boot.log", "w") as log:
+        # A volatile overlay drops every fsync, which spares the machine's disk.
+        arguments.append("rw" if self._disk else "volatile")
+        enter = self._disk.enter if self._disk else []
+        with open(self._folder / "boot.log", "w") as log:
             self._nspawn = subprocess.Popen(
-                ["unshare", "--mount", "sh", BOOT_SCRIPT, *arguments],
+                [*enter, "unshare", "--mount", "sh", BOOT_SCRIPT, *arguments],
                 env={"PATH": os.environ["PATH"]},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -96,17 +115,22 @@ class Host:
     def reboot(self):
         os.kill(self._init_pid, signal.SIGRTMIN + 4)  # systemd powers off.
         self._nspawn.wait(timeout=300)
+        self.sync()
         self.power_cut()
         self.boot()
 
     def power_cut(self):
-        """Kill everything at once. The machine's page cache survives, so this cannot show a missing fsync."""
+        """Kill everything at once. Only a host with a `lossy_disk` also loses what it has not synced."""
         if self._nspawn is not None:
             # The link goes first: a dead host does not say goodbye to its peers.
             remove_link(self._link)
+            if self._disk:
+                self._disk.fail()  # Before the kill, as the end of the host's mounts would sync them.
             remove_cgroup(self._cgroup)
             self._nspawn.wait()
             self._nspawn = None
+            if self._disk:
+                self._disk.recover()
 
     def cut_link(self):
         """Drop packets silently, as a failed switch does."""
@@ -136,7 +160,9 @@ class Host:
         if not self._removed:
             self._removed = True  # The name and the folder may soon be another host's.
             self.power_cut()
-            remove_tree(self.folder)
+            if self._disk:
+                self._disk.close()
+            remove_tree(self._folder)
             self._lab.forget(self)
 
     def _wait_for_sshd(self, timeout):
@@ -149,7 +175,7 @@ class Host:
                         return
             time.sleep(0.03)
         self.power_cut()
-        raise LabError(f"{self.name} did not boot:\n{(self.folder / 'boot.log').read_text()}")
+        raise LabError(f"{self.name} did not boot:\n{(self._folder / 'boot.log').read_text()}")
 
 
 def _shell_path(path):

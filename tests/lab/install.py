@@ -11,6 +11,7 @@ from lab.machine import LabError, run, why_unavailable
 # Each package, and a program or file that shows it is there.
 PACKAGES = {
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
+    "e2fsprogs": "mkfs.ext4",
     "git": "git",
     "iproute2": "ip",
     "mmdebstrap": "mmdebstrap",

@@ -9,13 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from lab.machine import cgroup_root
+from driving import wait_until
+from lab import LabError
+from lab.disk import Disk
+from lab.late_mount import LateMount
+from lab.machine import cgroup_root, run
 
 DOOMED_OWNER = """
 import sys
 from lab import Lab
 with Lab() as lab:
-    lab.host("doomed", images=False)
+    lab.host("doomed", images=False, lossy_disk=True)
     print(lab.folder, flush=True)
     sys.stdin.read()
 """
@@ -48,6 +52,45 @@ def test_files_and_images_survive_a_reboot_and_a_power_cut(new_host):
         assert sorted(tags) == ["localhost/lab-python:1", "localhost/standin:1"]
 
 
+def test_a_lossy_disk_keeps_what_was_synced_and_loses_the_rest(new_host):
+    host = new_host(images=False, lossy_disk=True)
+    folders = "/etc /home /var/lib/containers"
+
+    def write(name, then="true"):
+        host.run(f"for each in {folders}; do echo {name} >$each/{name}.note; {then}; done", "root")
+
+    write("rebooted")
+    host.reboot()
+    write("synced", then="sync $each/synced.note $each")
+    write("unsynced")
+    host.power_cut()
+    host.boot()
+
+    found = host.run(f"for each in {folders}; do cat $each/*.note; done", "root").stdout
+    assert found.split() == ["rebooted", "synced"] * 3
+
+
+def test_a_disk_that_is_not_mounted_shuts_nothing_down(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr("fcntl.ioctl", lambda *_: pytest.fail("That was the machine's file system."))
+    disk = Disk(tmp_path, lab.cgroup / "unmounted.disk")
+    try:
+        run(*disk.enter, "umount", tmp_path)
+        with pytest.raises(LabError, match="was not shut down"):
+            disk.fail()
+    finally:
+        disk.close()
+
+
+def test_a_late_mount_is_away_after_a_boot_until_it_arrives(new_host):
+    host = new_host(images=False)
+    mount = LateMount(host, seconds=None)
+    host.write(f"{mount.path}/note", "text")
+    host.reboot()
+    assert not mount.is_mounted() and host.run(f"ls {mount.path}").stdout == ""
+    mount.arrive()
+    assert host.read(f"{mount.path}/note") == "text"
+
+
 def test_sessions_and_links_can_be_cut(lab, new_host):
     host = new_host(images=False)
     with subprocess.Popen(["ssh", "alpha", "echo; sleep 20"], env=lab.env(), stdout=subprocess.PIPE) as session:
@@ -68,11 +111,13 @@ def test_a_killed_test_process_leaves_nothing_behind(lab):
         folder = Path(owner.stdout.readline().strip())
         traces = [folder, cgroup_root() / folder.name, Path("/sys/class/net", folder.name)]
         assert folder.name.startswith("hlab") and all(trace.exists() for trace in traces)
+        assert folder.name in run("losetup", "--list") and folder.name not in Path("/proc/mounts").read_text()
         owner.kill()
     deadline = time.monotonic() + 120
     while left := [trace for trace in traces if trace.exists()]:
         assert time.monotonic() < deadline, left
         time.sleep(0.05)
+    wait_until(lambda: folder.name not in run("losetup", "--list"), what="the loop device to go")
     assert lab.folder.exists()
 
 
