@@ -64,7 +64,9 @@ CASES = [
     Case("stopped", "systemctl --user stop chat", restarts=True),
     Case(
         "failed",
-        "for try in 1 2 3 4 5 6 7 8; do systemctl --user restart chat || break; done",
+        dropin(".config/systemd/user/service.d", "[Service]\\nRestart=no\\n")
+        + f"; {RELOAD}; podman kill chat; until systemctl --user -q is-failed chat; do sleep 0.1; done; "
+        + f"rm -r .config/systemd/user/service.d; {RELOAD}",
         restarts=True,
         settled=unit_is("failed"),
     ),

@@ -95,7 +95,7 @@ def test_an_upload_with_another_hash_is_refused(tmp_path):
 def test_the_unit_uses_only_keys_that_podman_4_9_knows():
     """One unknown key drops the whole unit, and the lab has a newer podman."""
     known = {"AddDevice", "ContainerName", "Exec", "Image", "Label", "Network", "PodmanArgs", "PublishPort"}
-    known |= {"Pull", "RunInit", "Secret", "SecurityLabelDisable", "ShmSize", "Volume"}
+    known |= {"PidsLimit", "Pull", "RunInit", "Secret", "SecurityLabelDisable", "ShmSize", "Volume"}
     template = (Path(hostler.__file__).parent / "templates/unit.container.j2").read_text()
     section = template.partition("\n[Container]\n")[2].partition("\n[Service]\n")[0]
     assert set(re.findall(r"(?m)^(\w+)=", section)) == known

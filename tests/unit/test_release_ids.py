@@ -15,7 +15,8 @@ def release_id(root, keys=None, host=None, **options):
 
 def test_a_known_release_keeps_its_id(tmp_path):
     # If this changes, upgrading Hostler restarts every user's server. Do not update it in passing.
-    assert release_id(tmp_path, {"args": "{a: b c}", "env": "{A: 1}"}, secrets={"KEY": "value"}) == "d63bd53efb07"
+    keys = {"args": "{a: b c}", "env": "{A: 1}"}
+    assert release_id(tmp_path, keys, secrets={"KEY": "value"}, dialect=1) == "d63bd53efb07"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """From YAML text to the release that a host should run."""
 
 import hashlib
+from dataclasses import replace
 
 from hostler.pins.lockfile import Lockfile, refs_of
 from hostler.release import assembly, inputs, rendering, uploads
@@ -29,6 +30,7 @@ def wanted(
     features=(),
     secrets=None,
     templates=None,
+    dialect=None,
 ):
     """The first service's `Wanted`. `snapshot` gains that service and, if `built`, its image, ready for a plan.
 
@@ -42,6 +44,7 @@ def wanted(
     for ref in refs_of(service).values() if pinned else ():
         lockfile.set(name, ref, pins[ref.kind])
     gathered = inputs.gather(project, lockfile, uploads.Hashes(trust_cache=False))["alpha"][name]
+    gathered = replace(gathered, dialect=dialect) if dialect else gathered
     snapshot["services"].setdefault(name, snapshots.service_status())
     for mount in (mount for mount in gathered.mounts.values() if mount.tree):
         snapshot["trees"].setdefault(

@@ -54,6 +54,7 @@ def snapshot(rootful=False, **overrides):
         "git": True,
         "linger": True,
         "selinux": False,
+        "counts_threads": True,
         "default_route": True,
         "machine": {
             "architecture": "x86_64",

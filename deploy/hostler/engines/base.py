@@ -22,6 +22,10 @@ DRAFT = "\0draft\0"
 ORIGIN = "\0origin\0"
 COMMIT = "\0commit\0"
 
+# How Hostler words units and command lines. A release that an older Hostler made keeps running for as long as the
+# config gives it in that Hostler's dialect, so whatever words them differently has to ask for the dialect.
+DIALECT = 2
+
 CACHE = "/hostler/cache"
 # Enough for PyTorch's queues and NCCL. It is a limit, and only what is used takes RAM.
 SHARED_GIB = 16
@@ -56,6 +60,7 @@ class Launch:
     # How many of the host's running services keep KV cache in RAM.
     offloaders: int = 1
     node: Node | None = None
+    dialect: int = DIALECT
 
 
 class Engine:

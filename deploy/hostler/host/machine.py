@@ -35,6 +35,10 @@ def describe(store: str, proc: str = "/proc") -> Machine:
     }
 
 
+def counts_threads(cgroups: str = "/sys/fs/cgroup") -> bool:
+    return "pids" in disk.peek(f"{cgroups}/cgroup.controllers").split() or os.path.isdir(f"{cgroups}/pids")
+
+
 def _interfaces(proc: str) -> dict[str, str]:
     routes = [row.split() for row in disk.peek(f"{proc}/net/route").splitlines()[1:]]
     routed = [row[0] for row in sorted(routes, key=lambda row: (row[1] != "00000000", int(row[6])))]

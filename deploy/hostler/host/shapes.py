@@ -353,6 +353,8 @@ class Snapshot(TypedDict):
     git: bool
     linger: bool
     selinux: bool
+    # Whether the kernel has the pids controller.
+    counts_threads: bool
     default_route: bool
     machine: Machine
     evidence: dict[str, Any]

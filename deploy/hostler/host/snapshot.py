@@ -71,6 +71,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "git": commands.which("git") is not None,
         "linger": layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{user}"),
         "selinux": os.path.exists("/sys/fs/selinux/enforce"),
+        "counts_threads": machine.counts_threads(),
         "default_route": ports.has_default_route(),
         "machine": machine.describe(store),
         "evidence": state.ledger("evidence"),

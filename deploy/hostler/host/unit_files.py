@@ -15,6 +15,8 @@ UNIT_MODE = 0o644
 ENTRYPOINT_MODE = 0o755
 # Every unit that Hostler writes sets this label, whatever template it came from.
 UNIT_MARK = "io.hostler.release="
+# Under the runtime folder. A unit notes its crashes here, a file for each.
+STARTS = "hostler/starts"
 OVERRIDE_MARK = "# Written by Hostler for this boot only.\n"
 
 

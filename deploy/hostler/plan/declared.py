@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..host.records import FAILED
 from ..host.shapes import Record, Release, ServiceStatus, Snapshot, UnitStatus
-from ..release.assembly import Wanted
+from ..release.assembly import UNKNOWN_ID, Wanted
 from . import diffs
 from .findings import Finding
 
@@ -28,8 +28,7 @@ def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
 
 def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
     name, new = wanted.inputs.name, wanted.release
-    # The lines that hold the release's name differ whenever anything does.
-    diff = _diff(old["unit"].replace(old["id"], new["id"]), old["entrypoint"], new)
+    diff = difference(old, new)
     if new["id"] == old["id"]:
         changed = [key for key, value in new["checks"].items() if old["checks"].get(key) != value]
         # What a later Hostler adds to a release is no drift by itself.
@@ -38,7 +37,9 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
         return
     rotated = _rotated(new, old)
     for variable in rotated:
-        yield Finding(name, "secret-changed", f"{variable} has a new value")
+        lost = "cannot be compared, since the host has lost the key that names its secrets; it is set anew"
+        what = lost if new["secrets"][variable] == UNKNOWN_ID else "has a new value"
+        yield Finding(name, "secret-changed", f"{variable} {what}")
     moved = [f"{what} is now {origin}" for what, origin in new["origins"].items() if old["origins"].get(what) != origin]
     as_before = new["unit"].replace(new["id"], old["id"])
     for variable in rotated:
@@ -50,6 +51,11 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
 def _rotated(new: Release, old: Release) -> list[str]:
     """The variables whose secret both releases have, in different versions."""
     return [variable for variable, secret in new["secrets"].items() if old["secrets"].get(variable, secret) != secret]
+
+
+def difference(old: Release, new: Release) -> str:
+    # The lines that hold the release's name differ whenever anything does.
+    return _diff(old["unit"].replace(old["id"], new["id"]), old["entrypoint"], new)
 
 
 def _diff(unit: str, entrypoint: str, new: Release) -> str:

@@ -67,12 +67,17 @@ KINDS = {
     "linger-off": Kind("host", _HEALED, "Rootless services would not start at boot."),
     "cdi-stale": Kind("host", _HEALED, "The CDI spec does not match the NVIDIA driver."),
     "switch-unfinished": Kind("host", _HEALED, "A switch is running with no controller, or was cut off."),
+    "crashing": Kind(
+        "host", Effect.ADVICE, "The server answers now, and has crashed again and again in the last hour."
+    ),
     "undeclared": Kind("config", Effect.ADVICE, "A Hostler service that is not declared. `state: absent` removes it."),
     "path-changed": Kind("host", Effect.UNHEALED, "A `path` changed under the running server."),
     "path-missing": Kind("host", Effect.BLOCKS, "A `path` does not exist."),
     "path-corrupt": Kind("host", Effect.BLOCKS, "A `path` does not have its `sha256`."),
     "local-image-missing": Kind("host", Effect.BLOCKS, "The image that `local` names is not there."),
     "cannot-run": Kind("host", Effect.BLOCKS, "The host cannot run the service as declared, as with a missing GPU."),
+    "store-missing": Kind("host", Effect.BLOCKS, "The store is not there, as when its disk is not mounted."),
+    "store-taken": Kind("host", Effect.BLOCKS, "The store is another host's, or another program's."),
     "not-movable": Kind("host", Effect.BLOCKS, "Only root can move a file that changes the unit."),
     "podman-unsupported": Kind("host", Effect.BLOCKS, "podman is older than 4.9, or lacks Quadlet."),
     "switch-running": Kind("host", Effect.BLOCKS, "Another run is switching this host."),
@@ -82,6 +87,10 @@ KINDS = {
     "scope-changed": Kind("config", Effect.INVALID, "`rootful` or the SSH user differs under a deployed service."),
     "secret-unverified": Kind("config", Effect.NOTE, "A secret cannot be resolved here, so it was not compared."),
     "brings-back": Kind("config", Effect.NOTE, "The change brings back a rejected release or a rotated secret."),
+    "upgrade-waiting": Kind("config", Effect.NOTE, "This Hostler would write a newer unit. The next change brings it."),
+    "store-shared": Kind("host", Effect.NOTE, "Another host may use the store too, so `prune` leaves it alone."),
+    "crashed": Kind("host", Effect.NOTE, "The server has crashed once in the last hour, and is back."),
+    "busy": Kind("host", Effect.NOTE, "The server works for its clients, and had no turn free for a check."),
     "unreported-switch": Kind("host", Effect.NOTE, "A switch ended with no controller watching."),
 }
 

@@ -12,7 +12,7 @@ from ..host.shapes import Change, Node, Outcome, Snapshot, SnapshotRequest
 from ..release import assembly, image, nodes
 from ..release.inputs import Inputs
 from ..release.rendering import Templates
-from . import diffs, groups, service
+from . import diffs, groups, service, upgrades
 from .findings import Effect, Finding
 from .service import ServicePlan
 
@@ -125,8 +125,13 @@ class Planner:
             except secret_values.Unresolved as error:
                 values[variable] = None
                 notes.append(Finding(name, "secret-unverified", f"{variable} was not compared: {error}"))
+
+        def assemble(dialect: int) -> assembly.Wanted:
+            spoken = replace(inputs, dialect=dialect)
+            return assembly.assemble(spoken, snapshot, values, self.templates, offloaders, place())
+
         try:
-            wanted = assembly.assemble(inputs, snapshot, values, self.templates, offloaders, place())
+            wanted, newer = upgrades.choose(assemble, snapshot["services"][name])
         except Invalid:
             raise
         except HostlerError as error:
@@ -135,6 +140,9 @@ class Planner:
             kind = "local-image-missing" if isinstance(error, image.NotOnHost) else "cannot-run"
             return ServicePlan(inputs, snapshot["services"][name], findings=[Finding(name, kind, error.message)])
         plan = service.to_install(wanted, snapshot, smoke_failure)
+        if newer:
+            plan.newer = newer.release
+            plan.findings.append(upgrades.note(wanted, newer))
         plan.findings = [*(replace(each, diff=diffs.without(each.diff, values)) for each in plan.findings), *notes]
         return plan
 

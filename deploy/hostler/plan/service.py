@@ -20,6 +20,8 @@ class ServicePlan:
     inputs: Inputs
     status: ServiceStatus
     wanted: Wanted | None = None
+    # What today's Hostler makes of the same config, where `wanted` is an older one's wording.
+    newer: Release | None = None
     findings: list[Finding] = field(default_factory=list)
     supplies: Supplies = field(default_factory=Supplies)
     replaces: list[str] = field(default_factory=list)

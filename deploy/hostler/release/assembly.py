@@ -18,7 +18,7 @@ from .inputs import Inputs
 _PROMPT = "What is the capital of France?"
 # A base model continues a text, and even a small one follows a pattern.
 _BASE_PROMPT = "The capital of Italy is Rome. The capital of Spain is Madrid. The capital of France is"
-_UNKNOWN_ID = "(not known yet)"
+UNKNOWN_ID = "(not known yet)"
 # For podman to kill the container and clean up, after the engine's own time to stop.
 _CLEAN_UP_SECONDS = 15
 
@@ -53,11 +53,11 @@ def assemble(
     complete = (
         not inputs.unpinned
         and all(snapshot["trees"][mount.tree]["borrowed"] is not None for mount in inputs.mounts.values() if mount.tree)
-        and _UNKNOWN_ID not in names.values()
+        and UNKNOWN_ID not in names.values()
         and bool(order and record and all(probe["key"] in record["probes"] for probe in order["probes"]))
     )
     words = command.compose(inputs, chosen, record, offloaders)
-    tag = order["tag"] if order else _UNKNOWN_ID
+    tag = order["tag"] if order else UNKNOWN_ID
     origins = {"image": image.origin(inputs), **{mount.label: mount.origin for mount in inputs.mounts.values()}}
     unit_text = templates.render(
         rendering.UNIT, {**unit.values(inputs, chosen, words.launch, snapshot, tag, names), "origins": origins}
@@ -71,7 +71,7 @@ def assemble(
         for mount in inputs.mounts.values()
         if mount.watched_path
     }
-    release_id = naming.release_id(unit_text, script, paths) if complete else _UNKNOWN_ID
+    release_id = naming.release_id(unit_text, script, paths) if complete else UNKNOWN_ID
     checks = _checks(inputs, words, names, *_kind(inputs, words, snapshot))
     stop = math.ceil(checks["stop_timeout"])
     for marker, value in {
@@ -102,12 +102,13 @@ def _secret_names(
 ) -> dict[str, str]:
     """A secret that cannot be resolved is taken to be what the host has."""
     installed = current["secrets"] if current else {}
-    return {
-        variable: secret_values.version_name(naming_key, service, variable, value)
-        if naming_key and value is not None
-        else installed.get(variable, _UNKNOWN_ID)
-        for variable, value in sorted(secrets.items())
-    }
+
+    def name(variable: str, value: str | None) -> str:
+        if value is None:
+            return installed.get(variable, UNKNOWN_ID)
+        return secret_values.version_name(naming_key, service, variable, value) if naming_key else UNKNOWN_ID
+
+    return {variable: name(variable, value) for variable, value in sorted(secrets.items())}
 
 
 def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[ModelKind, bool]:

@@ -45,6 +45,7 @@ def compose(inputs: Inputs, hardware: Hardware | None, record: ImageRecord | Non
         answer=answer,
         offloaders=offloaders,
         node=hardware.node if hardware else None,
+        dialect=inputs.dialect,
     )
     rows = engine.words(launch)
     binary: str | None

@@ -21,6 +21,7 @@ def values(name: str, command: Command, image_env: Mapping[str, str]) -> dict[st
     texts = [*command.argv, *command.env.values(), *(image_env.get(variable, "") for variable in own)]
     return {
         "name": name,
+        "dialect": launch.dialect,
         "binary": command.binary or "(the image's command)",
         "model": launch.model,
         "draft": launch.draft,

@@ -9,7 +9,7 @@ from ..config.problems import BadConfig, Problem
 from ..config.project import Declared, Project
 from ..config.rules import local_path
 from ..config.schema import Service
-from ..engines.base import Engine
+from ..engines.base import DIALECT, Engine
 from ..errors import Invalid
 from ..pins.lockfile import Lockfile, Pin, Ref, refs_of
 from . import mounts, naming, uploads
@@ -25,6 +25,7 @@ class Inputs:
     patches: list[list[str]]
     mounts: dict[Key, Mount]
     unpinned: dict[Key, Ref]
+    dialect: int = DIALECT
 
     @cached_property
     def edition(self) -> str:

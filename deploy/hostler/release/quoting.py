@@ -33,13 +33,13 @@ def unit_word(text: str) -> str:
     return escaped if is_plain(text) else '"' + escaped.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def volume(paths: tuple[str, str], access: str = "ro") -> str:
+def volume(paths: tuple[str, str], access: str = "ro", key: str = "Volume") -> str:
     """The whole line. `Volume` has no way to quote a colon or a space at its end, so odd paths need --mount."""
     if all(re.fullmatch(r"[\w@+=./()\0-]+", path) for path in paths):
-        return f"Volume={paths[0]}:{paths[1]}:{access}"
+        return f"{key}={paths[0]}:{paths[1]}:{access}"
     fields = [
-        '"' + f"{key}={path}".replace('"', '""') + '"'
-        for key, path in zip(("source", "destination"), paths, strict=True)
+        '"' + f"{field}={path}".replace('"', '""') + '"'
+        for field, path in zip(("source", "destination"), paths, strict=True)
     ]
     mount = ",".join(["type=bind", *fields, f"ro={str(access == 'ro').lower()}"])
     return f"PodmanArgs={unit_word(f'--mount={mount}')}"

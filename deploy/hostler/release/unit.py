@@ -1,13 +1,14 @@
 """What the unit's template is given."""
 
 import ipaddress
+import re
 from collections.abc import Mapping
 
 from ..engines.base import CACHE, Launch
 from ..errors import HostlerError
-from ..host import layout
+from ..host import layout, unit_files
 from ..host.shapes import Snapshot
-from . import naming
+from . import naming, quoting, waiting
 from .hardware import Hardware
 from .inputs import Inputs
 
@@ -39,13 +40,19 @@ def values(
     container = service.unit.get("Container", {})
     own_args = " ".join(container.get("PodmanArgs", []))
     sizes_shm = "ShmSize" in container or "--shm-size" in own_args or "--ipc" in own_args
+    entrypoint = layout.entrypoint_file(store, inputs.name, RELEASE)
+    watched = [layout.expand(path, snapshot["home"]) for each in inputs.mounts.values() if (path := each.watched_path)]
+    own_paths = waiting.own_paths(container.get("Volume", []))
+    paths = [entrypoint, *(source for source, _ in volumes), *watched, *waiting.devices(hardware, service.rdma)]
     return {
         "name": inputs.name,
+        "dialect": inputs.dialect,
         "engine": inputs.engine.name,
         "release": RELEASE,
         "image": tag,
         "rootful": snapshot["rootful"],
         "selinux": snapshot["selinux"],
+        "counts_threads": snapshot["counts_threads"],
         "backend": hardware.backend,
         "gpus": hardware.gpus,
         "host_network": service.network == "host",
@@ -54,7 +61,13 @@ def values(
         "network_test": _network_test(
             ipaddress.ip_address(hardware.node["address"]) if hardware.node else address, uses_pasta
         ),
-        "entrypoint": (layout.entrypoint_file(store, inputs.name, RELEASE), _ENTRYPOINT),
+        "entrypoint": (entrypoint, _ENTRYPOINT),
+        "awaited": [*dict.fromkeys(map(quoting.unit_word, paths)), *own_paths],
+        "mount_units": waiting.mount_units([store, *watched, *(path for path in own_paths if "%" not in path)]),
+        "plain_volumes": [line for line in container.get("Volume", []) if waiting.OWN_VOLUME.fullmatch(line)],
+        "starts_folder": f"{unit_files.STARTS}/{inputs.name}",
+        # podman has no place for an init in a PID namespace that is not the container's own.
+        "init": not re.search(r"--pid[=\s](?!private)", own_args),
         "volumes": volumes,
         "cache": _cache(inputs, hardware, tag),
         "secrets": secrets,

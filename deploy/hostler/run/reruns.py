@@ -42,12 +42,17 @@ def _change(target: Target, record: Record, release: Release, reason: str) -> Ch
 
 def restart(target: Target) -> Order:
     running = [(record, release) for record, release in _deployed(target).values() if record["state"] == "running"]
-    changes = [
-        (release["checks"]["node"], _change(target, record, release, "restart on request"))
-        for record, release in running
-    ]
+    changes = [(release["checks"]["node"], _restart_of(target, record, release)) for record, release in running]
     joint = [change for node, change in changes if node]
     return Order("restart", [*([joint] if joint else []), *([change] for node, change in changes if not node)])
+
+
+def _restart_of(target: Target, record: Record, release: Release) -> Change:
+    newer = target.plan.services[release["service"]].newer
+    # A restart builds and downloads nothing.
+    if newer and (newer["image"], newer["trees"]) == (release["image"], release["trees"]):
+        return _change(target, record, newer, "restart on request, with the newer unit")
+    return _change(target, record, release, "restart on request")
 
 
 def read_past(target: Target) -> None:

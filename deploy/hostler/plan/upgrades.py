@@ -1,0 +1,27 @@
+"""Keeps an upgrade of Hostler from being drift: an installed release stands while the config still gives it."""
+
+from collections.abc import Callable
+
+from ..engines.base import DIALECT
+from ..host.shapes import ServiceStatus
+from ..release.assembly import Wanted
+from . import declared
+from .findings import Finding
+
+
+def choose(assemble: Callable[[int], Wanted], status: ServiceStatus) -> tuple[Wanted, Wanted | None]:
+    """The release to plan for and, if that is in an earlier dialect, today's."""
+    today, record, installed = assemble(DIALECT), status["record"], status["release"]
+    if not (record and installed) or today.release["id"] == installed["id"]:
+        return today, None
+    if record["state"] != "running" and today.inputs.service.state == "running":
+        return today, None  # It starts anyway.
+    for dialect in reversed(range(1, DIALECT)):
+        if (earlier := assemble(dialect)).release["id"] == installed["id"]:
+            return earlier, today
+    return today, None
+
+
+def note(kept: Wanted, newer: Wanted) -> Finding:
+    detail = "this Hostler writes a newer unit. The next change, or `hostler restart`, brings it in."
+    return Finding(kept.inputs.name, "upgrade-waiting", detail, declared.difference(kept.release, newer.release))

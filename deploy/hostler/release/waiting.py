@@ -1,0 +1,37 @@
+"""What a unit waits for before it starts its server."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+
+from .hardware import Hardware
+
+# A `Volume` of the user's whose source is a path that needs no quoting. It may hold systemd's specifiers.
+OWN_VOLUME = re.compile(r"(?P<source>[/%][\w@%+=./-]*)(:[\w@%+=./,-]*)+")
+
+
+def own_paths(volumes: Iterable[str]) -> list[str]:
+    return [found["source"] for line in volumes if (found := OWN_VOLUME.fullmatch(line))]
+
+
+def devices(hardware: Hardware, rdma: bool) -> list[str]:
+    """Those with a path. NVIDIA's are named by a CDI spec."""
+    cards = ["/dev/kfd", *(gpu["device"] for gpu in hardware.gpus)] if hardware.backend == "rocm" else []
+    return cards + ["/dev/infiniband"] * rdma
+
+
+def mount_units(paths: Iterable[str]) -> list[str]:
+    """The mount units that could hold these paths. systemd passes over those that do not exist."""
+    names = (f"{_escaped(folder)}.mount" for path in paths for folder in _folders(path))
+    return [name for name in dict.fromkeys(names) if len(name) < 256]
+
+
+def _folders(path: str) -> Iterator[str]:
+    parts = PurePosixPath(path).parts[1:]
+    return ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+
+
+def _escaped(folder: str) -> str:
+    """As `systemd-escape --path` does."""
+    quoted = re.sub(rb"^\.|[^\w:./]", lambda found: b"\\x%02x" % found[0][0], folder.encode())
+    return quoted.decode().replace("/", "-")
