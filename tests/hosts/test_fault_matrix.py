@@ -158,7 +158,7 @@ def settled():
 
 @pytest.fixture
 def scene(lab, project, settled, user):
-    host, old = settled.pop(user, None) or (lab.host(f"faulty-{user}", user=user), None)
+    host, old = settled.pop(user, None) or (lab.host(f"faulty-{user}", user=user, lossy_disk=True), None)
     scene = Scene(project, host, old or "first")
     try:
         project.use(host)
@@ -167,6 +167,7 @@ def scene(lab, project, settled, user):
             host.write(f"{PAUSING}/pause", "0", user="root")
             wrapper = Path(__file__).with_name("pausing_systemctl.sh").read_text()
             host.write("/usr/local/bin/systemctl", wrapper, 0o755, "root")
+            host.sync()
             project.services = {"chat": edition(scene.old)}
             project.apply()
         yield scene
@@ -220,6 +221,7 @@ def test_a_commit_that_lost_power_before_it_wrote_the_unit_is_finished_at_boot(s
     # No command runs between the commit's writes, so there is nothing to pause at. This takes one back.
     assert scene.host.read(unit) != old_text
     scene.host.write(unit, old_text)
+    scene.host.run(f"sync {unit}")
 
     cut_power(scene)
 

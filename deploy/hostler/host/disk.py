@@ -6,6 +6,7 @@ import os
 import stat
 from typing import TYPE_CHECKING
 
+from . import commands
 from .failure import Failure
 
 if TYPE_CHECKING:
@@ -80,6 +81,11 @@ def sync(path: str) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_file_system(folder: str) -> None:
+    """For what another program wrote and did not sync, before a ledger says that it is there."""
+    commands.run(["sync", "-f", folder], timeout=3600)
 
 
 def capture(path: str) -> FileState | None:

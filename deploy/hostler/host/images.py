@@ -6,7 +6,7 @@ import json
 import os
 from typing import TYPE_CHECKING, TypedDict
 
-from . import build, commands, podman, state, usage
+from . import build, commands, podman, state, unsynced_images, usage
 from .failure import Failure
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ class ImageJob(TypedDict):
 def provide(job: ImageJob, progress: Progress) -> None:
     order = job["image"]
     tag = order["tag"]
+    if not job["was_loaded"]:
+        unsynced_images.discard(progress)
     earlier: ImageRecord | None = state.ledger("images").get(tag)
     if earlier and podman.image(earlier["facts"]["id"]):
         commands.run(["podman", "tag", earlier["facts"]["id"], tag])
@@ -38,13 +40,16 @@ def provide(job: ImageJob, progress: Progress) -> None:
         commands.run(["podman", "tag", "--", own, tag])
     else:
         if not job["was_loaded"]:
-            _make(job["store"], order, progress)
+            with unsynced_images.making(order):
+                _make(job["store"], order, progress)
         # Only what Hostler brought here may be pruned.
         with state.editing("made") as made:
             made[tag] = int(commands.run(["podman", "image", "inspect", "--format={{.Size}}", tag]))
     facts = podman.image(tag)
     if facts is None:
         raise Failure(f"{tag} vanished just after it was made. Is something pruning images on this host?")
+    # Whoever made the image, a release is about to depend on it.
+    unsynced_images.settle(tag)
     record: ImageRecord = {"facts": facts, "probes": earlier["probes"] if earlier else {}}
     # Noted before the probes, so that a failing one does not cost the build.
     _note(tag, record)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import commands, disk, state
+from . import commands, disk, podman, state
 
 if TYPE_CHECKING:
     from .shapes import Progress
@@ -66,6 +66,7 @@ def create(wanted: dict[str, str]) -> None:
             with state.editing("secrets") as made:
                 commands.attempt(["podman", "secret", "rm", "--", name])
                 commands.run(["podman", "secret", "create", "--", name, "-"], stdin=value.encode())
+                disk.sync_file_system(podman.storage_folder())
                 made[name] = _stamp(_inspect([name])[name])
 
 

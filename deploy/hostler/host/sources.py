@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from . import commands, state
+from . import commands, disk, state
 from .failure import Failure
 
 if TYPE_CHECKING:
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
 
 # No prompts, and no transport through which a submodule's URL could run a command.
 GIT_ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "GIT_LFS_SKIP_SMUDGE": "1"}
+# By default git syncs neither a ref nor the loose objects of a small fetch. Before 2.36 it can only sync packs.
+_SYNCED = ("-c", "core.fsync=all", "-c", "fetch.unpackLimit=1")
 _GITLINK = "160000"
 
 
 def _git(folder: str, *words: str, stdin: bytes = b"") -> str:
-    return commands.run(["git", "-C", folder, *words], stdin, timeout=3600, env=GIT_ENV)
+    return commands.run(["git", *_SYNCED, "-C", folder, *words], stdin, timeout=3600, env=GIT_ENV)
 
 
 def check_out(store: str, url: str, commit: str, folder: str, progress: Progress, main_url: str) -> None:
@@ -46,8 +49,17 @@ def _mirror(store: str, name: str, main_url: str) -> Iterator[str]:
     with state.exclusive(f"{mirror}.lock"):
         # Tells a prune which builds need this repository, since it may be a submodule of theirs.
         state.save(f"{mirror}.json", sorted({*(state.load(f"{mirror}.json") or []), main_url}))
+        _clear_debris(mirror)
         _git("/", "init", "--quiet", "--bare", "--", mirror)
         yield mirror
+
+
+def _clear_debris(mirror: str) -> None:
+    """A git that was cut off leaves locks, and files with no content. It would replace neither."""
+    top = glob.escape(mirror)
+    for path in [*glob.glob(f"{top}/*"), *glob.glob(f"{top}/refs/**", recursive=True)]:
+        if os.path.isfile(path) and (path.endswith(".lock") or not disk.peek(path).strip("\0")):
+            disk.remove(path)
 
 
 def _keep(mirror: str, url: str, commit: str, progress: Progress) -> None:
@@ -55,7 +67,7 @@ def _keep(mirror: str, url: str, commit: str, progress: Progress) -> None:
         return not commands.attempt(["git", "-C", mirror, "cat-file", "-e", f"{commit}^{{commit}}"]).returncode
 
     def fetch(*refspecs: str) -> None:
-        argv = ["git", "-C", mirror, "fetch", "--progress", "--", url, *refspecs]
+        argv = ["git", *_SYNCED, "-C", mirror, "fetch", "--progress", "--", url, *refspecs]
         commands.stream(argv, lambda line: progress("fetch", line), GIT_ENV)
 
     pin = f"refs/heads/pinned/{commit}"
