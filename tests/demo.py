@@ -9,6 +9,7 @@ import time
 import yaml
 
 from driving import Project, answer
+from driving.main_job import llamacpp_service
 from driving.project import BIN, INVENTORY
 from driving.servers import QUESTION
 from lab import Lab, LabError, models, why_unavailable
@@ -45,14 +46,7 @@ def fill_caches():
 
 
 def deploy(lab, host):
-    source, model = lab.engines.llamacpp_repo(host), lab.models.smollm2_gguf()
-    service = {
-        "engine": "llamacpp",
-        "image": {"git": source.url, "ref": source.ref},
-        "model": {"hub": model.repo, "revision": model.revision, "file": model.file},
-        "args": {"ctx-size": 512},
-    }
-    config = yaml.safe_dump({"services": {"chat": service}}, sort_keys=False)
+    config = yaml.safe_dump({"services": {"chat": llamacpp_service(lab, host)}}, sort_keys=False)
     project = Project(lab.folder / "project", lab.env())
     project.use(host)
     project.write("group_data/all.yaml", config)

@@ -45,4 +45,6 @@ def test_with_linked_dotfiles_and_a_store_that_is_mounted_late(lab, project, new
 
     assert not mount.is_mounted()
     assert_comes_back(project, host)
-    host.run(f"test -L .config/containers && ls dotfiles/containers/systemd/chat.container {mount.path}/hostler/blobs/*")
+    host.run(
+        f"test -L .config/containers && ls dotfiles/containers/systemd/chat.container {mount.path}/hostler/blobs/*"
+    )

@@ -13,7 +13,7 @@ from lab.disk import Disk
 from lab.janitor import remove_cgroup, remove_link
 from lab.machine import LabError, describe_failure, remove_tree, run
 from lab.network import mac_address
-from lab.provision import SSHD_LOG
+from lab.provision import NO_PIDS_LIMIT, SSHD_LOG
 
 BOOT_SCRIPT = Path(__file__).with_name("boot.sh")
 ROOT_ENVIRONMENT = ["HOME=/root", "USER=root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"]
@@ -131,6 +131,13 @@ class Host:
             self._nspawn = None
             if self._disk:
                 self._disk.recover()
+
+    def restore_pids_limit(self):
+        """Gives new containers podman's default limit, which `podman inspect` shows as HostConfig.PidsLimit.
+
+        Where the machine has no pids controller, one that has a limit cannot start. So build and probe images first.
+        """
+        self.run(f"rm {NO_PIDS_LIMIT}", "root")
 
     def cut_link(self):
         """Drop packets silently, as a failed switch does."""

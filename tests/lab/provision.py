@@ -6,6 +6,7 @@ from lab.bases import UIDS
 from lab.machine import run, write_tree
 
 SSHD_LOG = "var/log/sshd.log"
+NO_PIDS_LIMIT = "/etc/containers/containers.conf.d/no-pids-limit.conf"
 
 # These would touch the machine's kernel or disks, wake up in mid-test, or only slow the boot.
 MASKED = """
@@ -19,8 +20,9 @@ systemd-sysusers.service
 SETTINGS = {
     "/etc/resolv.conf": "",
     # The machine may have no cgroup v2 controllers, and hard limits that cannot be raised.
+    NO_PIDS_LIMIT: "[containers]\npids_limit = 0\n",
     "/etc/containers/containers.conf.d/lab.conf": (
-        '[containers]\npids_limit = 0\ndefault_ulimits = ["nofile=16384:16384", "nproc=16384:16384"]\n'
+        '[containers]\ndefault_ulimits = ["nofile=16384:16384", "nproc=16384:16384"]\n'
     ),
     "/etc/tmpfiles.d/lab.conf": "z /dev/net/tun 0666\n",
     "/etc/sudoers.d/op": "op ALL=(ALL:ALL) NOPASSWD: ALL\n",

@@ -91,6 +91,14 @@ def test_a_late_mount_is_away_after_a_boot_until_it_arrives(new_host):
     assert host.read(f"{mount.path}/note") == "text"
 
 
+def test_podmans_own_pids_limit_can_be_brought_back(new_host):
+    host = new_host()
+    limit = "podman inspect --format {{.HostConfig.PidsLimit}} $(podman create localhost/standin:1)"
+    assert host.run(limit).stdout == "0\n"
+    host.restore_pids_limit()
+    assert host.run(limit).stdout == "2048\n"
+
+
 def test_sessions_and_links_can_be_cut(lab, new_host):
     host = new_host(images=False)
     with subprocess.Popen(["ssh", "alpha", "echo; sleep 20"], env=lab.env(), stdout=subprocess.PIPE) as session:
