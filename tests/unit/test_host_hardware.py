@@ -42,7 +42,6 @@ def program(tmp_path, monkeypatch):
 @pytest.fixture
 def specs(tmp_path, monkeypatch):
     monkeypatch.setattr(cdi, "_FOLDERS", (f"{tmp_path}/etc", f"{tmp_path}/run"))
-    monkeypatch.setattr(cdi, "_DEFAULT_SPEC", f"{tmp_path}/etc/nvidia.yaml")
     write(tmp_path, {f"libcuda.so.{NVIDIA_DRIVER}": ""})
 
     def put(name, version="0.5.0", cards=NVIDIA_GPUS, kind="nvidia.com/gpu"):
@@ -206,7 +205,7 @@ def test_a_new_spec_is_one_that_podman_can_read(specs, program, monkeypatch, pod
         'case "$*" in *--feature-flag=no-additional-gids-for-device-nodes) minor=5;; *) minor=7;; esac\n'
         'echo "cdiVersion: 0.$minor.0"; echo "kind: nvidia.com/gpu"',
     )
-    cdi.regenerate()
+    cdi.regenerate(cdi.folders())
     assert cdi.version() == written
 
 

@@ -24,6 +24,8 @@ class Custom(Engine):
         for word in launch.service.command:
             if not rows or word.startswith("--"):
                 rows.append([])
+            if ":" in launch.host and launch.dialect > 1:
+                word = word.replace("{host}:", "[{host}]:")
             rows[-1].append(_PLACEHOLDER.sub(lambda found: fill[found[1]], word))
         return rows
 

@@ -13,7 +13,7 @@ import time
 from _thread import allocate_lock, start_new_thread
 from typing import Any, Callable
 
-from . import layout
+from . import environment, layout
 from .failure import Failure
 
 MARK = "@hostler "
@@ -26,13 +26,19 @@ def main(sources: dict[str, str]) -> None:
     SOURCES.update(sources)
     _set_up_process()
     if len(sys.argv) > 1:
+        environment.adopt(is_unit=True)
         from . import jobs
 
         return jobs.work(sys.argv[1])
     call = json.loads(sys.stdin.buffer.readline())
     if call["heartbeat"]:
         start_new_thread(_beat, ())
-    send(perform(call["action"], call["request"], lambda step, detail: send({"step": step, "detail": detail})))
+    try:
+        environment.adopt(is_unit=False)
+    except Failure as failure:
+        send({"error": f"systemd does not answer. {failure.message}", "log": failure.log})
+    else:
+        send(perform(call["action"], call["request"], lambda step, detail: send({"step": step, "detail": detail})))
     os._exit(0)  # Threads that wait on standard input or on a hung driver must not hold up the exit.
 
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from .shapes import Progress
 
 _ACL_USER = 2
+# WSL2 reaches all GPUs through this one.
+_WSL_DEVICE = "/dev/dxg"
 # systemd makes $ of $$.
 _LIST_USABLE = 'for device; do [ -r "$$device" ] && [ -w "$$device" ] && echo "$$device"; done; true'
 
@@ -23,6 +25,8 @@ _LIST_USABLE = 'for device; do [ -r "$$device" ] && [ -w "$$device" ] && echo "$
 def access(devices: list[str], progress: Progress) -> DeviceAccess | None:
     if not systemd.is_up() or not commands.which("podman"):
         return None
+    if os.path.exists(_WSL_DEVICE):
+        devices = [_WSL_DEVICE if device == "/dev/nvidiactl" else device for device in devices]
     try:
         usable = _usable(devices)
         through_groups = [device for device in usable if _needs_group(device)]

@@ -14,6 +14,7 @@ from . import (
     podman,
     port_check,
     ports,
+    prerequisites,
     records,
     services,
     state,
@@ -182,7 +183,9 @@ class Draft:
             lack = f"its image {release['image']} was removed or re-tagged"
         if lack:
             raise Failure(f"Release {release['id']} of {name} cannot start: {lack}.")
-        return way_back.server_of(self.store, release, generator.convert(name, release["unit"]))
+        converted = generator.convert(name, release["unit"])
+        prerequisites.require_for(name, converted, release["checks"]["address"])
+        return way_back.server_of(self.store, release, converted)
 
     def _finish(self) -> Switch:
         switch = self.switch

@@ -12,6 +12,7 @@ from .failure import Failure
 
 # What a container unit can refer to.
 _COMPANIONS = (".network", ".volume", ".pod", ".image", ".build")
+_SHARED_DROPINS = re.compile(r"(container|(.*\.)?(network|volume|pod|image|build))\.d")
 
 
 def convert(service: str, unit: str) -> str:
@@ -35,10 +36,32 @@ def convert(service: str, unit: str) -> str:
     return converted
 
 
-def _copy_companions(scratch: str) -> None:
-    for folder in reversed(layout.QUADLET_SEARCH):
+def search_folders() -> list[str]:
+    """Where Quadlet looks, subfolders included. Of two files with one name, the one in the earlier folder counts."""
+    engine = podman.describe()
+    follows_links = engine is None or podman.numbers(engine["version"]) >= (5, 3)
+    users = f"{layout.SYSTEM_QUADLETS}/users"
+    found: dict[str, str] = {}
+
+    def walk(folder: str) -> None:
+        if not os.path.isdir(folder) or os.path.realpath(folder) in found:
+            return
+        found[os.path.realpath(folder)] = folder
         for name in disk.names(folder):
-            if name == "container.d":
+            path = f"{folder}/{name}"
+            is_anothers = path == users or (folder == users and name.isdigit())
+            if not is_anothers and not name.endswith(".d") and (follows_links or not os.path.islink(path)):
+                walk(path)
+
+    for top in layout.QUADLET_SEARCH:
+        walk(top)
+    return list(found.values())
+
+
+def _copy_companions(scratch: str) -> None:
+    for folder in reversed(search_folders()):
+        for name in disk.names(folder):
+            if _SHARED_DROPINS.fullmatch(name) and os.path.isdir(f"{folder}/{name}"):
                 shutil.copytree(f"{folder}/{name}", f"{scratch}/{name}", dirs_exist_ok=True)
             elif name.endswith(_COMPANIONS) and os.path.isfile(f"{folder}/{name}"):
                 shutil.copyfile(f"{folder}/{name}", f"{scratch}/{name}")

@@ -26,6 +26,7 @@ _NONE_OF_ITS_OWN = ("[N/A]", "N/A", "[Not Supported]")
 _MIG_INSTANCES = "/proc/driver/nvidia/capabilities/gpu*/mig/gi*"
 _PCI_DEVICES = "/sys/bus/pci/devices"
 _CONTROL_DEVICE = "/dev/nvidiactl"
+WSL_SMI = "/usr/lib/wsl/lib/nvidia-smi"
 
 
 def amd(sysfs: str = "/sys") -> list[Gpu]:
@@ -121,12 +122,17 @@ def _nvidia_memory(reported: str) -> int:
     return int(reported) * MIB if reported.isdigit() else 0
 
 
+def _nvidia_smi() -> str | None:
+    # WSL2 has it wherever Windows has the driver, though not on sshd's path. The toolkit shows that it is wanted.
+    is_wsl = os.access(WSL_SMI, os.X_OK) and commands.which("nvidia-ctk")
+    return commands.which("nvidia-smi") or (WSL_SMI if is_wsl else None)
+
+
 def _query(fields: str) -> list[list[str]]:
-    if not commands.which("nvidia-smi"):
+    program = _nvidia_smi()
+    if program is None:
         return []
-    output = commands.run(
-        ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"], timeout=QUERY_SECONDS
-    )
+    output = commands.run([program, f"--query-gpu={fields}", "--format=csv,noheader,nounits"], timeout=QUERY_SECONDS)
     rows = [[cell.strip() for cell in line.split(",")] for line in output.splitlines()]
     return [row for row in rows if len(row) == len(fields.split(","))]
 

@@ -6,10 +6,11 @@ import json
 import os
 import re
 import time
+from contextlib import suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from . import commands, disk, layout, state
+from . import commands, disk, environment, layout, state
 from .failure import Failure
 
 if TYPE_CHECKING:
@@ -18,14 +19,31 @@ if TYPE_CHECKING:
 OLDEST = (4, 9)
 RELEASE_LABEL = "io.hostler.release"
 _NOT_FOUND = 125
+_GENERATOR_TOPS = ("/run", "/etc", "/usr/local/lib", "/usr/lib")
 # A quarter of a brief podman command's time goes on collecting garbage that its exit would free anyway.
 _BRIEF = {"GOGC": "1000"}
 
 
-def generator() -> str | None:
+def _generator_entry() -> str | None:
+    """The file that systemd takes: the first that is a program or a mask."""
     scope = "system" if layout.ROOTFUL else "user"
-    paths = [f"{top}/systemd/{scope}-generators/podman-{scope}-generator" for top in ("/usr/local/lib", "/usr/lib")]
-    return next((path for path in paths if os.access(path, os.X_OK)), None)
+    paths = [f"{top}/systemd/{scope}-generators/podman-{scope}-generator" for top in _GENERATOR_TOPS]
+    return next((path for path in paths if _is_mask(path) or os.access(path, os.X_OK)), None)
+
+
+def _is_mask(path: str) -> bool:
+    """An empty file, or a link to /dev/null."""
+    return os.path.exists(path) and not os.path.getsize(path)
+
+
+def generator() -> str | None:
+    path = _generator_entry()
+    return None if path and _is_mask(path) else path
+
+
+def generator_mask() -> str | None:
+    path = _generator_entry()
+    return path if path and _is_mask(path) else None
 
 
 def describe() -> Podman | None:
@@ -40,12 +58,17 @@ def describe() -> Podman | None:
     return {"version": version, "stamp": stamp, "quadlet": generator() is not None}
 
 
-def objection(version: str, quadlet: bool = True) -> str | None:
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".")[:2] if part.isdigit())
+
+
+def objection(version: str, quadlet: bool = True, mask: str | None = None) -> str | None:
     """Why this podman will not do, if it will not."""
-    numbers = tuple(int(part) for part in version.split(".")[:2] if part.isdigit())
-    if numbers >= OLDEST:
+    if numbers(version) >= OLDEST:
+        if mask:
+            return f"{mask} masks podman's Quadlet generator. Remove that file, as root."
         return None if quadlet else f"podman {version} is installed without its Quadlet generator. Reinstall podman."
-    lack = "has no Quadlet" if numbers < (4, 4) else "has too early a Quadlet"
+    lack = "has no Quadlet" if numbers(version) < (4, 4) else "has too early a Quadlet"
     return (
         f"podman {version} {lack}; Hostler needs podman 4.9 or newer, "
         "as in Debian 13, Ubuntu 24.04 and RHEL 9.4. Upgrade this host."
@@ -78,6 +101,16 @@ def image(reference: str) -> ImageFacts | None:
     return next(iter(inspect([], [reference])[1].values()), None)
 
 
+def hidden_by_login(reference: str) -> list[str]:
+    """If the user's login shell finds this image, which services do not: the variables that make the difference."""
+    names = environment.differences()
+    argv = environment.as_in_login(["podman", "image", "exists", "--", reference])
+    with suppress(Failure):
+        if names and not commands.attempt(argv, timeout=10, env=environment.LOGIN).returncode:
+            return names
+    return []
+
+
 def container_of(unit: str) -> Container | None:
     names = commands.run(["podman", "ps", f"--filter=label=PODMAN_SYSTEMD_UNIT={unit}", "--format={{.Names}}"]).split()
     return container(names[0]) if names else None
@@ -90,7 +123,10 @@ def _inspect(kind: str, names: list[str]) -> list[dict[str, Any]]:
     if done.returncode in (0, _NOT_FOUND) and done.stdout.lstrip().startswith("["):
         items: list[dict[str, Any]] = json.loads(done.stdout)
         return [item for item in items if "Config" in item]  # A network or a volume can have the same name.
-    raise Failure("podman does not work for this user.", done.stderr.splitlines()[-commands.LOG_TAIL :])
+    message = "podman does not work for this user."
+    if not layout.ROOTFUL and not (commands.which("newuidmap") and commands.which("newgidmap")):
+        message += " Rootless podman needs newuidmap and newgidmap. Install uidmap, or shadow-utils with dnf."
+    raise Failure(message, done.stderr.splitlines()[-commands.LOG_TAIL :])
 
 
 def _container(item: dict[str, Any]) -> Container:

@@ -19,7 +19,6 @@ _APT_COMPANIONS = {
         *("aardvark-dns", "catatonit", "crun", "dbus-user-session", "nftables", "passt", "slirp4netns", "uidmap"),
         "iptables",  # The netavark of podman 4.9's time runs it for every rootful container.
     ],
-    "git": [],
 }
 _APT_ENV = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}
 
@@ -29,7 +28,8 @@ class RootWork(TypedDict):
     linger: str | None
     store: str | None
     owner: str
-    cdi: bool
+    # The folders from which the user's podman reads CDI specs, if a new one is needed.
+    cdi: list[str] | None
 
 
 def as_root(work: RootWork, progress: Progress) -> None:
@@ -42,7 +42,7 @@ def as_root(work: RootWork, progress: Progress) -> None:
         disk.make_folder(work["store"])
         commands.run(["chown", f"{work['owner']}:", "--", work["store"]])
     if work["cdi"]:
-        progress("note", cdi.regenerate())
+        progress("note", cdi.regenerate(work["cdi"]))
 
 
 def _install(packages: list[str], progress: Progress) -> None:
@@ -55,7 +55,7 @@ def _install(packages: list[str], progress: Progress) -> None:
         offered = _apt_candidate("podman") if "podman" in packages else None
         if offered and (objection := podman.objection(offered)):
             raise Failure(f"This host's packages offer only an old podman, so none was installed. {objection}")
-        companions = [each for package in packages for each in _APT_COMPANIONS[package] if _apt_candidate(each)]
+        companions = [each for package in packages for each in _APT_COMPANIONS.get(package, []) if _apt_candidate(each)]
         wanted = [*packages, *companions, "ca-certificates"]
         commands.stream([*apt, "install", "-y", "--no-install-recommends", "--no-upgrade", *wanted], show, _APT_ENV)
     elif commands.which("dnf"):
@@ -89,7 +89,7 @@ def finish(request: None, progress: Progress) -> None:
     engine = podman.describe()
     if engine is None:
         raise Failure("podman is still missing after its installation. Install it by hand, then apply again.")
-    if objection := podman.objection(engine["version"], engine["quadlet"]):
+    if objection := podman.objection(engine["version"], engine["quadlet"], podman.generator_mask()):
         raise Failure(objection)
     if not layout.ROOTFUL:
         _await_user_manager()

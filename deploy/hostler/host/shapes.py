@@ -350,6 +350,12 @@ class Snapshot(TypedDict):
     store: str
     quadlet_folder: str
     podman: Podman | None
+    generator_mask: str | None
+    missing_init: str | None
+    # Why podman has only one user ID, and the fix.
+    id_problem: list[str] | None
+    installer_problem: str | None
+    pasta: bool
     git: bool
     linger: bool
     selinux: bool
@@ -361,9 +367,12 @@ class Snapshot(TypedDict):
     gpus: list[Gpu]
     gpu_error: str | None
     cdi_problem: str | None
+    cdi_folders: list[str]
     naming_key: str | None
     images: dict[str, ImageStatus]
     local_images: dict[str, ImageFacts]
+    # Those that only the login shell's podman finds, each with the variables that make the difference.
+    login_images: dict[str, list[str]]
     trees: dict[str, TreeStatus]
     paths: dict[str, PathStatus]
     secrets: dict[str, Literal["intact", "changed"]]

@@ -14,6 +14,7 @@ from . import (
     machine,
     podman,
     ports,
+    prerequisites,
     secrets,
     services,
     state,
@@ -58,7 +59,8 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     }
     for tree in (tree for tree, status in trees.items() if status["problems"]):
         weights.look_nearby(store, trees[tree], request["trees"][tree], verified)
-    cards, gpu_error, cdi_problem = _nvidia()
+    cards, gpu_error, cdi_problem, cdi_folders = _nvidia()
+    local = {name: images.get(name) or podman.image(name) for name in request["local_images"] if usable}
     user = layout.user()
     return {
         "user": user,
@@ -68,6 +70,11 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "store": store,
         "quadlet_folder": layout.QUADLETS,
         "podman": engine,
+        "generator_mask": podman.generator_mask(),
+        "missing_init": prerequisites.missing_init() if usable else None,
+        "id_problem": prerequisites.id_problem() if usable else None,
+        "installer_problem": prerequisites.installer_problem(),
+        "pasta": prerequisites.uses_pasta(engine),
         "git": commands.which("git") is not None,
         "linger": layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{user}"),
         "selinux": os.path.exists("/sys/fs/selinux/enforce"),
@@ -78,13 +85,11 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "gpus": gpus.amd() + cards,
         "gpu_error": gpu_error,
         "cdi_problem": cdi_problem,
+        "cdi_folders": cdi_folders,
         "naming_key": noted.get("naming_key") if request["naming_key"] else None,
         "images": _images(recorded, images) if usable else {},
-        "local_images": {
-            name: facts
-            for name in request["local_images"]
-            if usable and (facts := images.get(name) or podman.image(name))
-        },
+        "local_images": {name: facts for name, facts in local.items() if facts},
+        "login_images": {name: podman.hidden_by_login(name) for name, facts in local.items() if not facts},
         "trees": trees,
         "paths": {
             layout.expand(path): weights.path_status(layout.expand(path), digest, verified, deep)
@@ -126,13 +131,13 @@ def _images(recorded: dict[str, ImageRecord], found: dict[str, ImageFacts]) -> d
     }
 
 
-def _nvidia() -> tuple[list[Gpu], str | None, str | None]:
+def _nvidia() -> tuple[list[Gpu], str | None, str | None, list[str]]:
     try:
         cards, driver = gpus.nvidia()
     except Failure as failure:
-        return [], " ".join([failure.message, *failure.log[:2]]), None
+        return [], " ".join([failure.message, *failure.log[:2]]), None, []
     if driver is None:
-        return [], None, None
+        return [], None, None, []
     from . import cdi
 
-    return cards, None, cdi.problem(cards, driver)
+    return cdi.with_devices(cards), None, cdi.problem(cards, driver), cdi.folders()

@@ -1,5 +1,6 @@
 """The plan for one host."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 from .. import engines, secret_values
 from ..config.project import Declared
 from ..errors import HostlerError, Invalid
-from ..host import lock, podman
+from ..host import lock, podman, prerequisites
 from ..host.shapes import Change, Node, Outcome, Snapshot, SnapshotRequest
 from ..release import assembly, image, nodes
 from ..release.inputs import Inputs
@@ -16,7 +17,7 @@ from . import diffs, groups, service, upgrades
 from .findings import Effect, Finding
 from .service import ServicePlan
 
-_HOST_WORK = ("podman-missing", "git-missing", "linger-off", "cdi-stale", "switch-unfinished")
+_HOST_WORK = ("podman-missing", "git-missing", "init-missing", "linger-off", "cdi-stale", "switch-unfinished")
 
 
 @dataclass
@@ -152,17 +153,34 @@ def _of_machine(declared: Declared, snapshot: Snapshot, plans: list[ServicePlan]
     running = [each for each in wanted if each.inputs.service.state == "running"]
     engine = snapshot["podman"]
     if engine is None and wanted:
-        yield Finding(None, "podman-missing", "podman is not installed")
-    if engine and plans and (objection := podman.objection(engine["version"], engine["quadlet"])):
+        yield _to_install("podman-missing", "podman", snapshot)
+    objection = engine and podman.objection(engine["version"], engine["quadlet"], snapshot["generator_mask"])
+    if objection and plans:
         yield Finding(None, "podman-unsupported", objection)
     if not snapshot["git"] and any(
         plan.supplies.image == "build" and not declared.builder_of(plan.inputs.name) for plan in plans
     ):
-        yield Finding(None, "git-missing", "git is not installed")
+        yield _to_install("git-missing", "git", snapshot)
+    if (init := snapshot["missing_init"]) and any(_needs_podmans_init(each.release["unit"]) for each in running):
+        if init == prerequisites.INIT:
+            yield _to_install("init-missing", init, snapshot)
+        else:
+            yield Finding(None, "cannot-install", prerequisites.init_advice(init))
     if wanted and not snapshot["linger"]:
         yield Finding(None, "linger-off", f"linger is off for {snapshot['user']}, so nothing would start at boot")
     if snapshot["cdi_problem"] and any(each.hardware.backend == "cuda" for each in running):
         yield Finding(None, "cdi-stale", snapshot["cdi_problem"])
+
+
+def _to_install(kind: str, program: str, snapshot: Snapshot) -> Finding:
+    if problem := snapshot["installer_problem"]:
+        return Finding(None, "cannot-install", f"{program} is not installed, and {problem}")
+    return Finding(None, kind, f"{program} is not installed")
+
+
+def _needs_podmans_init(unit: str) -> bool:
+    settings = re.findall(r"(?m)^RunInit=(.*)", unit)
+    return bool(settings) and settings[-1].lower() in ("true", "yes", "on", "1") and "--init-path" not in unit
 
 
 def _of_switches(snapshot: Snapshot) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from ..host import cdi
 from ..host.disk import amount
 from ..host.evidence_shapes import DeviceAccess
 from ..pins.registry import ARCHITECTURES
+from ..release import listening
 from . import targets
 from .case import Case
 from .verdicts import Check, Verdict
@@ -21,6 +22,8 @@ CHOICE = Check("gpu-choice", "Which GPUs the service gets.")
 HARDWARE = Check("image-hardware", "The image was built for another processor, GPU vendor or GPU target.")
 DRIVER = Check("gpu-driver", "The NVIDIA driver is older than the image's CUDA needs.")
 DISK = Check("disk-space", "The files to download do not fit in the store.")
+IDS = Check("subordinate-ids", "The user has no subordinate IDs, without which podman cannot unpack most images.")
+IPV6 = Check("listen-ipv6", "Rootful podman cannot publish the port on this IPv6 address.")
 OPEN_PORT = Check("open-port", "The port is open to the network with no `api_key`.")
 
 _ROCM_SIGNS = ("PYTORCH_ROCM_ARCH", "AMDGPU_TARGETS", "ROCM_VERSION", "ROCM_PATH", "HIP_PATH")
@@ -40,7 +43,30 @@ def rules(case: Case) -> Iterator[Verdict]:
         yield ACCESS.unknown("Access to the GPUs has not been tried.")
     yield from _image(case)
     yield from _disk(case)
+    yield from _ids(case)
     yield from _port(case)
+    yield from _ipv6(case)
+
+
+def _ids(case: Case) -> Iterator[Verdict]:
+    is_local = case.service.image and case.service.image.local
+    if case.image is None and not is_local and (problem := case.snapshot["id_problem"]):
+        cause, fix = problem
+        yield IDS.refuse(f"{cause} So podman cannot unpack an image in which a file is not root's.", fix, ("image",))
+
+
+def _ipv6(case: Case) -> Iterator[Verdict]:
+    service, address = case.service, ipaddress.ip_address(case.service.listen)
+    if address.version == 4 or service.network == "host" or not case.snapshot["rootful"]:
+        return
+    if not listening.has_own_network(service):
+        evidence = "Rootful podman's default network has no IPv6, so no client would reach the server."
+    elif address.is_loopback or address.is_unspecified:
+        evidence = "Rootful podman does not forward ::1, at which the server would be checked."
+    else:
+        return
+    fix = "Set `network: host`. Or name one address of the host in `listen`, and an IPv6 `Network` in `unit`."
+    yield IPV6.refuse(evidence, fix, ("listen",))
 
 
 def _disk(case: Case) -> Iterator[Verdict]:

@@ -56,7 +56,7 @@ def assemble(
         and UNKNOWN_ID not in names.values()
         and bool(order and record and all(probe["key"] in record["probes"] for probe in order["probes"]))
     )
-    words = command.compose(inputs, chosen, record, offloaders)
+    words = command.compose(inputs, chosen, record, offloaders, snapshot)
     tag = order["tag"] if order else UNKNOWN_ID
     origins = {"image": image.origin(inputs), **{mount.label: mount.origin for mount in inputs.mounts.values()}}
     unit_text = templates.render(

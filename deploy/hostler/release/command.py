@@ -5,8 +5,8 @@ from typing import Any
 
 from ..engines.base import DRAFT, MODEL, ROCM_ENV, Launch
 from ..errors import HostlerError
-from ..host.shapes import ImageRecord
-from . import arguments, image
+from ..host.shapes import ImageRecord, Snapshot
+from . import arguments, image, listening
 from .hardware import Hardware
 from .inputs import Inputs
 
@@ -26,7 +26,13 @@ class Command:
         return [word.replace(MODEL, self.launch.model or "").replace(DRAFT, self.launch.draft or "") for word in words]
 
 
-def compose(inputs: Inputs, hardware: Hardware | None, record: ImageRecord | None, offloaders: int = 1) -> Command:
+def compose(
+    inputs: Inputs,
+    hardware: Hardware | None,
+    record: ImageRecord | None,
+    offloaders: int = 1,
+    snapshot: Snapshot | None = None,
+) -> Command:
     """Without hardware or an image, it leaves out what depends on them."""
     service, engine = inputs.service, inputs.engine
     inside = {key: mount.inside for key, mount in inputs.mounts.items()}
@@ -35,7 +41,7 @@ def compose(inputs: Inputs, hardware: Hardware | None, record: ImageRecord | Non
     launch = Launch(
         service=service,
         name=engine.served_name(service) or inputs.name,
-        host=service.listen if service.network == "host" else "0.0.0.0",
+        host=listening.engine_address(inputs, snapshot),
         model=inside.get(("model",)),
         draft=inside.get(("draft",)),
         adapters={key[1]: path for key, path in inside.items() if key[0] == "adapters"},

@@ -31,6 +31,13 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
     }
     if image.local:
         facts = snapshot["local_images"].get(image.local)
+        if variables := snapshot["login_images"].get(image.local):
+            into = "systemd-run --pipe podman load" if snapshot["rootful"] else "systemd-run --user --pipe podman load"
+            raise NotOnHost(
+                f"{image.local} is only in the podman store of {snapshot['user']}'s login shell. Services use another, "
+                f"since the shell and systemd differ in {', '.join(variables)}. "
+                f"Copy it in that shell: `podman save {image.local} | {into}`."
+            )
         if facts is None:
             raise NotOnHost(
                 f"{snapshot['user']} has no image {image.local}. Build or load it there, or use `git` or `pull`."

@@ -63,6 +63,7 @@ def values(
         ),
         "entrypoint": (entrypoint, _ENTRYPOINT),
         "awaited": [*dict.fromkeys(map(quoting.unit_word, paths)), *own_paths],
+        "cdi_specs": waiting.cdi_specs(snapshot["cdi_folders"]),
         "mount_units": waiting.mount_units([store, *watched, *(path for path in own_paths if "%" not in path)]),
         "plain_volumes": [line for line in container.get("Volume", []) if waiting.OWN_VOLUME.fullmatch(line)],
         "starts_folder": f"{unit_files.STARTS}/{inputs.name}",

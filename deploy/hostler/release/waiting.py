@@ -20,6 +20,11 @@ def devices(hardware: Hardware, rdma: bool) -> list[str]:
     return cards + ["/dev/infiniband"] * rdma
 
 
+def cdi_specs(folders: Iterable[str]) -> list[str]:
+    """Patterns for a shell. The usual folders are always among them, so that another podman makes the same unit."""
+    return [re.sub(r"[^\w./-]", "?", folder) + "/*" for folder in dict.fromkeys(["/etc/cdi", "/var/run/cdi", *folders])]
+
+
 def mount_units(paths: Iterable[str]) -> list[str]:
     """The mount units that could hold these paths. systemd passes over those that do not exist."""
     names = (f"{_escaped(folder)}.mount" for path in paths for folder in _folders(path))

@@ -36,7 +36,7 @@ def _imports(module: str) -> set[str]:
 @cache
 def text(module: str) -> bytes:
     """What `module` needs. A job may go on to run anything, so starting one takes the whole package."""
-    needed, waiting = {"__init__", "loader", "agent", "layout", "failure"}, {module}
+    needed, waiting = {"__init__", "loader", "agent", "commands", "environment", "layout", "failure"}, {module}
     while waiting:
         needed |= waiting
         waiting = {name for each in waiting for name in _imports(each)} - needed - {"shapes"}

@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING
 
 from ..errors import HostlerError, Unreachable
+from ..host import prerequisites
 from ..host.shapes import Progress
 from .target import Target
 
 if TYPE_CHECKING:
     from ..host.setup import RootWork
 
-_FINDINGS = ("podman-missing", "git-missing", "linger-off", "cdi-stale")
+_FINDINGS = ("podman-missing", "git-missing", "init-missing", "linger-off", "cdi-stale")
 
 
 def is_needed(target: Target) -> bool:
@@ -18,17 +19,20 @@ def is_needed(target: Target) -> bool:
 
 def carry_out(target: Target, progress: Progress, builds: bool = False) -> None:
     plan, snapshot = target.plan, target.plan.snapshot
+    programs = {"podman": snapshot["podman"], "git": snapshot["git"]}
+    packages = [name for name, present in programs.items() if plan.has(f"{name}-missing") or (builds and not present)]
+    if plan.has("init-missing"):
+        packages.append(prerequisites.INIT)
+    if packages and snapshot["installer_problem"]:
+        raise HostlerError(f"{packages[0]} is not installed, and {snapshot['installer_problem']}")
     progress("set up", "folders and linger")
     left = target.link.call("setup.without_root", snapshot["store"], progress)
-    programs = {"podman": snapshot["podman"], "git": snapshot["git"]}
     work: RootWork = {
-        "packages": [
-            name for name, present in programs.items() if plan.has(f"{name}-missing") or (builds and not present)
-        ],
+        "packages": packages,
         "linger": snapshot["user"] if left["linger"] else None,
         "store": snapshot["store"] if left["store"] else None,
         "owner": snapshot["user"],
-        "cdi": plan.has("cdi-stale"),
+        "cdi": snapshot["cdi_folders"] if plan.has("cdi-stale") else None,
     }
     if needs := _in_words(work):
         try:

@@ -5,13 +5,17 @@ import json
 import sys
 from pathlib import Path
 
+# As in the toolkit's pkg/nvcdi: lib-wsl.go makes only `all`, and lib-csv.go has no UUID for a Jetson's one GPU.
+NAMED_BY = {"linux": ("index", "uuid"), "jetson": ("index",), "wsl": ()}
+
 
 def library_of(gpus):
     return f"/usr/lib/nvidia/libcuda.so.{gpus[0]['driver_version']}"
 
 
 def spec(gpus):
-    devices = {str(gpu[key]): [gpu] for key in ("index", "uuid") for gpu in gpus} | {"all": gpus}
+    keys = NAMED_BY[gpus[0].get("platform", "linux")]
+    devices = {str(gpu[key]): [gpu] for key in keys for gpu in gpus} | {"all": gpus}
     library = library_of(gpus)
     return {
         "cdiVersion": "0.5.0",
