@@ -56,6 +56,7 @@ def snapshot(rootful=False, **overrides):
         "id_problem": None,
         "installer_problem": None,
         "pasta": not rootful,
+        "wsl": False,
         "git": True,
         "linger": True,
         "selinux": False,

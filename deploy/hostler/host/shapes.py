@@ -356,6 +356,7 @@ class Snapshot(TypedDict):
     id_problem: list[str] | None
     installer_problem: str | None
     pasta: bool
+    wsl: bool
     git: bool
     linger: bool
     selinux: bool

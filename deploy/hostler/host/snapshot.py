@@ -75,6 +75,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "id_problem": prerequisites.id_problem() if usable else None,
         "installer_problem": prerequisites.installer_problem(),
         "pasta": prerequisites.uses_pasta(engine),
+        "wsl": os.path.exists(gpus.WSL_SMI),
         "git": commands.which("git") is not None,
         "linger": layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{user}"),
         "selinux": os.path.exists("/sys/fs/selinux/enforce"),
