@@ -12,6 +12,7 @@ def test_a_silent_server_is_judged_by_its_age_and_not_by_old_crashes(restarts, u
         "unit": {"active": "active", "sub": "running", "restarts": restarts},
         "container": {"id": "1", "running": True, "unit": "chat.service"},
         "answers": False,
+        "crashes": restarts,
         "genuine": True,
         "uptime": uptime,
     }

@@ -68,11 +68,19 @@ def test_prune_spares_what_a_builder_is_handing_on(store):
     for name in (DIGEST.replace(":", "-"), "archive-0123456789ab.part"):
         (store / "blobs" / name).write_bytes(CONTENT)
     nothing = {key: [] for key in ("releases", "trees", "digests", "images", "sources", "paths")}
-    request = {"store": str(store), "keep": 0, "services": [], "declared": nothing, "only": None}
+    request = {
+        "store": str(store),
+        "keep": 0,
+        "services": [],
+        "declared": nothing,
+        "spared": [],
+        "dry": True,
+        "only": None,
+    }
 
     with state.exclusive(f"{jobs.FOLDER}/share-1/alive"):
-        assert prune.run(request, print) == []
-    assert [item["kind"] for item in prune.run(request, print)] == ["weights", "weights", "image"]
+        assert prune.run(request, print)["items"] == []
+    assert [item["kind"] for item in prune.run(request, print)["items"]] == ["weights", "weights", "image"]
 
 
 def test_a_relay_takes_many_files_in_one_stream_and_a_cut_is_not_an_end(monkeypatch):

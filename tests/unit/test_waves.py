@@ -20,5 +20,6 @@ def test_waves_keep_the_order_and_the_most_cautious_setting(hosts, settings, exp
     assert ["".join(wave) for wave in waves(hosts, [Rollout(**each) for each in settings])] == expected.split()
 
 
-def test_a_place_that_proves_nothing_is_no_canary():
-    assert waves("abcd", [Rollout(batch="100%")], lambda place: place != "a") == [["b"], ["a", "c", "d"]]
+def test_a_place_that_proves_nothing_waits_for_all_that_do():
+    assert waves("abcd", [Rollout(batch="100%")], lambda place: place != "a") == [["b"], ["c", "d"], ["a"]]
+    assert waves("ab", [Rollout(canary=0, batch="100%")], lambda place: place != "a") == [["b"], ["a"]]

@@ -37,7 +37,7 @@ def nvidia(index=0, **overrides):
 def service_status(**overrides):
     """A service that the host has never had."""
     unknown = ["record", "release", "unit_file", "entrypoint_file", "unit", "container", "answers", "uptime"]
-    blank = {"foreign": [], "reloaded": True, "genuine": False, "other_scope": None}
+    blank = {"foreign": [], "reloaded": True, "crashes": 0, "genuine": False, "other_scope": None}
     return {**dict.fromkeys(unknown), **blank, **overrides}
 
 
@@ -49,6 +49,7 @@ def snapshot(rootful=False, **overrides):
         "rootful": rootful,
         "set_up": True,
         "store": "/var/lib/hostler" if rootful else "/home/ops/.local/share/hostler",
+        "store_status": {"missing": None, "taken": None, "sharers": []},
         "quadlet_folder": "/etc/containers/systemd" if rootful else "/home/ops/.config/containers/systemd",
         "podman": {"version": "5.4.2", "stamp": "1", "quadlet": True},
         "generator_mask": None,
@@ -61,6 +62,7 @@ def snapshot(rootful=False, **overrides):
         "linger": True,
         "selinux": False,
         "counts_threads": True,
+        "ram_available": 200 * GIB,
         "default_route": True,
         "machine": {
             "architecture": "x86_64",

@@ -9,7 +9,7 @@ from .. import terminal
 from .scope import Scope, takes_inventory, yes_option
 
 if TYPE_CHECKING:
-    from ..host.prune import Item
+    from ..host.surplus import Item
     from ..run.target import Target
 
 
@@ -29,11 +29,14 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
       hostler prune inventories/hosts.py --keep 0 -y
     """
     session = scope.session()
+    session.fleet.widen()  # What the other services need counts too.
     from ..host.disk import amount
+    from ..plan.host import sharing_note
     from ..run import summary, supply, switching
     from ..run.target import on_each
 
     found: dict[Target, list[Item]] = {}
+    sharers: dict[Target, list[str]] = {}
 
     def ask(target: "Target", only: list[list[str]] | None = None) -> None:
         config = target.declared.config
@@ -43,9 +46,12 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
             "keep": config.keep_releases if keep is None else keep,
             "services": list(scope.services),
             "declared": supply.needs(target),
+            "spared": [kind for kind, _ in supply.unknown_needs(target)],
+            "dry": dry,
             "only": only,
         }
-        found[target] = target.link.call("prune.run", request)
+        answer = target.link.call("prune.run", request)
+        found[target], sharers[target] = answer["items"], answer["sharers"]
 
     def survey(target: "Target") -> None:
         session.fleet.survey(target)
@@ -64,6 +70,11 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
         on_each(chosen, lambda target: ask(target, [[item["kind"], item["name"]] for item in found[target]]))
         freed = sum(item["size"] for target in chosen if not target.error for item in found[target])
         terminal.say(f"Freed {amount(freed)}.")
+    for target in found:
+        notes = list(dict.fromkeys(why for _, why in supply.unknown_needs(target)))
+        notes += [sharing_note(target.plan.snapshot["store"], sharers[target])] if sharers[target] else []
+        for note in notes:
+            terminal.tell(f"{target.name}: {note}", "yellow")
     sys.exit(summary.complain(targets))
 
 

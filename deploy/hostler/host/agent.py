@@ -18,6 +18,8 @@ from .failure import Failure
 
 MARK = "@hostler "
 HEARTBEAT_SECONDS = 2.0
+# What a controller sends when it has a job's result.
+RECEIPT = b"!"
 SOURCES: dict[str, str] = {}
 _writing = allocate_lock()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from . import state
+from . import layout, state, stores
 
 if TYPE_CHECKING:
     from .shapes import Needs, Progress
@@ -16,11 +16,14 @@ _SECONDS = 3 * 24 * 3600
 
 class Claim(TypedDict):
     run: str
+    store: str | None
     # None when the run has ended.
     needs: Needs | None
 
 
 def stake(claim: Claim, progress: Progress) -> None:
+    if claim["needs"]:
+        stores.claim(layout.store(claim["store"]))
     with state.editing("claims") as claims:
         # A run that ends makes up for earlier ones that were cut off while they wanted the same.
         own = claims.pop(claim["run"], {"needs": None})["needs"]

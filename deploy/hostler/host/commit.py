@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Callable, Literal
 
-from . import disk, history, journal, overrides, podman, records, secrets, servers, state, systemd
+from . import disk, history, journal, overrides, podman, records, room, secrets, servers, state, systemd, unit_files
 from .failure import Failure
 from .proving import Trial
 
@@ -12,17 +12,14 @@ if TYPE_CHECKING:
     from .shapes import Outcome, Progress, Switch
 
 
-def complete(switch: Switch) -> Outcome:
-    _write(switch)
-    return close(switch, outcome_of(switch, "committed"))
-
-
-def _write(switch: Switch) -> None:
+def write(switch: Switch) -> None:
+    """All that a boot reads."""
     for path, place in switch["aside"].items():
-        disk.put(place, switch["files_before"][path])
+        if disk.capture(place) is None:
+            disk.put(place, switch["files_before"][path])
     for release in switch["releases"]:
         store = switch["records"][release["service"]]["store"]
-        state.save(state.release_file(store, release["service"], release["id"]), release)
+        disk.put(state.release_file(store, release["service"], release["id"]), state.as_file(release))
     # Entrypoints first and removals last, so that a boot in between finds some unit that can start.
     for path, content in sorted(
         switch["files"].items(), key=lambda item: (item[1] is None, not item[0].endswith(".sh"))
@@ -33,16 +30,42 @@ def _write(switch: Switch) -> None:
         proof = proofs.get(f"{name}.service")
         state.save(state.path_of(f"services/{name}"), records.proved(record, proof) if proof else record)
     history.keep(switch)
+
+
+def keep_late_edits(switch: Switch) -> None:
+    """A load takes minutes. What somebody has written meanwhile is moved aside like any other edit."""
+    for path, wanted in switch["files"].items():
+        found = disk.capture(path)
+        if found and found not in (wanted, switch["files_before"][path]):
+            switch["files_before"][path] = found
+            switch["aside"].setdefault(path, unit_files.place_aside(switch["id"], path))
+
+
+def _hand_over(switch: Switch) -> None:
+    """From the trial's definition to the written one, which restarts a server that dies."""
+    room.require_for_reload()
     for server in switch["start"]:
         overrides.remove(server["unit"])
     systemd.reload()
 
 
-def resume(switch: Switch, progress: Progress) -> None:
+def complete(switch: Switch) -> Outcome:
+    return close(switch, outcome_of(switch, "committed"), _hand_over)
+
+
+def resume(switch: Switch, progress: Progress) -> Outcome:
     """After a reboot the old units may have started, from files that the commit had not reached."""
-    _write(switch)
-    starting = [server["unit"] for server in switch["start"]]
     outcome = outcome_of(switch, "committed")
+    try:
+        journal.save(switch)
+        write(switch)
+        _hand_over(switch)
+    except (Failure, OSError) as error:
+        for server in switch["start"]:
+            if overrides.exists(server["unit"]):
+                servers.leave_running(server["unit"])  # Until the hand-over, nothing else restarts it.
+        return put_off(switch, outcome, error)
+    starting = [server["unit"] for server in switch["start"]]
     try:
         for server in switch["stop"]:
             if server["unit"] not in starting:
@@ -56,12 +79,24 @@ def resume(switch: Switch, progress: Progress) -> None:
             trial.prove()
     except Failure as failure:
         outcome = outcome_of(switch, "down", Failure(f"It had passed, and fails after a reboot. {failure.message}"))
-    close(switch, outcome)
+    return close(switch, outcome)
 
 
-def close(switch: Switch, outcome: Outcome) -> Outcome:
-    history.note(switch, outcome)
-    journal.end()
+def close(switch: Switch, outcome: Outcome, last_step: Callable[[Switch], None] | None = None) -> Outcome:
+    try:
+        if last_step:
+            last_step(switch)
+        history.note(switch, outcome)
+        journal.end()
+    except (Failure, OSError) as error:
+        return put_off(switch, outcome, error)
+    return outcome
+
+
+def put_off(switch: Switch, outcome: Outcome, error: Exception) -> Outcome:
+    """The servers are as the outcome says. The journal stays, so the host's recovery tries the rest until it works."""
+    outcome = {**outcome, "unfinished": Failure.of(error).message}
+    journal.hold_over(switch, outcome)
     return outcome
 
 
@@ -71,9 +106,9 @@ def outcome_of(
     failure = failure and concealed(switch, failure)
     proofs = {server["container"] or server["unit"]: server["proof"] for server in switch["start"] + switch["recheck"]}
     aside = dict(switch["aside"])
-    for server in switch["stop"]:
-        if server["parked_as"]:
-            aside[f"the container {server['container']}"] = f"the container {server['parked_as']}"
+    renamed = [(server["container"], server["parked_as"]) for server in switch["stop"] if server["parked_as"]]
+    for name, new_name in [*renamed, *((each["name"], each["new_name"]) for each in switch.get("renames", []))]:
+        aside[f"the container {name}"] = f"the container {new_name}"
     return {
         "switch": switch["id"],
         "who": switch["who"],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from . import commands
@@ -34,6 +35,19 @@ def names(folder: str) -> list[str]:
         return sorted(os.listdir(folder))
     except OSError:
         return []
+
+
+def own_names(folder: str) -> list[str]:
+    """For a folder of Hostler's, where one that cannot be read must not pass for an empty one."""
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def entry(path: str) -> str:
+    """One spelling for each name in a folder, through whichever links the folder is reached."""
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
 
 
 def make_folder(folder: str) -> None:
@@ -104,8 +118,9 @@ def put(path: str, state: FileState | None) -> None:
     if state is None:
         remove(path)
         folder = os.path.dirname(path)
-        if folder.endswith(".d") and not names(folder):
-            os.rmdir(folder)
+        if folder.endswith(".d"):
+            with suppress(OSError):  # It holds more, or is a link.
+                os.rmdir(folder)
     elif "link" in state:
         draft = _draft_of(path)
         os.symlink(state["link"], draft)
@@ -114,11 +129,22 @@ def put(path: str, state: FileState | None) -> None:
         write(path, state["text"], state["mode"])
 
 
+def _nearest(path: str) -> str:
+    """The path itself or, if that is yet to be made, the folder that it would be made in."""
+    return path if os.path.exists(path) else _nearest(os.path.dirname(path))
+
+
 def free_space(path: str) -> int:
-    while not os.path.exists(path):
-        path = os.path.dirname(path)
-    usage = os.statvfs(path)
+    usage = os.statvfs(_nearest(path))
     return usage.f_bavail * usage.f_frsize
+
+
+def require_writable(folder: str) -> None:
+    folder = _nearest(folder)
+    if os.statvfs(folder).f_flag & os.ST_RDONLY:
+        raise Failure(f"{folder} is on a read-only file system. Mount it for writing; `dmesg` may say why it is not.")
+    if not os.access(folder, os.W_OK):
+        raise Failure(f"A file in {folder} has to change, and this user may not write there. Change its owner.")
 
 
 def require_space(folder: str, needed: int, purpose: str) -> None:

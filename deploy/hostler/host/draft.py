@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import time
 from typing import TYPE_CHECKING
 
 from . import (
-    bulk,
     disk,
     generator,
     layout,
@@ -16,8 +14,11 @@ from . import (
     ports,
     prerequisites,
     records,
+    room,
+    servers,
     services,
     state,
+    stores,
     systemd,
     unit_files,
     way_back,
@@ -25,15 +26,17 @@ from . import (
 from .failure import Failure
 
 if TYPE_CHECKING:
-    from .shapes import Change, FileState, Release, Server, ServiceStatus, Switch, SwitchRequest, UnitStatus
+    from .shapes import Change, Container, FileState, Release, Server, ServiceStatus, Switch, SwitchRequest, UnitStatus
 
 NO_WAY_BACK = "no-way-back"
-_STATE_BYTES = 4 * bulk.CHUNK
+# A candidate's files and devices have just been seen, so it need not wait for them as a boot does.
+_NO_WAITING = "\n[Service]\nEnvironment=HOSTLER_WAIT=5\n"
 
 
 class Draft:
     def __init__(self, switch_id: str, request: SwitchRequest) -> None:
         self.store = layout.store(request["store"])
+        stores.require_present(self.store)
         self.coming = list(request["secrets"])
         # The units that this switch stops, each with its container's name if that is known.
         self.leaving: dict[str, str | None] = {}
@@ -59,6 +62,7 @@ class Draft:
             "reasons": {},
             "failure": None,
             "culprit": None,
+            "renames": [],
         }
 
     def change(self, changes: list[Change]) -> Switch:
@@ -90,6 +94,7 @@ class Draft:
                     raise Failure(f"Release {server['release']} of {name} has been pruned, so it cannot come back.")
                 fragment = generator.convert(name, release["unit"])
             self.switch["start"].append({**server, "fragment": fragment, "obstacle": None})
+        self.switch["renames"] = servers.reverse(done.get("renames", []))
         return self._finish()
 
     def _observe(self, name: str) -> ServiceStatus:
@@ -153,6 +158,7 @@ class Draft:
         files[layout.unit_file(name)] = unit_files.installed_unit(release, change["state"]) if release else None
         if release:
             self.switch["releases"].append(release)
+            files[state.release_file(self.store, name, release["id"])] = state.as_file(release)
             files[layout.entrypoint_file(self.store, name, release["id"])] = unit_files.installed_entrypoint(release)
             if not change["restart"] or change["state"] != "running":
                 generator.convert(name, release["unit"])
@@ -166,13 +172,13 @@ class Draft:
                 self._write(path, files[path], aside=True)
 
     def _write(self, path: str, content: FileState | None, aside: bool = False) -> None:
+        folder = os.path.dirname(path)
+        if content is None and folder.endswith(".d") and os.path.islink(folder):
+            path = folder  # Other units may share the drop-ins that it leads to.
         before = disk.capture(path)
-        if before != content and os.path.isdir(folder := os.path.dirname(path)) and not os.access(folder, os.W_OK):
-            raise Failure(f"{path} has to be moved away or replaced, and {layout.user()} may not. Do it as root.")
         self.switch["files"][path], self.switch["files_before"][path] = content, before
         if aside and before and (content is None or before.get("text") != content.get("text")):
-            stamp = time.strftime("%Y%m%d-%H%M%S")
-            self.switch["aside"].setdefault(path, f"{layout.STATE}/aside/{stamp}-{self.switch['id']}{path}")
+            self.switch["aside"].setdefault(path, unit_files.place_aside(self.switch["id"], path))
 
     def _candidate(self, release: Release) -> Server:
         name = release["service"]
@@ -185,21 +191,16 @@ class Draft:
             raise Failure(f"Release {release['id']} of {name} cannot start: {lack}.")
         converted = generator.convert(name, release["unit"])
         prerequisites.require_for(name, converted, release["checks"]["address"])
-        return way_back.server_of(self.store, release, converted)
+        return way_back.server_of(self.store, release, converted + _NO_WAITING)
 
     def _finish(self) -> Switch:
         switch = self.switch
         # A head waits for its workers, so two hosts that are each other's workers must start those first.
-        for servers in (switch["start"], switch["stop"]):
-            servers.sort(key=lambda server: not ports.is_headless(server["checks"]))
-        stopping = [server["unit"] for server in switch["stop"]]
+        for listed in (switch["start"], switch["stop"]):
+            listed.sort(key=lambda server: not ports.is_headless(server["checks"]))
         for server in switch["start"]:
-            namesake = podman.container(server["container"]) if server["release"] and server["container"] else None
-            if namesake and namesake["running"] and namesake["unit"] not in (None, server["unit"], *stopping):
-                raise Failure(
-                    f"{namesake['unit']} runs a container named {namesake['name']}. "
-                    "Name that unit in `replaces`, or rename the service."
-                )
+            if server["release"] and (namesake := podman.container(server["container"] or "")):
+                self._make_way(server, namesake)
             if server["checks"]["port"] and not ports.is_headless(server["checks"]):
                 port_check.require_free(server, self.leaving)
         for server in switch["stop"] if switch["start"] else []:
@@ -208,8 +209,20 @@ class Draft:
                     f"{server['unit']} could not be started again if the new release failed: {server['obstacle']}. "
                     f"Put that right, or take the risk with `ignore: [{NO_WAY_BACK}]`."
                 )
-        for folder in (layout.STATE, layout.QUADLETS, self.store):
-            disk.require_space(folder, _STATE_BYTES, "A switch")
         if switch["start"]:
-            disk.require_space(self.storage or podman.storage_folder(), bulk.SPARE, "A new container")
+            switch["storage"] = self.storage or podman.storage_folder()
+        room.require(switch)
         return switch
+
+    def _make_way(self, server: Server, namesake: Container) -> None:
+        """A unit's start deletes whichever container has its name, so one that is meant to last is renamed."""
+        stopping, name = self.switch["stop"], namesake["name"]
+        if namesake["running"] and namesake["unit"] not in (None, server["unit"], *(each["unit"] for each in stopping)):
+            raise Failure(
+                f"{namesake['unit']} runs a container named {name}. "
+                "Stop that container, name its unit in `replaces`, or rename the service."
+            )
+        is_ours = namesake["release"] is not None and namesake["unit"] == server["unit"]
+        is_parked = any(each["parked_as"] and each["container"] == name for each in stopping)
+        if not (is_ours or is_parked or namesake["auto_remove"]):
+            self.switch["renames"].append({"id": namesake["id"], "name": name, "new_name": way_back.parked_name(name)})

@@ -20,13 +20,10 @@ def convert(service: str, unit: str) -> str:
         _copy_companions(scratch)
         with open(f"{scratch}/{service}.container", "w", encoding="utf-8") as file:
             file.write(unit)
-        options = ["-dryrun", *([] if layout.ROOTFUL else ["-user"])]
-        done = commands.attempt([podman.generator() or "quadlet", *options], env={"QUADLET_UNIT_DIRS": scratch})
-    # The exit code says little: podman 4.9 gives 0 for a unit that it dropped.
-    parts = re.split(r"(?m)^---(\S+\.service)---\n", done.stdout.replace(scratch, layout.QUADLETS))
-    converted: str | None = dict(zip(parts[1::2], parts[2::2])).get(f"{service}.service")
-    if converted is None:
-        complaints = done.stderr.replace(scratch, layout.QUADLETS).splitlines()
+        units, errors = _dry_run({"QUADLET_UNIT_DIRS": scratch})
+    converted = units.get(f"{service}.service", "").replace(scratch, layout.QUADLETS)
+    if not converted:
+        complaints = errors.replace(scratch, layout.QUADLETS).splitlines()
         raise Failure(
             f"This host's Quadlet refuses the unit of {service}. Check its `unit:` keys against "
             "`man podman-systemd.unit` there; `PodmanArgs` takes any option of `podman run`.",
@@ -34,6 +31,19 @@ def convert(service: str, unit: str) -> str:
         )
     _check_words(service, converted)
     return converted
+
+
+def of_installed(service: str) -> str:
+    """What a reload would make of the installed files. Empty if Quadlet refuses them."""
+    return _dry_run({})[0].get(f"{service}.service", "")
+
+
+def _dry_run(env: dict[str, str]) -> tuple[dict[str, str], str]:
+    """The units by name, and the complaints. The exit code says little: podman 4.9 gives 0 for a dropped unit."""
+    options = ["-dryrun", *([] if layout.ROOTFUL else ["-user"])]
+    done = commands.attempt([podman.generator() or "quadlet", *options], env=env)
+    parts = re.split(r"(?m)^---(\S+\.service)---\n", done.stdout)
+    return dict(zip(parts[1::2], parts[2::2])), done.stderr
 
 
 def search_folders() -> list[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import time
 from typing import TYPE_CHECKING, TypedDict
 
-from . import disk, layout, state
+from . import disk, layout, lock, state
 
 if TYPE_CHECKING:
-    from .shapes import HistoryEntry, Outcome, Progress, Release, Switch
+    from .shapes import HistoryEntry, Outcome, Progress, Release, Server, Switch
 
 _KEEP = 500
 
@@ -42,9 +43,18 @@ def note(switch: Switch, outcome: Outcome) -> None:
         unreported[switch["id"]] = outcome
 
 
-def outcomes_of(request_id: str, progress: Progress) -> list[Outcome]:
-    """For a controller whose job died before it could answer."""
-    return [outcome for switch, outcome in state.ledger("unreported").items() if switch.startswith(f"{request_id}-")]
+def job_of(switch_id: str) -> str:
+    return f"switch-{switch_id.partition('-')[0]}"
+
+
+def was_received(switch_id: str) -> bool:
+    return os.path.exists(lock.receipt_file(job_of(switch_id)))
+
+
+def unreported() -> list[Outcome]:
+    """A controller that is in mid-rollout has its outcomes, or is about to get them."""
+    noted = state.ledger("unreported")
+    return [each for switch, each in noted.items() if not (lock.is_watched(job_of(switch)) or was_received(switch))]
 
 
 def _entries(service: str) -> list[HistoryEntry]:
@@ -64,12 +74,16 @@ def kept(switch_id: str | None) -> Switch | None:
 def forget_unneeded() -> None:
     found = filter(None, map(state.record, state.services()))
     needed = {f"{switch}.json" for record in found for switch in (record["undo"], record["takeover"])}
-    for name in set(disk.names(f"{layout.STATE}/switches")) - needed:
+    for name in set(disk.own_names(f"{layout.STATE}/switches")) - needed:
         disk.remove(f"{layout.STATE}/switches/{name}")
 
 
 def read(services: list[str], progress: Progress) -> dict[str, Past]:
     return {name: _past(name) for name in services or state.services()}
+
+
+def _ran(server: Server) -> bool:
+    return not server["parked_as"] or server["container_id"] is not None
 
 
 def _past(name: str) -> Past:
@@ -81,5 +95,5 @@ def _past(name: str) -> Past:
     return {
         "entries": _entries(name),
         "releases": {release["id"]: release for release in stored if release},
-        "predecessors": [server["unit"] for server in first["stop"]] if first else [],
+        "predecessors": [server["unit"] for server in (first["stop"] if first else ()) if _ran(server)],
     }

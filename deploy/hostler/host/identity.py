@@ -18,11 +18,15 @@ def own() -> str:
 
 def require_own(noted: dict[str, Any]) -> None:
     """`noted` is the ledger `host`. On a local disk, another name means only that the host was cloned."""
-    if noted.get("machine") not in (None, own()) and _file_system(layout.STATE) in _SHARED:
+    if noted.get("machine") not in (None, own()) and is_on_network(layout.STATE):
         raise Failure(
             f"{layout.STATE} is on a shared file system and belongs to another host, whose units this one would "
             "overwrite. Set `rootful: true` for this host, or use an SSH user with a local home."
         )
+
+
+def is_on_network(path: str) -> bool:
+    return _file_system(path) in _SHARED
 
 
 def _file_system(path: str) -> str:

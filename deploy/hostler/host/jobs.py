@@ -51,7 +51,7 @@ def program() -> str:
     return f"{agent.SOURCES['loader']}\nstart({agent.SOURCES!a})\n"
 
 
-def attend(call: JobCall, progress: Progress) -> Any:
+def attend(call: JobCall, progress: Progress) -> None:
     """Starts a job, unless it is running or this run has started it before, and follows it to its end."""
     folder = f"{FOLDER}/{call['job']}"
     state.create_folder()
@@ -64,7 +64,17 @@ def attend(call: JobCall, progress: Progress) -> Any:
             _start(folder, call)
     with open(lock.watch_file(call["job"]), "a+") as watching:
         fcntl.flock(watching, fcntl.LOCK_SH)
-        return _follow(folder, call["seen"])
+        agent.send({"result": _follow(folder, call["seen"])})
+        _await_receipt(call["job"])
+    os._exit(0)
+
+
+def _await_receipt(job: str) -> None:
+    """A result that was sent into a dead connection has not been reported."""
+    while select.select([0], [], [], _SILENCE_SECONDS)[0] and (heard := os.read(0, 4096)):
+        if agent.RECEIPT in heard:
+            with suppress(OSError), open(lock.receipt_file(job), "w"):
+                return
 
 
 def _sweep() -> None:
@@ -120,7 +130,10 @@ def _follow(folder: str, seen: int) -> Any:
             events.seek(seen)
             while (line := events.readline()).endswith(b"\n"):
                 seen += len(line)
-                event = json.loads(line)
+                try:
+                    event = json.loads(line)
+                except ValueError:
+                    continue  # A full disk cut it short.
                 if "error" in event:
                     raise Failure(event["error"], event["log"])
                 if "result" in event:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from . import disk, jobs, layout, state, systemd
+from .failure import Failure
 
 if TYPE_CHECKING:
-    from .shapes import Switch
+    from .shapes import Outcome, Switch
 
 _PATH = state.path_of("journal")
+# On another disk than the journal, and for this boot only, as the servers are.
+_HELD_OVER = f"{layout.RUNTIME}/hostler/held-over.json"
 _PROGRAM = f"{layout.STATE}/recover.py"
 _UNIT = f"{layout.UNITS}/{jobs.RECOVERY_UNIT}"
 _LINK = f"{layout.UNITS}/{systemd.BOOT_TARGET}.wants/{jobs.RECOVERY_UNIT}"
@@ -19,9 +23,12 @@ _UNIT_TEXT = """\
 [Unit]
 Description=End a switch that Hostler left unfinished
 ConditionPathExists={program}
+StartLimitIntervalSec=0
 
 [Service]
 ExecStart={command}
+Restart=on-failure
+RestartSec=10
 """
 
 
@@ -42,8 +49,19 @@ def unfinished() -> Switch | None:
     return switch
 
 
+def hold_over(switch: Switch, outcome: Outcome) -> None:
+    """Notes how the servers ended, for a switch whose files cannot be finished now."""
+    with suppress(Failure, OSError):
+        state.save(_HELD_OVER, [switch, outcome])
+
+
+def held_over() -> tuple[Switch, Outcome] | None:
+    held, begun = state.load(_HELD_OVER), unfinished()
+    return (held[0], held[1]) if held and begun and held[0]["id"] == begun["id"] else None
+
+
 def end() -> None:
-    for path in (_PATH, _LINK, _UNIT, _PROGRAM):
+    for path in (_PATH, _HELD_OVER, _LINK, _UNIT, _PROGRAM):
         disk.remove(path)
 
 

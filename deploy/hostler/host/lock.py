@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from . import disk, layout, state
@@ -39,16 +39,19 @@ def watch_file(job: str) -> str:
     return f"{layout.STATE}/jobs/{job}/watched"
 
 
+def receipt_file(job: str) -> str:
+    """It is there once a controller has said that it has the job's result."""
+    return f"{layout.STATE}/jobs/{job}/received"
+
+
 def is_watched(job: str) -> bool:
     """Whether a controller is following this job."""
     try:
         # NFS gives a shared lock only on a file that is open to read, and an exclusive one only to write.
         with open(watch_file(job), "r+") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return False
-    except BlockingIOError:
-        return True
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
     return False
 
 
@@ -60,7 +63,9 @@ def describe(holder: Holder) -> str:
 @contextmanager
 def held(who: str, job: str, wait: bool) -> Iterator[None]:
     deadline = time.monotonic() + _PATIENCE
-    with open(os.open(_PATH, os.O_RDWR | os.O_CREAT, 0o600), "w") as file:
+    # A recovery has to bring a server back on a full or read-only disk too.
+    is_read_only = os.statvfs(layout.STATE).f_flag & os.ST_RDONLY
+    with open(os.open(_PATH, os.O_RDONLY if is_read_only else os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -70,7 +75,7 @@ def held(who: str, job: str, wait: bool) -> Iterator[None]:
                 if other and time.monotonic() > deadline:
                     raise Busy(f"{describe(other)}. Run again when that switch has ended.") from None
                 time.sleep(0.05)
-        file.truncate()
-        json.dump({"who": who, "since": time.time(), "job": job}, file)
-        file.flush()
+        with suppress(OSError):
+            os.ftruncate(file.fileno(), 0)
+            os.write(file.fileno(), json.dumps({"who": who, "since": time.time(), "job": job}).encode())
         yield

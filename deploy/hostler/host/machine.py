@@ -28,11 +28,15 @@ def describe(store: str, proc: str = "/proc") -> Machine:
         "architecture": os.uname().machine,
         "cpu_features": [feature for feature in _FEATURES if feature in flags],
         "cores": os.cpu_count() or 1,
-        "ram": int(disk.peek(f"{proc}/meminfo").partition("MemTotal:")[2].split()[0]) * 1024,
+        "ram": memory("MemTotal", proc),
         "store_free": disk.free_space(store),
         "interfaces": _interfaces(proc),
         "rdma": os.path.isdir("/dev/infiniband"),
     }
+
+
+def memory(figure: str, proc: str = "/proc") -> int:
+    return int(disk.peek(f"{proc}/meminfo").partition(f"{figure}:")[2].split()[0]) * 1024
 
 
 def counts_threads(cgroups: str = "/sys/fs/cgroup") -> bool:

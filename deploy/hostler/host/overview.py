@@ -7,7 +7,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, TypedDict
 
-from . import disk, podman, ports, state, systemd
+from . import disk, podman, ports, state, stores, systemd
 
 if TYPE_CHECKING:
     from .shapes import Checks, Container, Progress, Record, UnitStatus
@@ -27,6 +27,8 @@ class Overview(TypedDict):
 
 def read(only: list[str], progress: Progress) -> dict[str, Overview]:
     records = {name: state.record(name) for name in state.services() if not only or name in only}
+    for store in {record["store"] for record in records.values() if record and record["release"]}:
+        stores.require_present(store)
     releases = {name: state.current_release(name, record) for name, record in records.items()}
     names = [name for name, release in releases.items() if release]
     containers = podman.inspect(names, [])[0]

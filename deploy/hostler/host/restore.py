@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from . import commit, disk, gpus, journal, overrides, records, servers, state, systemd
+from . import commit, disk, gpus, journal, overrides, records, room, servers, state, stores, systemd
 from .failure import Failure
 from .proving import Trial
 
@@ -17,9 +17,16 @@ if TYPE_CHECKING:
 def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: Progress) -> Outcome:
     outcome = commit.outcome_of(switch, "restored", failure)
     progress("restore", outcome["error"] or "")
-    with suppress(Failure):  # A full disk.
-        journal.save({**switch, "failure": [outcome["error"] or "", *outcome["log"]]})
+    room.release(switch)
+    switch["failure"] = [outcome["error"] or "", *outcome["log"]]
+    with suppress(Failure, OSError):  # A full or read-only disk.
+        journal.save(switch)
     errors = _stop_candidates(switch)
+    for step in (_unwrite, _rename_back):
+        try:
+            step(switch)
+        except (Failure, OSError) as error:
+            errors.append(Failure.of(error).message)
     cards = [gpu for server in switch["start"] for gpu in server["gpus"]]
     gpus.await_release(cards, ceilings if switch["stop"] else {}, progress)
     proofs: dict[str, Proof] = {}
@@ -33,17 +40,19 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
             if server["serving"]:
                 outcome["result"] = "down"
     outcome["restore_error"] = " ".join(errors) or None
-    _put_files_back(switch)
     unproved = [server["unit"] for server in switch["stop"] if server["unit"] not in proofs and not server["parked_as"]]
-    for unit in unproved + switch["waking"]:
-        servers.leave_running(unit)
+    switch["waking"] = list(dict.fromkeys(unproved + switch["waking"]))
     for name, wanted in switch["records"].items():
         at_fault = switch["culprit"] == f"{name}.service"
         genuine = any(server["release"] and server["container"] == name for server in switch["stop"])
         proof = proofs.get(f"{name}.service") if genuine else None
-        record = records.after_failure(switch["records_before"][name], wanted, at_fault, proof)
-        state.save(state.path_of(f"services/{name}"), record)
-    return commit.close(switch, outcome)
+        switch["records_before"][name] = records.after_failure(switch["records_before"][name], wanted, at_fault, proof)
+    return finish(switch, outcome)
+
+
+def finish(switch: Switch, outcome: Outcome) -> Outcome:
+    """All that is left once the servers are back. It can be repeated."""
+    return commit.close(switch, outcome, _put_files_back)
 
 
 def _stop_candidates(switch: Switch) -> list[str]:
@@ -56,8 +65,33 @@ def _stop_candidates(switch: Switch) -> list[str]:
                 servers.discard(server)
             except Failure as failure:
                 errors.append(failure.message)
-        overrides.remove(server["unit"])
+        with suppress(OSError):  # The last step tries again, and says so.
+            overrides.remove(server["unit"])
     return errors
+
+
+def _unwrite(switch: Switch) -> None:
+    """Takes back what a commit had written before it failed, and nothing that somebody else has written."""
+    for path, written in switch["files"].items():
+        if disk.capture(path) == written:
+            _put_back(switch, path)
+
+
+def _rename_back(switch: Switch) -> None:
+    servers.rename(servers.reverse(switch.get("renames", [])))
+
+
+def _put_back(switch: Switch, path: str) -> None:
+    before = switch["files_before"][path]
+    store = next(
+        (each["store"] for each in switch["records"].values() if path.startswith(f"{each['store']}/releases/")), None
+    )
+    if before or store is None:
+        disk.put(path, before)
+    elif not stores.listed_others(store):
+        with suppress(OSError):  # A failed release's files do no harm where they cannot be removed.
+            disk.remove(path)
+            os.rmdir(os.path.dirname(path))
 
 
 def _bring_back(server: Server, progress: Progress) -> Proof:
@@ -78,11 +112,13 @@ def _bring_back(server: Server, progress: Progress) -> Proof:
 
 
 def _put_files_back(switch: Switch) -> None:
+    _unwrite(switch)
     for server in switch["start"] + switch["stop"]:
         overrides.remove(server["unit"])
         for path in set(server["files"]) & set(switch["files_before"]):
-            disk.put(path, switch["files_before"][path])
-            with suppress(OSError):
-                os.rmdir(os.path.dirname(path))
-    with suppress(Failure):
-        systemd.reload()
+            _put_back(switch, path)
+    systemd.reload()
+    for unit in switch["waking"]:
+        servers.leave_running(unit)
+    for name, record in switch["records_before"].items():
+        state.save(state.path_of(f"services/{name}"), record)

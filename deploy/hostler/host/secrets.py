@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import commands, disk, podman, state
+from . import commands, disk, podman, state, unit_files
 
 if TYPE_CHECKING:
     from .shapes import Progress
@@ -70,21 +71,32 @@ def create(wanted: dict[str, str]) -> None:
                 made[name] = _stamp(_inspect([name])[name])
 
 
-def remove_unneeded() -> None:
-    """Keeps the versions of each service's current release and of those that it can be rolled back to."""
-    if not state.ledger("secrets"):
-        return
+def unneeded(leaving: Sequence[str] = ()) -> list[str]:
+    """All but the versions of each service's current release, and of those that it can be rolled back to.
+
+    `leaving` names releases that are about to go, as SERVICE/RELEASE.
+    """
+    made = state.ledger("secrets")
     needed: set[str] = set()
-    for service in state.services():
+    for service in state.services() if made else ():
         record = state.record(service)
         if record and record["release"]:
-            for release_id in [record["release"], *record["passed"]]:
-                release = state.release(record["store"], service, release_id)
-                needed.update(release["secrets"].values() if release else ())
-    with state.editing("secrets") as made:
-        for name in set(made) - needed:
-            commands.attempt(["podman", "secret", "rm", "--", name])
-            del made[name]
+            for release_id in {record["release"], *record["passed"]}:
+                if f"{service}/{release_id}" not in leaving:
+                    release = state.release(record["store"], service, release_id)
+                    # A release that cannot be read may need any of them.
+                    needed.update(release["secrets"].values() if release else record["used_secrets"])
+    installed = unit_files.installed_texts() if made else ""
+    return [name for name in made if name not in needed and name not in installed]
+
+
+def remove(names: list[str]) -> None:
+    """One that somebody has replaced by hand is theirs, and is only forgotten."""
+    present = survey() if names else {}
+    for name in names:
+        with state.editing("secrets") as made:
+            if present.get(name) != "intact" or not commands.attempt(["podman", "secret", "rm", "--", name]).returncode:
+                made.pop(name, None)
 
 
 def conceal(text: str, hidden: list[str]) -> str:

@@ -9,7 +9,7 @@ from . import commands, disk, overrides, podman, systemd
 from .failure import Failure
 
 if TYPE_CHECKING:
-    from .shapes import Server
+    from .shapes import Rename, Server
 
 # On top of a server's own time to stop, for podman to kill and remove it.
 _GRACE_SECONDS = 15
@@ -59,6 +59,17 @@ def _park(server: Server, parked_as: str) -> None:
             commands.run(["podman", "container", "clone", found["id"], parked_as])
         timeout = server["checks"]["stop_timeout"]
         commands.run(["podman", "stop", f"--time={timeout:.0f}", found["id"]], timeout=timeout + _GRACE_SECONDS)
+
+
+def rename(renames: list[Rename]) -> None:
+    for each in renames:
+        found = podman.container(each["name"])
+        if found and found["id"] == each["id"]:
+            commands.run(["podman", "rename", each["id"], each["new_name"]])
+
+
+def reverse(renames: list[Rename]) -> list[Rename]:
+    return [{"id": each["id"], "name": each["new_name"], "new_name": each["name"]} for each in renames]
 
 
 def define(servers: list[Server]) -> None:

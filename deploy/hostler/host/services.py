@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import pwd
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from . import disk, layout, podman, state, unit_files
 
 if TYPE_CHECKING:
     from .shapes import Container, ServiceStatus, UnitStatus
+
+_RECENT_SECONDS = 3600
 
 
 def observe(name: str, unit: UnitStatus | None, container: Container | None) -> ServiceStatus:
@@ -26,6 +29,7 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
         "container": container,
         "answers": None,
         "uptime": time.time() - container["started"] if container and container["running"] else None,
+        "crashes": _recent_crashes(name, unit, container),
         "genuine": False,
         "other_scope": _in_other_scope(name),
     }
@@ -33,6 +37,20 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
         service["entrypoint_file"] = disk.capture(layout.entrypoint_file(record["store"], name, record["release"]))
     service["genuine"] = _is_genuine(name, service)
     return service
+
+
+def _recent_crashes(name: str, unit: UnitStatus | None, container: Container | None) -> int:
+    if unit is None:
+        return 0
+    # A crash is counted only when the pause after it ends.
+    is_pausing = unit["sub"].startswith("auto-restart")
+    restarts = max(unit["restarts"], is_pausing)
+    folder, since = f"{layout.RUNTIME}/{unit_files.STARTS}/{name}", time.time() - _RECENT_SECONDS
+    with suppress(FileNotFoundError):
+        noted = [each for each in os.scandir(folder) if each.is_file() and each.stat().st_mtime > since]
+        return min(len(noted) + (is_pausing and os.path.isdir(f"{folder}/first")), restarts)
+    # A unit from an older Hostler, or from the user's template, notes none. systemd's count never lapses.
+    return 0 if container and container["running"] and container["started"] < since else restarts
 
 
 def tampered(name: str, service: ServiceStatus) -> list[str]:

@@ -287,6 +287,8 @@ class ServiceStatus(TypedDict):
     container: Container | None
     answers: bool | None
     uptime: float | None
+    # In the last hour.
+    crashes: int
     genuine: bool
     other_scope: str | None
 
@@ -314,7 +316,12 @@ class Holder(TypedDict):
     watched: bool
 
 
-class Outcome(TypedDict):
+class _OutcomeExtras(TypedDict, total=False):
+    # What keeps the host from finishing its files. The servers are as `result` says.
+    unfinished: str
+
+
+class Outcome(_OutcomeExtras):
     """How one switch ended."""
 
     switch: str
@@ -327,6 +334,13 @@ class Outcome(TypedDict):
     restored: list[str]
     figures: dict[str, Figures]
     aside: dict[str, str]
+
+
+class StoreStatus(TypedDict):
+    # Each of these two is a sentence on what is wrong, and what to do.
+    missing: str | None
+    taken: str | None
+    sharers: list[str]
 
 
 class SnapshotRequest(TypedDict):
@@ -348,6 +362,7 @@ class Snapshot(TypedDict):
     rootful: bool
     set_up: bool
     store: str
+    store_status: StoreStatus
     quadlet_folder: str
     podman: Podman | None
     generator_mask: str | None
@@ -362,6 +377,7 @@ class Snapshot(TypedDict):
     selinux: bool
     # Whether the kernel has the pids controller.
     counts_threads: bool
+    ram_available: int
     default_route: bool
     machine: Machine
     evidence: dict[str, Any]
@@ -432,7 +448,21 @@ class Server(TypedDict):
     obstacle: str | None
 
 
-class Switch(TypedDict):
+class Rename(TypedDict):
+    """Of somebody's container, which a unit's start would delete for having its name."""
+
+    id: str
+    name: str
+    new_name: str
+
+
+class _SwitchExtras(TypedDict, total=False):
+    renames: list[Rename]
+    # podman's folder, if a server is started.
+    storage: str
+
+
+class Switch(_SwitchExtras):
     """One all-or-nothing change of a host. It is the journal while it runs, and its own undo afterwards."""
 
     id: str

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from . import (
     commands,
     gpus,
+    history,
     identity,
     layout,
     lock,
@@ -18,6 +19,7 @@ from . import (
     secrets,
     services,
     state,
+    stores,
     systemd,
     unit_files,
     weights,
@@ -68,6 +70,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "rootful": layout.ROOTFUL,
         "set_up": engine is not None and noted.get("podman") == engine and os.path.isdir(store),
         "store": store,
+        "store_status": stores.status(store),
         "quadlet_folder": layout.QUADLETS,
         "podman": engine,
         "generator_mask": podman.generator_mask(),
@@ -80,6 +83,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "linger": layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{user}"),
         "selinux": os.path.exists("/sys/fs/selinux/enforce"),
         "counts_threads": machine.counts_threads(),
+        "ram_available": machine.memory("MemAvailable"),
         "default_route": ports.has_default_route(),
         "machine": machine.describe(store),
         "evidence": state.ledger("evidence"),
@@ -101,7 +105,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "replaced": {unit: units[unit] for unit in request["replaces"] if unit in units},
         "holder": holder or lock.holder(),
         "unfinished": unfinished,
-        "unreported": list(state.ledger("unreported").values()),
+        "unreported": history.unreported(),
     }
 
 

@@ -13,7 +13,7 @@ from . import disk, layout
 from .failure import Failure
 
 if TYPE_CHECKING:
-    from .shapes import Record, Release
+    from .shapes import FileState, Record, Release
 
 FORMAT = 1
 
@@ -37,8 +37,13 @@ def load(path: str) -> Any:
         raise Failure(f"{path} is damaged. Restore it from a backup, or move it away and apply again.") from None
 
 
+def as_file(data: Any) -> FileState:
+    return {"text": json.dumps({"format": FORMAT, "data": data}, indent=1) + "\n", "mode": 0o600}
+
+
 def save(path: str, data: Any) -> None:
-    disk.write(path, json.dumps({"format": FORMAT, "data": data}, indent=1) + "\n", 0o600)
+    file = as_file(data)
+    disk.write(path, file["text"], file["mode"])
 
 
 def ledger(name: str) -> dict[str, Any]:
@@ -79,12 +84,21 @@ def is_locked(path: str) -> bool:
 
 
 def services() -> list[str]:
-    return [name[: -len(".json")] for name in disk.names(f"{layout.STATE}/services") if name.endswith(".json")]
+    return [name[: -len(".json")] for name in disk.own_names(f"{layout.STATE}/services") if name.endswith(".json")]
 
 
 def record(service: str) -> Record | None:
     found: Record | None = load(path_of(f"services/{service}"))
     return found
+
+
+def releases_made(service: str) -> set[str]:
+    """The releases that this host's own records show it to have put in a store."""
+    found = record(service)
+    made = {found["release"], *found["passed"], *found["rejected"]} if found else set()
+    for entry in load(path_of(f"history/{service}")) or []:
+        made |= {entry["release"], entry["previous"]}
+    return {release for release in made if release}
 
 
 def release_file(store: str, service: str, release_id: str) -> str:

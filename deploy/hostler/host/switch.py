@@ -9,7 +9,23 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from . import commit, draft, gates, gpus, history, journal, lock, restore, secrets, servers, state, way_back
+from . import (
+    commit,
+    draft,
+    gates,
+    gpus,
+    history,
+    journal,
+    lock,
+    podman,
+    restore,
+    room,
+    secrets,
+    servers,
+    state,
+    stores,
+    way_back,
+)
 from .failure import Failure
 from .proving import Trial
 
@@ -34,7 +50,7 @@ def run(request: SwitchRequest, progress: Progress) -> list[Outcome]:
         secrets.create(request["secrets"])
         for index in range(len(request["undo"]) + len(request["groups"])):
             outcomes.append(_draft_and_make(request, index, progress))
-            if outcomes[-1]["result"] != "committed":
+            if outcomes[-1]["result"] != "committed" or "unfinished" in outcomes[-1]:
                 break
     return outcomes
 
@@ -57,9 +73,10 @@ def _draft_and_make(request: SwitchRequest, index: int, progress: Progress) -> O
             _Run(switch, doors, progress).prove(server, start=False)
         doors.wait(gates.STOP)
         journal.begin(switch)
-    except Failure as failure:
-        journal.end()
-        return commit.outcome_of(drafting.switch, "refused", failure)
+    except (Failure, OSError) as error:
+        with suppress(OSError):
+            journal.end()
+        return commit.outcome_of(drafting.switch, "refused", Failure.of(error))
     return _Run(switch, doors, progress).make(request["soak"])
 
 
@@ -76,18 +93,45 @@ class _Run:
     def make(self, soak: float) -> Outcome:
         switch = self.switch
         try:
+            room.reserve(switch)
             self._stop_old()
+            servers.rename(switch["renames"])
             servers.define(switch["start"])
             for server in switch["start"]:
                 self.prove(server, start=True)
             self._soak(soak)
             self.gates.wait(gates.COMMIT, self._require_all_alive)
             self.progress("commit", ", ".join(switch["records"]))
-            journal.save({**switch, "committing": True})
         except Exception as error:
             switch["culprit"] = self.on_trial.server["unit"] if self.on_trial else None
             return restore.after(switch, self._explain(error), self.ceilings, self.progress)
-        return commit.complete(switch)
+        return self._commit()
+
+    def _commit(self) -> Outcome:
+        room.release(self.switch)
+        committing: Switch = {**self.switch, "committing": True}
+        is_journalled = False
+        try:
+            commit.keep_late_edits(committing)
+            journal.save(committing)
+            is_journalled = True
+            commit.write(committing)
+        except (Failure, OSError) as error:
+            if not self._can_go_back(is_journalled):
+                return commit.put_off(committing, commit.outcome_of(committing, "committed"), error)
+            failure = Failure(f"It passed, and could not be committed. {Failure.of(error).message}")
+            return restore.after(self.switch, failure, self.ceilings, self.progress)
+        return commit.complete(committing)
+
+    def _can_go_back(self, is_journalled: bool) -> bool:
+        """A server that has passed is not stopped for one that could not start, or that a recovery would stop again."""
+        try:
+            room.require_for_start(self.switch)
+            if is_journalled:
+                journal.save(self.switch)
+        except (Failure, OSError):
+            return False
+        return True
 
     def _report_and_listen(self, step: str, detail: str) -> None:
         self.progress(step, detail)
@@ -181,23 +225,45 @@ def recover(job: str, progress: Progress) -> None:
 
 
 def _end_unfinished(progress: Progress) -> None:
-    switch = journal.unfinished()
+    switch, held = journal.held_over() or (journal.unfinished(), None)
     if switch is None:
         return journal.end()
+    for record in switch["records"].values():
+        stores.require_present(record["store"])
+    room.release(switch)
     if switch["committing"]:
         progress("commit", "finishing a switch that was cut off after it had passed")
-        commit.resume(switch, progress)
+        outcome = commit.resume(switch, progress)
+    elif held and not held["restore_error"]:
+        held.pop("unfinished")
+        outcome = restore.finish(switch, held)
     else:
         message, *log = switch["failure"] or ["The switch was cut off by a reboot or a kill before it had passed."]
-        restore.after(switch, Failure(message, log), {}, progress)
+        outcome = restore.after(switch, Failure(message, log), {}, progress)
+    if obstacle := outcome.get("unfinished"):
+        raise Failure(f"An earlier switch cannot be finished yet. {obstacle} The host keeps trying.")
+
+
+def outcomes_of(request_id: str, progress: Progress) -> list[Outcome]:
+    """For a controller whose job died, or could not write its answer."""
+    noted = state.ledger("unreported")
+    if held := journal.held_over():
+        noted[held[1]["switch"]] = held[1]
+    return [outcome for switch, outcome in noted.items() if switch.startswith(f"{request_id}-")]
+
+
+def serving(names: list[str], progress: Progress) -> dict[str, str | None]:
+    """The release that each service's container runs now, whatever the records say."""
+    containers = podman.inspect(names, [])[0]
+    return {name: each["release"] if (each := containers.get(name)) and each["running"] else None for name in names}
 
 
 def acknowledge(switches: list[str], progress: Progress) -> None:
     """The controller has reported these switches and will not undo them, so what only an undo needs can go."""
     with state.editing("unreported") as unreported:
-        for switch in switches:
+        for switch in [*switches, *filter(history.was_received, unreported)]:
             unreported.pop(switch, None)
     with suppress(lock.Busy), lock.held("a run that is tidying up", "tidy", wait=False):
         if journal.unfinished() is None:
-            secrets.remove_unneeded()
+            secrets.remove(secrets.unneeded())
             history.forget_unneeded()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from typing import TYPE_CHECKING
 
 from . import disk, layout
@@ -37,20 +38,30 @@ def marked_services() -> list[str]:
     return [name[: -len(".container")] for name in units if UNIT_MARK in disk.peek(f"{layout.QUADLETS}/{name}")]
 
 
+def installed_texts() -> str:
+    """Of every container unit, anybody's. What one of them names is needed, whatever the records say."""
+    units = [f"{folder}/{name}" for top in layout.QUADLET_SEARCH for folder, _, names in os.walk(top) for name in names]
+    return "\n".join(disk.peek(path) for path in units if path.endswith(".container"))
+
+
+def place_aside(switch_id: str, path: str) -> str:
+    return f"{layout.STATE}/aside/{time.strftime('%Y%m%d-%H%M%S')}-{switch_id}{path}"
+
+
 def foreign(service: str, status: UnitStatus | None) -> list[Foreign]:
     """Drop-ins for all containers or all services are the host's policy and are not listed."""
     found: dict[str, Foreign] = {}
     for path in quadlet_dropins(service):
-        found[path] = {**_describe(path), "kind": "quadlet-dropin"}
+        found.setdefault(disk.entry(path), {**_describe(path), "kind": "quadlet-dropin"})
     for path in systemd_dropins(f"{service}.service"):
-        found[path] = {**_describe(path), "kind": "systemd-dropin"}
+        found.setdefault(disk.entry(path), {**_describe(path), "kind": "systemd-dropin"})
     rivals = [f"{folder}/{service}.service" for folder in layout.UNIT_SEARCH]
     rivals.append(f"{layout.QUADLET_SEARCH[0]}/{service}.container")
     if status and status["source"].endswith(".container"):
         rivals.append(status["source"])
-    for path in rivals:
-        if path != layout.unit_file(service) and os.path.lexists(path):
-            found[path] = _describe(path)
+    for path in filter(os.path.lexists, rivals):
+        found.setdefault(disk.entry(path), _describe(path))
+    found.pop(disk.entry(layout.unit_file(service)), None)
     return [file for file in found.values() if not file["text"].startswith(OVERRIDE_MARK)]
 
 
@@ -89,4 +100,16 @@ def is_reloaded(service: str, status: UnitStatus) -> bool:
         written = os.stat(layout.unit_file(service)).st_ctime_ns
     except FileNotFoundError:
         return status["load"] == "not-found"
-    return os.path.isfile(status["fragment"]) and os.stat(status["fragment"]).st_mtime_ns >= written
+    if not os.path.isfile(status["fragment"]):
+        return False
+    if written <= os.stat(status["fragment"]).st_mtime_ns <= time.time_ns():
+        return True
+    # Times prove nothing where the clock was wrong at boot, or has been set since.
+    from . import generator
+
+    # Sorted, because Quadlet puts some options in another order each time.
+    return _words(generator.of_installed(service)) == _words(disk.peek(status["fragment"]))
+
+
+def _words(unit: str) -> list[str]:
+    return sorted(re.sub(r"(?m)^#.*", "", unit).split())

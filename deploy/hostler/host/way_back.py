@@ -104,9 +104,8 @@ def of_service(name: str, service: ServiceStatus, coming: list[str]) -> Server |
             "proof": record["proof"],
             "obstacle": lack(record["store"], release, coming),
         }
-    if container and container["unit"] is None and not (unit and unit["active"] == "active"):
-        server = _as_found(f"{name}.service", container, None)
-        return {**server, "parked_as": f"{name}-before-{time.strftime('%Y%m%d-%H%M%S')}"}
+    if container and container["running"] and container["unit"] is None and not (unit and unit["active"] == "active"):
+        return {**_as_found(f"{name}.service", container, None), "parked_as": parked_name(name)}
     if unit is None or (container and container["running"] and container["unit"] not in (None, f"{name}.service")):
         return None
     found = of_unit(f"{name}.service", unit, container)
@@ -116,6 +115,10 @@ def of_service(name: str, service: ServiceStatus, coming: list[str]) -> Server |
         found["checks"] = {**found["checks"], "key_secret": release["checks"]["key_secret"]}
         found["secrets"] = list(release["secrets"].values())
     return found
+
+
+def parked_name(name: str) -> str:
+    return f"{name}-before-{time.strftime('%Y%m%d-%H%M%S')}"
 
 
 def of_unit(unit: str, status: UnitStatus, container: Container | None = None) -> Server | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ..config.project import Declared
 from ..host.shapes import Snapshot
-from ..preflight import examiner
+from ..preflight import examiner, loads
 from ..preflight.case import Case
 from ..preflight.verdicts import Verdict
 from ..release import evidence
@@ -25,6 +25,8 @@ def examine(declared: Declared, plans: Collection[ServicePlan], snapshot: Snapsh
         case.neighbours.extend(other for _, other in cases if other is not case)
         case.leaving.update(plan.inputs.name for plan in plans if plan.inputs.service.state != "running")
     for plan, case in cases:
+        if plan.starts and (footprint := case.engine.footprint(case)):
+            plan.lacks_ram = loads.likely(loads.of_own(case, footprint)[loads.RAM]) > snapshot["ram_available"]
         attach(declared, plan, examiner.verdicts(case) if plan.is_examined else [])
 
 

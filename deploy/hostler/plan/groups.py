@@ -17,6 +17,8 @@ def _needs_what_is_freed(taker: ServicePlan, giver: ServicePlan) -> bool:
         return True
     if not (taker.starts and taker.wanted and (giver.starts or giver.stops or giver.replaces)):
         return False
+    if taker.lacks_ram and giver.stops:
+        return True
     old = giver.status["release"]
     if giver.replaces or (old is None and is_running(giver.status)):
         return True  # What a hand-written server holds is not known.
@@ -36,4 +38,5 @@ def of(plans: Sequence[ServicePlan]) -> list[list[ServicePlan]]:
         ]
         groups = [group for group in groups if not any(group is each for each in linked)]
         groups.append([*(other for group in linked for other in group), plan])
-    return groups
+    # What is stopped or removed, and frees nothing for a new server, goes once the new ones have passed.
+    return sorted(groups, key=lambda group: not any(plan.starts or plan.recheck for plan in group))

@@ -18,6 +18,11 @@ from .findings import Effect, Finding
 from .service import ServicePlan
 
 _HOST_WORK = ("podman-missing", "git-missing", "init-missing", "linger-off", "cdi-stale", "switch-unfinished")
+# What a switch itself causes while it is under way.
+_IN_MID_SWITCH = {
+    *("wrong-release", "not-reloaded", "takeover", "started-by-hand", "running-though-stopped", "smoke-failed"),
+    *("stopped", "failed", "loading", "port-silent", "unit-edited", "unit-missing", "entrypoint-missing"),
+}
 
 
 @dataclass
@@ -82,6 +87,10 @@ class Planner:
         smoke_failures: Mapping[str, str],
         surveyed: nodes.Surveyed | None = None,
     ) -> HostPlan:
+        if absence := snapshot["store_status"]["missing"]:
+            # Nothing can be said of a service whose release cannot be read.
+            unknown = {name: ServicePlan(each, snapshot["services"][name]) for name, each in inputs.items()}
+            return HostPlan(snapshot, [Finding(None, "store-missing", absence)], unknown)
         running = [each for each in declared.config.services.values() if each.state == "running"]
         offloaders = max(sum(engines.named(each.engine).offloads(each) for each in running), 1)
         services = {
@@ -96,7 +105,9 @@ class Planner:
         }
         for plan in services.values():
             plan.is_examined |= self.examines_all
-        if any(plan.is_examined for plan in services.values()):
+            if snapshot["holder"]:
+                plan.findings = [finding for finding in plan.findings if finding.kind not in _IN_MID_SWITCH]
+        if any(plan.is_examined or plan.stops for plan in services.values()):
             from . import examination
 
             examination.examine(declared, services.values(), snapshot)
@@ -152,6 +163,10 @@ def _of_machine(declared: Declared, snapshot: Snapshot, plans: list[ServicePlan]
     wanted = [plan.wanted for plan in plans if plan.wanted]
     running = [each for each in wanted if each.inputs.service.state == "running"]
     engine = snapshot["podman"]
+    if wanted and (owner := snapshot["store_status"]["taken"]):
+        yield Finding(None, "store-taken", owner)
+    elif sharers := snapshot["store_status"]["sharers"]:
+        yield Finding(None, "store-shared", sharing_note(snapshot["store"], sharers))
     if engine is None and wanted:
         yield _to_install("podman-missing", "podman", snapshot)
     objection = engine and podman.objection(engine["version"], engine["quadlet"], snapshot["generator_mask"])
@@ -181,6 +196,13 @@ def _to_install(kind: str, program: str, snapshot: Snapshot) -> Finding:
 def _needs_podmans_init(unit: str) -> bool:
     settings = re.findall(r"(?m)^RunInit=(.*)", unit)
     return bool(settings) and settings[-1].lower() in ("true", "yes", "on", "1") and "--init-path" not in unit
+
+
+def sharing_note(store: str, sharers: list[str]) -> str:
+    return (
+        f"the store {store} is shared with {', '.join(sharers)}, so `prune` leaves it alone. "
+        f"If one of them no longer uses it, delete its file in {store}/hosts."
+    )
 
 
 def _of_switches(snapshot: Snapshot) -> Iterator[Finding]:

@@ -62,12 +62,12 @@ def process(name: str, status: ServiceStatus, record: Record, release: Release) 
     if unit and unit["active"] == "failed":
         return Finding(name, "failed", f"the unit has failed ({unit['result']}); see `hostler logs`")
     is_young = (status["uptime"] or 0) < release["checks"]["load_timeout"]
-    # systemd's count never lapses, so it says nothing about a server that has been up for long.
-    keeps_dying = unit and unit["restarts"] > 1 and is_running(status) and is_young
-    if unit and not status["answers"] and (keeps_dying or unit["sub"].startswith("auto-restart")):
-        return Finding(
-            name, "crash-loop", f"it dies and is started again, {count(max(unit['restarts'], 1), 'time')} so far"
-        )
+    is_pausing = unit and unit["active"] == "activating" and running is None
+    keeps_dying = status["crashes"] > 1 and is_running(status) and is_young
+    if not status["answers"] and (keeps_dying or (is_pausing and status["crashes"])):
+        return Finding(name, "crash-loop", f"it dies and is started again, {count(status['crashes'], 'time')} so far")
+    if is_pausing:
+        return Finding(name, "stopped", "it is starting, or waits for a mount or a device; see `hostler logs`")
     if running is None:
         return Finding(name, "stopped", "it is not running")
     if not status["genuine"]:
@@ -80,6 +80,15 @@ def process(name: str, status: ServiceStatus, record: Record, release: Release) 
     if not has_passed and is_young:
         return Finding(name, "loading", f"it started {duration(status['uptime'] or 0)} ago and does not answer yet")
     return Finding(name, "port-silent", f"port {release['checks']['port']} does not answer")
+
+
+def crashes(name: str, status: ServiceStatus) -> Iterator[Finding]:
+    """Of a server that has come back. Restarting it once more would heal nothing."""
+    latest = f"it started again {duration(status['uptime'] or 0)} ago. `hostler logs` may say why."
+    if status["crashes"] > 1:
+        yield Finding(name, "crashing", f"it keeps crashing, {status['crashes']} times so far, and {latest}")
+    elif status["crashes"]:
+        yield Finding(name, "crashed", f"it crashed, and {latest}")
 
 
 def secrets(name: str, release: Release, snapshot: Snapshot) -> Iterator[Finding]:

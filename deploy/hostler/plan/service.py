@@ -30,6 +30,8 @@ class ServicePlan:
     recheck: bool = False
     # Whether preflight applies: a release that has passed on this host needs none.
     is_examined: bool = False
+    # Whether it needs more RAM than is free while the services that are to stop still run.
+    lacks_ram: bool = False
     verdicts: list[Verdict] = field(default_factory=list)
 
     @property
@@ -132,6 +134,7 @@ def _compare_with_installed(
     if not plan.starts:
         plan.recheck = is_loading or declared.asks_differently(new, current)
         plan.findings += supplies.changed_paths(name, record, current, snapshot)
+        plan.findings += installed.crashes(name, status)
 
 
 def _take_over_name(plan: ServicePlan, snapshot: Snapshot) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import gevent
 
 from ..errors import HostlerError, Unreachable
+from ..host.agent import RECEIPT
 from ..host.shapes import Progress
 from .link import Call, Link
 
@@ -67,6 +68,8 @@ def _follow(link: Link, job: "JobCall", progress: Progress) -> Any:
             elif "died" in event:
                 raise JobDied(f"The job {job['job']} was killed, or the host rebooted. Its log is {event['died']}.")
             elif "result" in event:
+                with suppress(Unreachable):
+                    call.send(RECEIPT)
                 return event["result"]
     finally:
         beating.kill()

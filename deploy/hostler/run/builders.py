@@ -27,6 +27,8 @@ def _ready(fleet: Fleet, name: str) -> Target:
     try:
         fleet.survey(builder)
         snapshot = builder.plan.snapshot
+        if obstacle := snapshot["store_status"]["missing"] or snapshot["store_status"]["taken"]:
+            raise HostlerError(obstacle)
         if not (snapshot["set_up"] and snapshot["git"] and snapshot["linger"]):
             with BOARD.task(name) as progress:
                 host_setup.carry_out(builder, progress, builds=True)

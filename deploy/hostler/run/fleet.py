@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +75,13 @@ class Fleet:
             name: Target(declared, gathered[name], Link(connection_to(name), declared.config.rootful))
             for name, declared in self.project.hosts.items()
         }
+
+    def widen(self) -> None:
+        """From the selected services to all those of the selected hosts."""
+        hosts = {name: replace(each, services=each.config.services) for name, each in self.project.hosts.items()}
+        gathered = inputs.gather(replace(self.project, hosts=hosts), self.lockfile, self.hashes)
+        for name, target in self.targets.items():
+            target.declared, target.inputs = hosts[name], gathered[name]
 
     def helper(self, name: str) -> Target:
         """A builder, apart from whatever else that host has to do in this run."""

@@ -47,8 +47,13 @@ def _claim(builder: Target | None, order: ImageOrder, is_over: bool) -> None:
         "paths": [],
     }
     if builder:
+        claim = {
+            "run": f"for-{_hash_of(order)}",
+            "store": builder.declared.config.store,
+            "needs": None if is_over else needs,
+        }
         with suppress(HostlerError):  # The work itself reports a builder that is lost.
-            builder.link.call("claims.stake", {"run": f"for-{_hash_of(order)}", "needs": None if is_over else needs})
+            builder.link.call("claims.stake", claim)
 
 
 def _spread(order: ImageOrder, needy: Sequence[Target], alike: Sequence[Target], builder: Target | None) -> None:

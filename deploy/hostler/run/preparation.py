@@ -75,7 +75,9 @@ def _make_ready(fleet: Fleet, target: Target) -> None:
                     progress("note", finding.detail)
     require_no_obstacle(target)
     target.claim = secrets.token_hex(4)
-    target.link.call("claims.stake", {"run": target.claim, "needs": supply.needs(target)})
+    target.link.call(
+        "claims.stake", {"run": target.claim, "store": target.declared.config.store, "needs": supply.needs(target)}
+    )
     builders.assign(fleet, target)
     if supply.ask_images_at_hand(target):
         fleet.survey(target)
@@ -115,7 +117,7 @@ def _rehearse(fleet: Fleet, target: Target) -> None:
 
 def release_claim(target: Target) -> None:
     if target.claim and not isinstance(target.error, Unreachable):
-        target.link.call("claims.stake", {"run": target.claim, "needs": None})
+        target.link.call("claims.stake", {"run": target.claim, "store": None, "needs": None})
 
 
 def secrets_for(fleet: Fleet, target: Target) -> dict[str, str]:

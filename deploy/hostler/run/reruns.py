@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def _deployed(target: Target) -> dict[str, tuple[Record, Release]]:
     for finding in target.plan.own_findings:
-        if finding.kind in ("switch-running", "switch-unfinished"):
+        if finding.kind in ("switch-running", "switch-unfinished", "store-missing"):
             raise HostlerError(finding.detail)
     for finding in target.plan.with_effect(Effect.INVALID):
         raise Invalid(f"{finding.service}: {finding.detail}")

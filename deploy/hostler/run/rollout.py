@@ -20,13 +20,15 @@ Place = list[Target]
 def waves(
     places: Sequence[T], settings: Sequence[Rollout], proves: Callable[[T], bool] = lambda place: True
 ) -> list[list[T]]:
-    """Where hosts' settings differ, the most cautious counts. A canary is a place that `proves` something."""
+    """Where hosts' settings differ, the most cautious counts.
+
+    A place that `proves` nothing only stops or removes, perhaps what moves to another host, so it waits for the rest.
+    """
     canaries = min((each.canary for each in settings if each.canary), default=0)
     size = min((_batch_size(each.batch, len(places)) for each in settings), default=1)
-    first = [place for place in places if proves(place)][:canaries]
-    rest = [place for place in places if place not in first]
-    batches = [list(rest[start : start + size]) for start in range(0, len(rest), size)]
-    return [wave for wave in [first, *batches] if wave]
+    proving, last = [place for place in places if proves(place)], [place for place in places if not proves(place)]
+    batches = [rest[start : start + size] for rest in (proving[canaries:], last) for start in range(0, len(rest), size)]
+    return [wave for wave in [proving[:canaries], *batches] if wave]
 
 
 def _batch_size(batch: str, places: int) -> int:
@@ -45,7 +47,7 @@ def _places(targets: Sequence[Target], orders: Mapping[Target, Order]) -> list[P
 
 
 def roll_out(orders: Mapping[Target, Order]) -> None:
-    interrupted = [target for target, order in orders.items() if order.interrupts_service]
+    interrupted = [target for target, order in orders.items() if order.interrupts_service or order.only_takes_away]
     settings = [target.declared.config.rollout for target in interrupted]
     planned = waves(
         _places(interrupted, orders), settings, lambda place: any(orders[target].starts_a_server for target in place)

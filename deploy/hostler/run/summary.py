@@ -31,7 +31,8 @@ def _results(target: Target, order: Order | None) -> Iterator[tuple[str, str | N
         record = target.plan.snapshot["services"][name]["record"]
         release, figures = record["release"] if record else None, None
         result = "not reached" if name in changes else "unchanged"
-        if name in changes and isinstance(target.error, Unreachable) and target.was_switched:
+        is_lost = isinstance(target.error, Unreachable) or not target.outcomes
+        if name in changes and target.error and target.was_switched and is_lost:
             release, result = "unknown", "outcome unknown"
         for outcome in (each for each in target.outcomes if name in each["services"]):
             result, figures = (
@@ -40,6 +41,11 @@ def _results(target: Target, order: Order | None) -> Iterator[tuple[str, str | N
             )
             if outcome["result"] == "committed":
                 release, figures = outcome["services"][name], outcome["figures"].get(name)
+        if name in target.serving:
+            runs = target.serving[name]
+            is_as_before = result == "outcome unknown" and record and runs == record["release"]
+            result = "not switched" if is_as_before else result
+            release = runs or (None if release == "unknown" else release)
         yield name, release, result, figures
 
 

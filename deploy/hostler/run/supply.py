@@ -1,6 +1,6 @@
 """Sorts what the hosts lack by content, and gets all of it side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ..host.shapes import ImageOrder, Needs
@@ -70,3 +70,14 @@ def needs(target: Target) -> Needs:
         "sources": [order["build"]["git"] for order in images if order["build"]],
         "paths": [mount.source.path for mount in mounts if mount.source.path],
     }
+
+
+def unknown_needs(target: Target) -> Iterator[tuple[str, str]]:
+    """The kinds of thing of which `needs` may lack some, each with why."""
+    for name, plan in target.plan.services.items():
+        if any(key != ("image",) for key in plan.inputs.unpinned):
+            why = f"weights stay, since {name} is not pinned and may need any of them. Run `hostler lock`."
+            yield from ((kind, why) for kind in ("files", "weights"))
+        if plan.inputs.service.state != "absent" and not (plan.wanted and plan.wanted.image):
+            why = f"images stay, since it is not known which one {name} needs. See `hostler check`."
+            yield from ((kind, why) for kind in ("image", "build stage", "source"))

@@ -35,6 +35,10 @@ class Order:
     def interrupts_service(self) -> bool:
         return self.starts_a_server or self.stops or any(change["replaces"] for change in self.changes)
 
+    @property
+    def only_takes_away(self) -> bool:
+        return not self.starts_a_server and (self.stops or any(change["state"] == "absent" for change in self.changes))
+
 
 def who() -> str:
     user = "someone"
@@ -67,14 +71,34 @@ def recover(target: Target, progress: Progress) -> None:
 
 def switch(target: Target, order: Order, soak: float, progress: Progress, shared_id: str | None = None) -> None:
     """Raises unless every switch of the order was committed."""
-    outcomes = _run(target, _request(target, order, soak, shared_id), progress)
+    try:
+        outcomes = _run(target, _request(target, order, soak, shared_id), progress)
+    except Unreachable:
+        raise
+    except HostlerError:
+        _ask_what_serves(target, order)
+        raise
+    if not outcomes or outcomes[-1]["result"] == "down" or "unfinished" in outcomes[-1]:
+        _ask_what_serves(target, order)
     for outcome in outcomes:
         for what, place in outcome["aside"].items():
             progress("note", f"{what} is kept as {place}")
     if outcomes and outcomes[-1]["result"] != "committed":
         raise _failure(outcomes[-1], _cause(target, outcomes[-1]))
+    if outcomes and "unfinished" in outcomes[-1]:
+        raise HostlerError(f"The change has passed and is in effect.{_still_to_do(outcomes[-1])}")
     if len(outcomes) < len(order.groups) + len(order.undo):
         raise HostlerError("The switch was cut off before it had changed the rest. Apply again.")
+
+
+def _ask_what_serves(target: Target, order: Order) -> None:
+    with suppress(HostlerError):
+        target.serving = target.link.call("switch.serving", [change["service"] for change in order.changes])
+
+
+def _still_to_do(outcome: Outcome) -> str:
+    obstacle = outcome.get("unfinished")
+    return f"\nThe host could not finish that switch, and keeps trying. {obstacle}" if obstacle else ""
 
 
 def _run(target: Target, request: SwitchRequest, progress: Progress) -> list[Outcome]:
@@ -85,9 +109,22 @@ def _run(target: Target, request: SwitchRequest, progress: Progress) -> list[Out
         )
     except jobs.JobDied as error:
         progress("note", error.message)
-        recover(target, progress)
-        outcomes = target.link.call("history.outcomes_of", request["id"])
+        outcomes = _outcomes_after_death(target, request["id"], progress)
     target.outcomes += outcomes
+    return outcomes
+
+
+def _outcomes_after_death(target: Target, request_id: str, progress: Progress) -> list[Outcome]:
+    mishap = None
+    try:
+        recover(target, progress)
+    except Unreachable:
+        raise
+    except HostlerError as error:
+        mishap = error  # On a full or read-only disk no job starts, and the outcome may be known all the same.
+    outcomes: list[Outcome] = target.link.call("switch.outcomes_of", request_id)
+    if mishap and not outcomes:
+        raise mishap
     return outcomes
 
 
@@ -149,11 +186,12 @@ def _failure(outcome: Outcome, cause: str | None) -> HostlerError:
     if outcome["result"] == "down":
         return Down(
             f"{error}\nThe previous server did not come back either: {outcome['restore_error']} "
-            "It is left to its restart policy; see `hostler logs`.",
+            f"It is left to its restart policy; see `hostler logs`.{_still_to_do(outcome)}",
             outcome["log"],
         )
     ending = f"Restored and answering: {restored}." if restored else "It was stopped again."
-    return HostlerError(f"{error}\n{ending} {outcome['restore_error'] or ''}".strip(), outcome["log"])
+    ending = f"{ending} {outcome['restore_error'] or ''}".strip()
+    return HostlerError(f"{error}\n{ending}{_still_to_do(outcome)}", outcome["log"])
 
 
 def acknowledge(target: Target) -> None:

@@ -43,6 +43,8 @@ class Target:
     was_supplied: bool = False
     was_switched: bool = False
     outcomes: list[Outcome] = field(default_factory=list)
+    # The release that each service ran, if any, when the host was asked after a switch that did not end cleanly.
+    serving: dict[str, str | None] = field(default_factory=dict)
     # The switches that this run has undone, and those that undid them.
     taken_back: set[str] = field(default_factory=set)
 
