@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
+from .host import quoting
+
 
 class Exit(IntEnum):
     OK = 0
@@ -28,7 +30,7 @@ class HostlerError(Exception):
     def __init__(self, message: str, log: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.message = message
-        self.log = list(log)
+        self.log = quoting.bounded(log)
 
 
 class Invalid(HostlerError):

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from . import quoting
+
+_MOST_CHARACTERS = 4000
+
 
 class Failure(Exception):
     """Something went wrong that the operator can act on. `log` holds the last lines of whatever failed."""
 
     def __init__(self, message: str, log: list[str] | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.log = log or []
+        self.message = quoting.shorten(message, _MOST_CHARACTERS)
+        self.log = quoting.bounded(log or [])
+        super().__init__(self.message)
 
     @classmethod
     def of(cls, error: Exception) -> Failure:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import commands, disk, podman, state, unit_files
+from . import commands, disk, podman, quoting, state, unit_files
 
 if TYPE_CHECKING:
     from .shapes import Progress
@@ -105,4 +105,6 @@ def conceal(text: str, hidden: list[str]) -> str:
     forms.update(line for value in hidden for line in value.splitlines() if len(line) >= 8)
     for form in sorted(filter(None, forms), key=len, reverse=True):
         text = text.replace(form, "[secret]")
+    for form in forms if quoting.CUT in text else ():
+        text = quoting.beside_cuts(text, form, "[secret]")
     return text

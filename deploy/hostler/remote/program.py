@@ -36,7 +36,8 @@ def _imports(module: str) -> set[str]:
 @cache
 def text(module: str) -> bytes:
     """What `module` needs. A job may go on to run anything, so starting one takes the whole package."""
-    needed, waiting = {"__init__", "loader", "agent", "commands", "environment", "layout", "failure"}, {module}
+    needed = {"__init__", "loader", "agent", "commands", "environment", "layout", "failure", "quoting"}
+    waiting = {module}
     while waiting:
         needed |= waiting
         waiting = {name for each in waiting for name in _imports(each)} - needed - {"shapes"}
