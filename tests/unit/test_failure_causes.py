@@ -3,7 +3,7 @@
 import pytest
 
 from hostler import engines
-from hostler.host import systemd
+from hostler.host import last_lines
 from hostler.preflight import causes
 from hostler.run import switching
 
@@ -104,7 +104,7 @@ def test_the_cause_stands_above_the_raw_lines(result):
 
 def test_an_exception_far_above_the_end_is_kept():
     frames = [f'  File "api_server.py", line {number}' for number in range(100)]
-    kept = systemd.tail_with_errors(["torch.OutOfMemoryError: CUDA out of memory.", *frames])
+    kept = last_lines.tail_with_errors(["torch.OutOfMemoryError: CUDA out of memory.", *frames])
     assert "GPU ran out" in causes.explain(kept)
     assert kept[1:] == ["[...]", *frames[-30:]]
-    assert systemd.tail_with_errors(frames) == frames[-30:]
+    assert last_lines.tail_with_errors(frames) == frames[-30:]

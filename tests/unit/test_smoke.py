@@ -52,7 +52,7 @@ def verdict(reply, status=200, **changes):
     server.RequestHandlerClass = Posting
     checks["port"] = server.server_address[1]
     try:
-        return smoke.verdict(local_http.transport(checks), checks)
+        return local_http.Prober(checks, "chat", print).verdict()
     finally:
         server.close()
 

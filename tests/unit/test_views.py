@@ -31,7 +31,7 @@ def seen(state="running", image="localhost/e:1", model="org/m at 0123456789ab", 
 
 def target(found, **declared):
     inputs = {name: SimpleNamespace(service=SimpleNamespace(state=state)) for name, state in declared.items()}
-    return SimpleNamespace(inputs=inputs, link=SimpleNamespace(call=lambda *words, **named: found))
+    return SimpleNamespace(name="a", inputs=inputs, link=SimpleNamespace(call=lambda *words, **named: found))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_the_heads_row_has_the_groups_state(capsys, states, failed, words):
 
 def test_smoke_asks_only_heads_that_run(monkeypatch):
     asked = []
-    monkeypatch.setattr(smoke.http, "smoke_check", lambda link, checks: asked.append(checks) or FIGURES)
+    monkeypatch.setattr(smoke.http, "smoke_check", lambda link, checks, *_: asked.append(checks) or FIGURES)
     found = {"head": seen(rank=0), "worker": seen(rank=1), "off": seen("stopped"), "dead": seen("failed", rank=1)}
     trials = smoke.run(target(found, new="running", parked="stopped", old="absent"), False)
     assert {name: trial.result for name, trial in trials.items()} == {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import queue
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING, Any, TypedDict
 
-from . import disk, layout, secrets, state
+from . import disk, kept_logs, layout, quoting, secrets, state
 from .failure import Failure
 
 if TYPE_CHECKING:
@@ -47,14 +48,40 @@ def read(request: Request, progress: Progress) -> None:
 
     cursors = {}
     for service, count in request["services"].items():
-        with _journalctl(service, "--reverse") as process:
-            entries = latest(_entries(process.stdout), count)
-            process.kill()
+        entries = past(f"{service}.service", count)
         cursors[service] = entries[-1]["__CURSOR"] if entries else None
-        for line in list(lines(entries))[-count:] if count else ():
+        found = list(lines(entries))
+        if not any("CONTAINER_NAME" in entry for entry in entries) and (kept := kept_logs.lines(f"{service}.service")):
+            found += [*kept, "(These lines are from its start in the last switch.)"]
+        for line in found[-count:] if count else ():
             emit(service, line)
     if request["follow"]:
         _follow(cursors, emit)
+
+
+def past(unit: str, count: int, *options: str) -> list[Entry]:
+    with _journalctl(unit, "--reverse", *options) as process:
+        entries = latest(_entries(process.stdout), count)
+        process.kill()
+    return entries
+
+
+def advice(unit: str, progress: Progress | None = None) -> str:
+    """For a unit that has no lines. A group would not help: the user's running systemd does not get it."""
+    words = []
+    if not layout.ROOTFUL and not glob.glob(f"/var/log/journal/*/user-{layout.UID}.journal"):
+        words.append(
+            f"The journal is volatile, so {layout.user()} cannot read it. Root can, with `journalctl "
+            f"_SYSTEMD_USER_UNIT={unit} + USER_UNIT={unit}`. For the future, set Storage=persistent in "
+            "/etc/systemd/journald.conf, run `systemctl restart systemd-journald && journalctl --flush`, and then "
+            "`hostler restart`."
+        )
+    if kept_logs.configured_driver() in kept_logs.FILE_DRIVERS:
+        words.append(
+            "podman here logs to a file that goes with the container. "
+            "`unit: {Container: {LogDriver: journald}}` keeps the lines in the journal."
+        )
+    return " ".join(words) or "It has written none, or the journal has dropped them."
 
 
 def latest(newest_first: Iterable[Entry], count: int) -> list[Entry]:
@@ -76,6 +103,9 @@ def lines(entries: Iterable[Entry]) -> Iterator[str]:
         line = begun.pop(stream, b"") + (message.encode() if isinstance(message, str) else bytes(message))
         if _is_piece(entry) and len(line) < _LONGEST_LINE:
             begun[stream] = line
+        elif _is_piece(entry):
+            begun[stream] = quoting.CUT.encode()
+            yield line.decode("utf-8", "replace") + quoting.CUT
         else:
             yield line.decode("utf-8", "replace")
     yield from (line.decode("utf-8", "replace") for line in begun.values())
@@ -85,9 +115,9 @@ def _is_piece(entry: Entry) -> bool:
     return entry.get("CONTAINER_PARTIAL_MESSAGE") == "true"
 
 
-def _journalctl(service: str, *options: str) -> subprocess.Popen[bytes]:
-    unit = f"{'--unit' if layout.ROOTFUL else '--user-unit'}={service}.service"
-    argv = ["journalctl", unit, "--output=json", "--all", "--quiet", *options]
+def _journalctl(unit: str, *options: str) -> subprocess.Popen[bytes]:
+    selector = f"{'--unit' if layout.ROOTFUL else '--user-unit'}={unit}"
+    argv = ["journalctl", selector, "--output=json", "--all", "--quiet", *options]
     return subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
@@ -115,14 +145,12 @@ def _follow(cursors: dict[str, str | None], emit: Progress) -> None:
 
     with ExitStack() as stack:
         for service, cursor in cursors.items():
-            process = _journalctl(service, "--follow", "--no-tail", *([f"--after-cursor={cursor}"] if cursor else []))
+            after = [f"--after-cursor={cursor}"] if cursor else []
+            process = _journalctl(f"{service}.service", "--follow", "--no-tail", *after)
             stack.callback(process.kill)
             threading.Thread(target=watch, args=(service, process.stdout), daemon=True).start()
         threading.Thread(target=await_hangup, daemon=True).start()
         while arrival := arrivals.get():
             if arrival[1] is None:
-                raise Failure(
-                    f"journalctl stopped following {arrival[0]}. "
-                    f"If {layout.user()} may not read the journal, add that user to the group systemd-journal."
-                )
+                raise Failure(f"journalctl stopped following {arrival[0]}. {advice(f'{arrival[0]}.service')}")
             emit(arrival[0], arrival[1])

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from . import disk, layout, unit_files
+from . import disk, generator, kept_logs, layout, unit_files
+from .failure import Failure
 
 if TYPE_CHECKING:
     from .shapes import Server
@@ -17,13 +20,29 @@ _NO_RESTART = "\n[Service]\nRestart=no\n"
 def install(server: Server) -> None:
     unit = server["unit"]
     remove(unit)
-    if server["fragment"] is None:
+    kept_logs.forget(unit)
+    fragment = server["fragment"]
+    if fragment is None:
+        with suppress(Failure, OSError):  # A log is not worth a restore.
+            _keep_log_of_installed(server)
         return
+    if kept_logs.are_needed(fragment):
+        fragment = kept_logs.start(unit, fragment)
     # A drop-in hides those of the same name in the folders that it outranks.
     hidden = {os.path.basename(path): "" for path in unit_files.systemd_dropins(unit)}
     for name, text in {**hidden, **server["dropins"]}.items():
         disk.write(f"{layout.OVERRIDES}/{unit}.d/{name}", unit_files.OVERRIDE_MARK + text)
-    disk.write(f"{layout.OVERRIDES}/{unit}", unit_files.OVERRIDE_MARK + server["fragment"] + _NO_RESTART)
+    disk.write(f"{layout.OVERRIDES}/{unit}", unit_files.OVERRIDE_MARK + fragment + _NO_RESTART)
+
+
+def _keep_log_of_installed(server: Server) -> None:
+    """For a release that comes back from its own files."""
+    unit, name = server["unit"], server["container"] or ""
+    installed = disk.peek(layout.unit_file(name))
+    if server["release"] and server["release"] in installed and kept_logs.are_needed(""):
+        commands = re.findall(r"(?m)^ExecStart=.*", generator.convert(name, installed))
+        text = kept_logs.start(unit, "\n".join(["[Service]", "ExecStart=", *commands, ""]))
+        disk.write(f"{layout.OVERRIDES}/{unit}.d/00-hostler-log.conf", unit_files.OVERRIDE_MARK + text)
 
 
 def exists(unit: str) -> bool:

@@ -73,7 +73,7 @@ def _state(record: Record, unit: UnitStatus | None, container: Container | None)
 def _call(service: Overview) -> None:
     checks = service["checks"]
     if not ports.is_headless(checks):
-        service["answers"] = ports.answers(checks["address"], checks["port"])
+        service["answers"] = ports.serves(checks)
         service["state"] = "running" if service["answers"] else "not answering"
 
 

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import os
+import select
 import socket
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from . import disk
@@ -13,6 +17,9 @@ if TYPE_CHECKING:
     from .shapes import Checks
 
 _LISTENING = "0A"
+_PROMPT_SECONDS = 1.0
+# By a server that is loading, or whose queue is full.
+_TURNED_AWAY = 503
 
 
 def reachable(listen: str) -> str:
@@ -24,27 +31,51 @@ def _socket(address: str) -> socket.socket:
     return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
 
 
-def answers(address: str, port: int, timeout: float = 5) -> bool:
-    """Whether HTTP comes back. A connection proves nothing: podman's forwarder accepts for a dead server too."""
-    with _socket(address) as connection:
-        connection.settimeout(timeout)
-        try:
-            connection.connect((reachable(address).encode(), port))
-            connection.sendall(b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
-            reply = connection.recv(64)
-        except OSError:
-            return False
-    return reply.startswith(b"HTTP/") and reply[9:10] != b"5"
-
-
 def is_headless(checks: Checks) -> bool:
     """Of a group's nodes, only the head has the port."""
     return bool(checks["node"] and checks["node"]["rank"])
 
 
 def serves(checks: Checks, timeout: float = 5) -> bool:
-    """For a server whose container runs."""
-    return is_headless(checks) or answers(checks["address"], checks["port"], timeout)
+    """For a server whose container runs: whether HTTP comes back, or it is seen to work for others meanwhile.
+
+    A connection proves nothing: podman's forwarder accepts for a dead server too.
+    """
+    if is_headless(checks):
+        return True
+    with _socket(checks["address"]) as connection:
+        steps = _call(connection, checks)
+        if (status := next(steps)) is not None and status != _TURNED_AWAY:
+            return 0 < status < 500
+        # Imported late: most calls are answered at once, and a check has to be quick.
+        from . import headway, patience
+
+        deadline = time.monotonic() + timeout - _PROMPT_SECONDS
+        with closing(patience.Watch(partial(headway.looks, checks), int(status is None), timeout)) as watch:
+            while status in (None, _TURNED_AWAY) and not watch.moved_at:
+                if watch.has_looked and (time.monotonic() > deadline or (status and not watch.awaited)):
+                    break
+                status = next(steps)
+            return bool(watch.moved_at) or 0 < (status or 0) < 500
+
+
+def _call(connection: socket.socket, checks: Checks) -> Iterator[int | None]:
+    """Yields the answer's status, a moment apart: None while there is none yet, and 0 if none will come."""
+    connection.setblocking(False)
+    try:
+        with suppress(BlockingIOError):
+            connection.connect((reachable(checks["address"]).encode(), checks["port"]))
+        while not select.select([], [connection], [], _PROMPT_SECONDS)[1]:
+            yield None
+        connection.sendall(b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+        while not select.select([connection], [], [], _PROMPT_SECONDS)[0]:
+            yield None
+        reply = connection.recv(64)
+    except OSError:
+        reply = b""
+    while True:
+        yield int(reply[9:12]) if reply.startswith(b"HTTP/") and reply[9:12].isdigit() else 0
+        time.sleep(_PROMPT_SECONDS / 4)
 
 
 def bind_error(address: str, port: int) -> OSError | None:

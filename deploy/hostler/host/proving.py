@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from . import local_http, podman, ports, smoke, systemd
+from . import kept_logs, last_lines, local_http, podman, ports, smoke, systemd
 from .failure import Failure
+from .patience import Busy
 
 if TYPE_CHECKING:
     from .shapes import Container, Figures, Progress, Proof, Server
@@ -29,7 +31,7 @@ class Trial:
         self.began = time.monotonic()
         self.began_at = time.time()
         self.invocation: str | None = None
-        self.transport = local_http.transport(self.checks)
+        self.prober = local_http.Prober(self.checks, self.name, progress)
 
     def prove(self) -> Proof:
         self._await_ready()
@@ -37,13 +39,14 @@ class Trial:
         figures = None
         if self.server["standard"] == "generates":
             self.progress("smoke", self.name)
-            figures = self._first_verdict()
-            figures["ready_seconds"] = ready
+            if figures := self._first_verdict():
+                figures["ready_seconds"] = ready
         container = self._container()
         engine = podman.describe()
         return {
             "container": container["id"] if container else None,
-            "command": container["command"] if container else None,
+            # Its next start lacks the trial's log options, and is no less the release for that.
+            "command": container["command"] if container and not kept_logs.exist(self.server["unit"]) else None,
             "podman": engine["version"] if engine else None,
             "figures": figures,
             "vram": {},
@@ -55,21 +58,40 @@ class Trial:
             why = f"the {{:.1f}} that `smoke.max_slowdown` allows after the previous release's {before:g}"
             floors[why] = before * (1 - self.checks["max_slowdown"])
         for why, floor in floors.items():
-            speeds = [figures["tokens_per_second"] or 0]
-            while floor and max(speeds) < floor:
-                if len(speeds) == _SPEED_TRIES:
-                    raise Failure(
-                        f"It generates {max(speeds):g} tokens/s, under {why.format(floor)}. "
-                        "Look in its log for a fall back to the CPU."
-                    )
-                speeds.append(self.verdict()["tokens_per_second"] or 0)
-            figures["tokens_per_second"] = max(speeds)
+            if floor and self._is_slower(figures, floor):
+                raise Failure(
+                    f"It generates {figures['tokens_per_second']:g} tokens/s, under {why.format(floor)}. "
+                    "Look in its log for a fall back to the CPU."
+                )
 
-    def verdict(self) -> Figures:
+    def _is_slower(self, figures: Figures, floor: float) -> bool:
+        """Keeps the best speed in `figures`. A try counts against the server only if it had the server to itself."""
+        began, alone = time.monotonic(), 0
+        best = figures["tokens_per_second"] = figures["tokens_per_second"] or 0
+        while best < floor:
+            if not self.prober.patience.is_shared():
+                alone += 1
+                if alone == _SPEED_TRIES:
+                    return True
+            elif time.monotonic() - began > self.checks["timeout"]:
+                self.progress("note", f"{self.name}: its speed was not judged, as other clients kept sharing it.")
+                break
+            else:
+                self.progress("busy", f"{self.name} is serving others; measuring its speed again")
+            again = self.verdict()
+            best = figures["tokens_per_second"] = max(best, (again and again["tokens_per_second"]) or 0)
+        return False
+
+    def verdict(self) -> Figures | None:
+        """None for a server that is too busy to be asked. It is not at fault for that."""
         container = self._container()
         accepted = ports.connections_accepted(container["pid"]) if container else 0
         try:
-            figures = smoke.verdict(self.transport, self.checks)
+            figures = self.prober.verdict()
+        except Busy as busy:
+            self.require_alive()
+            self.progress("note", f"{self.name}: {busy} It is kept, with its answer unchecked; run `hostler smoke`.")
+            return None
         except Failure:
             self.require_alive(patience=1.0)
             if container and not self._container():
@@ -81,7 +103,7 @@ class Trial:
         return figures
 
     def log(self) -> list[str]:
-        return [] if self.server["parked_as"] else systemd.log_tail(self.server["unit"], self.began_at)
+        return last_lines.of(self.server["unit"], self.server["container"], self.began_at)
 
     def _await_ready(self) -> None:
         limit, last = self.checks["load_timeout"], ""
@@ -97,11 +119,12 @@ class Trial:
 
     def _require_ready(self, timeout: float) -> None:
         if self.server["standard"] == "generates":
-            smoke.listed_models(self.transport, timeout)
-        elif self.server["standard"] == "listens" and not ports.answers(self.checks["address"], self.checks["port"]):
+            with suppress(Busy):
+                self.prober.require_listing(timeout)
+        elif self.server["standard"] == "listens" and not ports.serves(self.checks):
             raise smoke.NotReady(f"port {self.checks['port']} does not answer.")
 
-    def _first_verdict(self) -> Figures:
+    def _first_verdict(self) -> Figures | None:
         while True:
             try:
                 return self.verdict()

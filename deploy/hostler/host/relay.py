@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 
 def connect(target: tuple[str, int], progress: Progress) -> None:
-    server = socket.create_connection((ports.reachable(target[0]), target[1]), timeout=10)
+    while True:
+        try:
+            server = socket.create_connection((ports.reachable(target[0]), target[1]), timeout=2)
+            break
+        except socket.timeout:  # A busy server's backlog is full. The controller decides how long to wait.
+            progress("wait", "")
     server.settimeout(None)
     agent.send({"result": None})
     with suppress(OSError):

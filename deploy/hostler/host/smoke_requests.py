@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterator
 from typing import Any, Callable, Optional
 
+from . import quoting
 from .failure import Failure
 
-# Takes a path, a JSON body or None, and a time limit. Gives the status and the body's pieces. Raises OSError.
+# Takes a path, a JSON body or None, and a time limit for all of the answer. Gives the status and the body's pieces.
+# Raises OSError, and what `Patience` does.
 Transport = Callable[[str, Optional[bytes], float], tuple[int, Iterator[bytes]]]
 
 _MOST_BYTES = 4 << 20
@@ -19,8 +20,12 @@ class NotReady(Failure):
     """The server is not there yet, or takes too long."""
 
 
-class Loading(NotReady):
-    """The server says that it is loading."""
+class TurnedAway(NotReady):
+    """The server asks to be tried later."""
+
+
+class Loading(TurnedAway):
+    """The server says that it is loading, which some also say when their queue is full."""
 
 
 def fetch_json(transport: Transport, path: str, timeout: float, request: object = None) -> Any:
@@ -32,16 +37,12 @@ def fetch_json(transport: Transport, path: str, timeout: float, request: object 
 
 
 def exchange(transport: Transport, path: str, body: bytes | None, timeout: float) -> Iterator[bytes]:
-    """The pieces of a successful answer. The time limit covers all of it, so a trickle cannot hold up a switch."""
-    deadline = time.monotonic() + timeout
-    late = f"{path} did not answer within {timeout:g} s. If the server is only slow, raise `smoke.timeout`."
+    """The pieces of a successful answer."""
     size, complaint = 0, b""
     try:
         status, pieces = transport(path, body, timeout)
         for piece in pieces:
             size += len(piece)
-            if time.monotonic() > deadline:
-                raise NotReady(late)
             if size > _MOST_BYTES:
                 raise Failure(f"{path} sent more than {_MOST_BYTES >> 20} MiB.")
             if status == 200:
@@ -49,12 +50,11 @@ def exchange(transport: Transport, path: str, body: bytes | None, timeout: float
             else:
                 complaint += piece
     except OSError as error:
-        raise NotReady(late if time.monotonic() >= deadline else f"{path} gave no answer: {error}") from None
+        raise NotReady(f"{path} gave no answer: {error}") from None
     if status != 200:
-        kind = Loading if status in (502, 503) else Failure
+        kind = {429: TurnedAway, 502: Loading, 503: Loading}.get(status, Failure)
         raise kind(f"{path} answered {status}: {excerpt(complaint.decode(errors='replace'))}")
 
 
 def excerpt(text: str) -> str:
-    """Cut at a space, so that no half of a secret is left for the redaction to miss."""
-    return repr(text if len(text) <= 300 else text[:300].rpartition(" ")[0] + " ...")
+    return repr(quoting.shorten(text, 300))

@@ -7,6 +7,7 @@ import re
 import time
 from typing import TYPE_CHECKING, Any
 
+from . import quoting
 from .failure import Failure
 from .smoke_requests import Transport, excerpt, exchange
 
@@ -60,7 +61,7 @@ def verdict(transport: Transport, checks: Checks, model: str) -> Figures:
     # Events that arrive in one burst say nothing about their pace, so then the whole request is timed.
     speed = (tokens - 1) / (last - first) if last - first > 0.005 else tokens / max(last - sent, 1e-6)
     return {
-        "answer": reply.text,
+        "answer": quoting.shorten(reply.text, 1000),
         "ready_seconds": None,
         "first_token_seconds": round(first - sent, 3),
         "tokens_per_second": round(speed, 2),

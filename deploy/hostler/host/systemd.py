@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 from typing import TYPE_CHECKING
 
 from . import commands, layout
@@ -69,31 +67,3 @@ def reload() -> None:
 def forget_failure(unit: str) -> None:
     """Also resets the start limit and the count of restarts."""
     commands.attempt([*SYSTEMCTL, "reset-failed", "--", unit])
-
-
-def tail_with_errors(lines: list[str]) -> list[str]:
-    """A worker's exception is often followed by pages of its parents' tracebacks, so the first few are kept too."""
-    earlier, tail = lines[: -commands.LOG_TAIL], lines[-commands.LOG_TAIL :]
-    errors = [line for line in earlier if re.search(r"\w(Error|Exception): |NCCL WARN|Malloc failed", line)]
-    return [*errors[:3], "[...]", *tail] if errors else tail
-
-
-def log_tail(unit: str, since: float) -> list[str]:
-    """What a unit's container wrote last or, if it wrote nothing, what podman and systemd did."""
-    selector = "--unit" if layout.ROOTFUL else "--user-unit"
-    done = commands.attempt(
-        ["journalctl", f"{selector}={unit}", f"--since=@{since:.3f}", "--lines=1000", "--output=json", "--all", "-q"]
-    )
-    lines: list[str] = []
-    engine_lines: list[str] = []
-    for row in done.stdout.split("\n"):
-        entry = json.loads(row) if row.startswith("{") else {}
-        message = entry.get("MESSAGE")
-        if message and "PODMAN_EVENT" not in entry:
-            text = message if isinstance(message, str) else bytes(message).decode("utf-8", "replace")
-            lines += text.splitlines()
-            if "CONTAINER_NAME" in entry or "Main process exited" in text:
-                engine_lines += text.splitlines()
-    return tail_with_errors(engine_lines if len(engine_lines) > 1 else lines) or [
-        f"(No log lines. If {layout.user()} may not read the journal, add that user to the group systemd-journal.)"
-    ]

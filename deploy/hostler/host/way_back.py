@@ -16,15 +16,15 @@ from . import (
     ports,
     secrets,
     services,
-    smoke,
     state,
     unit_files,
     weights,
 )
 from .failure import Failure
+from .patience import Busy
 
 if TYPE_CHECKING:
-    from .shapes import Checks, Container, Release, Server, ServiceStatus, UnitStatus
+    from .shapes import Checks, Container, Progress, Release, Server, ServiceStatus, UnitStatus
 
 # For a server that Hostler did not start and knows nothing about. Generous, since frank-sized models exist.
 _UNKNOWN: Checks = {
@@ -148,7 +148,7 @@ def _as_found(unit: str, container: Container | None, status: UnitStatus | None)
     listening = listening_ports(container, status)
     for port, address in sorted(listening.items()):
         server["checks"].update({"address": address, "port": port})
-        if ports.answers(address, port):
+        if ports.serves(server["checks"]):
             server["standard"] = "listens"
             return server
     server["serving"] = not listening
@@ -163,12 +163,12 @@ def listening_ports(container: Container | None, status: UnitStatus | None) -> d
     return ports.of_cgroup(status["cgroup"]) if status else {}
 
 
-def take_baseline(server: Server) -> None:
+def take_baseline(server: Server, progress: Progress = lambda step, detail: None) -> None:
     """A hand-written server that generates now has to generate when it is restored, too."""
     if server["standard"] == "listens":
         try:
-            figures = smoke.verdict(local_http.transport(server["checks"]), server["checks"])
-        except Failure:
+            figures = local_http.Prober(server["checks"], server["unit"], progress).verdict()
+        except (Failure, Busy):
             return
         server["standard"] = "generates"
         server["proof"] = {"container": None, "command": None, "podman": None, "figures": figures, "vram": {}}

@@ -1,7 +1,11 @@
 """requests, over sockets that lead through the SSH connection. So a port on the host's loopback works too."""
 
+import http.client
+import json
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import requests
@@ -10,19 +14,23 @@ import urllib3
 from ..errors import HostlerError, Unreachable
 from ..host import smoke
 from ..host.failure import Failure
+from ..host.headway import Look
+from ..host.patience import Patience
 from ..host.secrets import conceal
-from ..host.shapes import Checks, Figures
+from ..host.shapes import Checks, Figures, Progress
 from . import tunnel
-from .link import Link
+from .link import Link, unheard
 
 _TRIES = 3
 
 
 class SocketAdapter(requests.adapters.HTTPAdapter):
-    def __init__(self, connect: Callable[[], socket.socket]) -> None:
+    def __init__(self, connect: Callable[[], socket.socket], responses: Any = http.client.HTTPResponse) -> None:
         super().__init__()
 
         class Connection(urllib3.connection.HTTPConnection):
+            response_class = staticmethod(responses)  # type: ignore[assignment]
+
             def _new_conn(self) -> socket.socket:
                 return connect()
 
@@ -38,12 +46,12 @@ class SocketAdapter(requests.adapters.HTTPAdapter):
         self._pool.close()
 
 
-def smoke_check(link: Link, checks: Checks) -> Figures:
-    """Raises Unreachable where the connection, and not the server, may be at fault."""
+def smoke_check(link: Link, checks: Checks, name: str, progress: Progress = unheard) -> Figures:
+    """Raises Unreachable where the connection, and not the server, may be at fault, and Busy where neither is."""
     for _ in range(_TRIES):
         before = link.connection.reconnections
         try:
-            return _ask(link, checks)
+            return _ask(link, checks, Patience(partial(_looks, link, checks), name, progress))
         except HostlerError:
             # This reconnects if it has to. A failure counts only on a connection that held throughout.
             link.call("relay.ping", None)
@@ -52,7 +60,12 @@ def smoke_check(link: Link, checks: Checks) -> Figures:
     raise Unreachable("The connection was lost during each try of the smoke check.")
 
 
-def _ask(link: Link, checks: Checks) -> Figures:
+def _looks(link: Link, checks: Checks, own: int, patience: float) -> Generator[Look, None, None]:
+    with closing(link.start("headway.follow", [checks, own, patience])) as call:
+        yield from (Look(*json.loads(event["detail"])) for event in call.events() if "step" in event)
+
+
+def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
     headers = {"Content-Type": "application/json"}
     if checks["key_secret"] and (key := link.call("secrets.reveal", checks["key_secret"])):
         headers["Authorization"] = f"Bearer {key}"
@@ -60,6 +73,7 @@ def _ask(link: Link, checks: Checks) -> Figures:
         key = ""
 
     def send(path: str, body: bytes | None, timeout: float) -> tuple[int, Iterator[bytes]]:
+        patience.begin(path, timeout)
         method = "POST" if body else "GET"
         reply = session.request(
             method,
@@ -75,9 +89,10 @@ def _ask(link: Link, checks: Checks) -> Figures:
     with requests.Session() as session:
         session.trust_env = False
         target = checks["address"], checks["port"]
-        session.mount("http://", SocketAdapter(lambda: tunnel.open_socket(link, "relay.connect", target)))
+        connect = partial(tunnel.open_socket, link, "relay.connect", target, lambda step, detail: patience.tick())
+        session.mount("http://", SocketAdapter(connect, patience.response_class()))
         try:
-            return smoke.verdict(send, checks)
+            return patience.insist(lambda: smoke.verdict(send, checks), checks["timeout"])
         except Unreachable:
             raise
         except (Failure, HostlerError) as failure:

@@ -6,14 +6,15 @@ from contextlib import suppress
 import gevent
 
 from ..errors import Unreachable
-from .link import Call, Link
+from ..host.shapes import Progress
+from .link import Call, Link, unheard
 
 
-def open_socket(link: Link, action: str, request: object) -> socket.socket:
+def open_socket(link: Link, action: str, request: object, progress: Progress = unheard) -> socket.socket:
     """The action answers once, and from then on passes raw bytes."""
     call = link.start(action, request, heartbeat=False)
     try:
-        call.result()
+        call.result(progress)
     except BaseException:
         call.close()
         raise

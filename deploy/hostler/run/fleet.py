@@ -17,10 +17,12 @@ from ..pins import pinning
 from ..pins.lockfile import Lockfile
 from ..plan import host as host_plan
 from ..plan import node_groups
+from ..plan.findings import Finding
 from ..release import inputs, uploads
 from ..release.rendering import Templates
 from ..remote.link import Connection, Link
 from ..secret_values import Resolver
+from .board import BOARD
 from .target import Target
 
 _SNAPSHOT_SECONDS = 25
@@ -94,7 +96,7 @@ class Fleet:
         request = host_plan.request(target.declared, target.inputs, deep, patience)
         snapshot: Snapshot = target.link.call("snapshot.take", request, limit=_SNAPSHOT_SECONDS + patience)
         if deep:
-            target.smoke_failures = _smoke_failures(target, snapshot)
+            _smoke_check(target, snapshot)
         self.replan(target, snapshot)
 
     def replan(self, target: Target, snapshot: Snapshot | None = None) -> None:
@@ -111,6 +113,8 @@ class Fleet:
             each.latest_plan = self.planner.plan(
                 each.declared, each.inputs, self._surveyed[each.name][1], each.smoke_failures, self._surveyed
             )
+            for name, detail in each.busy.items():
+                each.plan.services[name].findings.append(Finding(name, "busy", detail))
             for name, nodes in (
                 (name, tuple(found.service.nodes)) for name, found in each.inputs.items() if found.service.nodes
             ):
@@ -137,17 +141,21 @@ class Fleet:
             return self._answers[key]
 
 
-def _smoke_failures(target: Target, snapshot: Snapshot) -> dict[str, str]:
+def _smoke_check(target: Target, snapshot: Snapshot) -> None:
+    from ..host.patience import Busy
     from ..remote import http
 
-    failures = {}
-    for name in target.inputs:
+    target.smoke_failures = {}
+    # One that was too busy is not waited for again at each survey of a run.
+    for name in (name for name in target.inputs if name not in target.busy):
         status = snapshot["services"][name]
         if status["release"] and status["answers"] and not ports.is_headless(status["release"]["checks"]):
             try:
-                http.smoke_check(target.link, status["release"]["checks"])
+                with BOARD.task(target.name) as progress:
+                    http.smoke_check(target.link, status["release"]["checks"], name, progress)
+            except Busy as busy:
+                target.busy[name] = str(busy)
             except Unreachable:
                 raise
             except HostlerError as error:
-                failures[name] = error.message
-    return failures
+                target.smoke_failures[name] = error.message

@@ -63,15 +63,18 @@ class JointSwitch:
         return False
 
     def _smoke_heads(self) -> dict[Target, HostlerError]:
+        from ..host.patience import Busy
         from ..remote import http
 
         for target, order in self._orders.items():
-            for checks in (
-                change["release"]["checks"] for change in order.changes if change["release"] and change["restart"]
-            ):
+            for release in (change["release"] for change in order.changes if change["release"] and change["restart"]):
+                checks, name = release["checks"], release["service"]
                 try:
                     if checks["node"] and not checks["node"]["rank"]:
-                        http.smoke_check(target.link, checks)
+                        with BOARD.task(target.name) as progress:
+                            http.smoke_check(target.link, checks, name, progress)
+                except Busy as busy:
+                    BOARD.say(target.name, f"{name}, from the controller: {busy} It is kept.", "yellow")
                 except HostlerError as error:
                     return {
                         target: HostlerError(f"It passed on the head, and failed from the controller. {error.message}")

@@ -102,7 +102,7 @@ def _rehearse(fleet: Fleet, target: Target) -> None:
     silent = [
         plan.status["release"]
         for plan in target.plan.services.values()
-        if [each.kind for each in plan.findings] == ["port-silent"]
+        if {each.kind for each in plan.findings} & {"port-silent", "config-changed"} == {"port-silent"}
     ]
     if limits := [release["checks"]["timeout"] for release in silent if release]:
         with BOARD.task(target.name) as progress:

@@ -130,6 +130,7 @@ def _outcomes_after_death(target: Target, request_id: str, progress: Progress) -
 
 def confirm_from_controller(target: Target, order: Order, progress: Progress) -> None:
     """A group's head has been asked already, before its commit."""
+    from ..host.patience import Busy
     from ..remote import http
 
     for change in order.changes:
@@ -141,7 +142,9 @@ def confirm_from_controller(target: Target, order: Order, progress: Progress) ->
         ):
             progress("smoke", f"{change['service']}, from the controller")
             try:
-                http.smoke_check(target.link, change["release"]["checks"])
+                http.smoke_check(target.link, change["release"]["checks"], change["service"], progress)
+            except Busy as busy:
+                progress("note", f"{change['service']}, from the controller: {busy} It is kept.")
             except Unreachable as error:
                 raise Unreachable(f"{change['service']} passed on the host. {error.message}") from None
             except HostlerError as error:

@@ -30,6 +30,8 @@ class Target:
     error: HostlerError | None = None
     pasts: dict[str, "Past"] = field(default_factory=dict)
     smoke_failures: dict[str, str] = field(default_factory=dict)
+    # The services that were too busy for the deep check, each with what to say about it.
+    busy: dict[str, str] = field(default_factory=dict)
     # What preflight has learnt in this run.
     evidence: dict[str, Any] = field(default_factory=dict)
     # By service.

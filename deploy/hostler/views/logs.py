@@ -62,7 +62,9 @@ def show(targets: Sequence[Target], secrets: Resolver, last: int, follow: bool) 
         for line in lines:
             print_lines(*line)
         if not (lines or follow or target.error) and last and services_of(target):
-            advice = "If its services have run, add the SSH user to the group systemd-journal."
+            advice = ""
+            with suppress(HostlerError):
+                advice = target.link.call("logs.advice", f"{services_of(target)[0]}.service")
             terminal.tell(f"{target.name}: no lines. {advice}", "yellow")
 
 

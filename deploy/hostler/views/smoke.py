@@ -7,17 +7,19 @@ from typing import Literal
 from .. import terminal
 from ..errors import HostlerError, Unreachable
 from ..host.overview import Overview
+from ..host.patience import Busy
 from ..host.ports import is_headless
 from ..host.shapes import Figures
 from ..remote import http
 from ..run import summary
+from ..run.board import BOARD
 from ..run.target import Target
 from . import status
 
 
 @dataclass(frozen=True)
 class Trial:
-    result: Literal["passed", "failed", "stopped", "worker"]
+    result: Literal["passed", "failed", "busy", "stopped", "worker"]
     release: str | None = None
     figures: Figures | None = None
     error: str | None = None
@@ -42,7 +44,10 @@ def _try(target: Target, name: str, overview: Overview | None) -> Trial:
     if is_headless(overview["checks"]):
         return Trial("worker", release)
     try:
-        return Trial("passed", release, http.smoke_check(target.link, overview["checks"]))
+        with BOARD.task(target.name) as progress:
+            return Trial("passed", release, http.smoke_check(target.link, overview["checks"], name, progress))
+    except Busy:
+        return Trial("busy", release)
     except Unreachable:
         raise
     except HostlerError as error:

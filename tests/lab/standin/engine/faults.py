@@ -12,7 +12,7 @@ ANSWERS = {
     "wrong-answer": "The capital of France is Berlin.",
 }
 KNOWN = {"", *ANSWERS, "crash", "hang", "error500", "wrong-model", "never-listen", "reasoning"}
-KNOWN |= {"die-later", "die-on-completion", "ignore-sigterm"}
+KNOWN |= {"die-later", "die-on-completion", "ignore-sigterm", "wedge"}
 
 
 def current():
@@ -32,6 +32,7 @@ def seconds(name, default=0.0):
 
 def die(line=None):
     line = line or os.environ.get("STANDIN_CRASH_LINE", "cudaMalloc failed: out of memory")
+    line = line.replace("{API_KEY}", os.environ.get("API_KEY", "")) * int(seconds("CRASH_REPEATS", 1))
     print(f"error: {line}", file=sys.stderr, flush=True)
     os._exit(1)
 

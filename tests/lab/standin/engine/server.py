@@ -6,7 +6,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 
 from . import faults
-from .completions import Completion
+from .completions import SLOTS, Completion
 from .report import report
 
 
@@ -43,9 +43,14 @@ class Routes(BaseHTTPRequestHandler):
             self._refuse(503, "Loading model")
         elif route == ("GET", "/health"):
             self._send({"status": "ok"})
+        elif route == ("GET", "/metrics") and faults.seconds("METRICS"):
+            self._send_bytes(b"vllm:generation_tokens_total %d\n" % Completion.tokens_made, "text/plain")
         elif not self._admitted(route):
             self._refuse(401, "Invalid API Key")
         elif route == ("GET", "/v1/models"):
+            if faults.seconds("QUEUES_EVERYTHING"):
+                with SLOTS:
+                    pass
             models = [{"id": name, "object": "model", "created": 0, "owned_by": "lab"} for name in self._names(fault)]
             self._send({"object": "list", "data": models})
         elif route == ("GET", "/lora-adapters"):
@@ -100,8 +105,10 @@ class Routes(BaseHTTPRequestHandler):
         self._send({"error": {"code": status, "message": message}}, status)
 
     def _send(self, value, status=200):
-        body = json.dumps(value).encode()
-        self._begin(status, {"Content-Type": "application/json", "Content-Length": len(body)})
+        self._send_bytes(json.dumps(value).encode(), "application/json", status)
+
+    def _send_bytes(self, body, kind, status=200):
+        self._begin(status, {"Content-Type": kind, "Content-Length": len(body)})
         self.wfile.write(body)
 
     def _begin(self, status, headers):

@@ -1,0 +1,67 @@
+"""The numbers by which engines show that they generate. A server is asked at every route, whatever its engine."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import re
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+# llama.cpp's; vLLM's, and the others' where it is turned on; SGLang's, new and old; lucebox's.
+ROUTES = ("/slots", "/metrics", "/v1/loads", "/get_load", "/status/json")
+# Only what moves with the model's own steps. Queue lengths and clocks move in a wedged server too.
+_METRICS = re.compile(
+    r"(?m)^\w+[:_](?:(?:generation|realtime)_tokens_total|iteration_tokens_total_count|tokens_predicted_total"
+    r"|n_decode_total)\b.*"
+)
+_KEYS = ("n_decoded", "n_prompt_tokens_processed", "num_tokens", "num_used_tokens", "completion_tokens")
+_MOST_BYTES = 4 << 20
+
+
+def request(route: str, key: str | None) -> bytes:
+    authorization = f"Authorization: Bearer {key}\r\n" if key else ""
+    return f"GET {route} HTTP/1.1\r\nHost: localhost\r\n{authorization}Connection: close\r\n\r\n".encode()
+
+
+def fetch(target: tuple[str, int], message: bytes, timeout: float) -> list[object] | None:
+    """Empty if the server has no counters there, and None if it does not say."""
+    try:
+        with socket.create_connection(target, timeout) as connection:
+            connection.sendall(message)
+            with closing(http.client.HTTPResponse(connection)) as response:
+                response.begin()
+                if response.status != 200:
+                    return None if response.status in (429, 503) else []
+                return parse(response.read(_MOST_BYTES).decode(errors="replace")) or None
+    except (OSError, http.client.HTTPException):
+        return None
+
+
+def parse(text: str) -> list[object]:
+    try:
+        return list(_numbers(json.loads(text)))
+    except (ValueError, RecursionError):
+        return _METRICS.findall(text)
+
+
+def _numbers(value: Any) -> Iterator[object]:
+    if isinstance(value, dict):
+        yield from (value[key] for key in _KEYS if key in value)
+        if _reads_a_prompt_uncounted(value):
+            yield time.monotonic()
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from _numbers(each)
+
+
+def _reads_a_prompt_uncounted(slot: dict[str, Any]) -> bool:
+    """A llama.cpp that does not count a prompt's tokens answers only between two batches, so each answer is a step."""
+    token = slot.get("next_token")
+    token = token[0] if token and isinstance(token, list) else token
+    if not (slot.get("is_processing") and isinstance(token, dict)) or "n_prompt_tokens_processed" in slot:
+        return False
+    return not (token.get("has_next_token") and token.get("n_decoded"))
