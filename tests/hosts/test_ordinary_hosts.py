@@ -116,7 +116,9 @@ def test_each_way_of_giving_the_manager_a_config_folder(new_host, project, sourc
     project.services["chat"] = standin_service()
     project.apply()
     folder = "my config" if source == "start" else ".config"
-    assert host.run("find . -name chat.container").stdout == f"./{folder}/containers/systemd/chat.container\n"
+    assert (
+        host.run("find . -maxdepth 4 -name chat.container").stdout == f"./{folder}/containers/systemd/chat.container\n"
+    )
     host.reboot()
     wait_until(lambda: answer(host))
     project.check()
@@ -157,12 +159,16 @@ def test_a_generator_under_etc_and_companions_in_subfolders(host, project):
     with hidden(host, "/usr/lib/systemd/user-generators"), changed(host, move, f"rm /etc/{GENERATOR}"):
         project.apply()
     assert {"systemd-data", "systemd-more"} <= set(host.run("podman volume ls -q").stdout.split())
+    dropin = ".config/containers/systemd/shared/chat.container.d"
+    with changed(host, f"mkdir {dropin} && echo [Container] >{dropin}/a.conf", f"rm -r {dropin}", "op"):
+        assert "quadlet-dropin" in project.kinds(code=3)
 
 
-@pytest.mark.parametrize("mask", ["ln -s /dev/null", "touch"])
+@pytest.mark.parametrize("mask", ["ln -s /dev/null", pytest.param("touch", marks=pytest.mark.long)])
 def test_a_masked_generator_is_named(host, project, mask):
     with changed(host, f"mkdir -p /run/systemd/user-generators && {mask} /run/{GENERATOR}", f"rm /run/{GENERATOR}"):
-        assert f"/run/{GENERATOR} masks podman's Quadlet generator" in words(project.apply(code=1))
+        refusal = words(project.apply(code=1))
+    assert f"/run/{GENERATOR} masks podman's Quadlet generator" in refusal and "has no image" not in refusal
 
 
 def test_without_subordinate_ids_or_newuidmap(lab, new_host, project):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hostler.host import cdi, containers_conf, environment, generator, layout, podman, prerequisites
+from hostler.host import cdi, containers_conf, environment, layout, podman, prerequisites, unit_files
 from hostler.host.failure import Failure
 from hostler.plan import host as host_plan
 from hostler.plan import service
@@ -74,7 +74,7 @@ def test_quadlets_search(root, monkeypatch, version, linked):
 
     def search(*tops):
         monkeypatch.setattr(layout, "QUADLET_SEARCH", [f"{root}/{top}" for top in tops])
-        return [os.path.relpath(folder, root) for folder in generator.search_folders()]
+        return [os.path.relpath(folder, root) for folder in unit_files.quadlet_folders()]
 
     assert search("own") == ["own", "own/a", "own/a/b", *linked]
     assert search("sys/users", "sys/users/7") == ["sys/users", "sys/users/all", "sys/users/7"]

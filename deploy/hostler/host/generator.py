@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 
-from . import commands, disk, layout, podman, systemd
+from . import commands, disk, layout, podman, systemd, unit_files
 from .failure import Failure
 
 # What a container unit can refer to.
@@ -46,30 +46,8 @@ def _dry_run(env: dict[str, str]) -> tuple[dict[str, str], str]:
     return dict(zip(parts[1::2], parts[2::2])), done.stderr
 
 
-def search_folders() -> list[str]:
-    """Where Quadlet looks, subfolders included. Of two files with one name, the one in the earlier folder counts."""
-    engine = podman.describe()
-    follows_links = engine is None or podman.numbers(engine["version"]) >= (5, 3)
-    users = f"{layout.SYSTEM_QUADLETS}/users"
-    found: dict[str, str] = {}
-
-    def walk(folder: str) -> None:
-        if not os.path.isdir(folder) or os.path.realpath(folder) in found:
-            return
-        found[os.path.realpath(folder)] = folder
-        for name in disk.names(folder):
-            path = f"{folder}/{name}"
-            is_anothers = path == users or (folder == users and name.isdigit())
-            if not is_anothers and not name.endswith(".d") and (follows_links or not os.path.islink(path)):
-                walk(path)
-
-    for top in layout.QUADLET_SEARCH:
-        walk(top)
-    return list(found.values())
-
-
 def _copy_companions(scratch: str) -> None:
-    for folder in reversed(search_folders()):
+    for folder in reversed(unit_files.quadlet_folders()):
         for name in disk.names(folder):
             if _SHARED_DROPINS.fullmatch(name) and os.path.isdir(f"{folder}/{name}"):
                 shutil.copytree(f"{folder}/{name}", f"{scratch}/{name}", dirs_exist_ok=True)

@@ -47,7 +47,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     # Read first: a switch that ends while the rest is read must not pass for a quiet host.
     holder, unfinished = lock.holder(), os.path.exists(state.path_of("journal"))
     engine = podman.describe()
-    usable = engine is not None and not podman.objection(engine["version"], engine["quadlet"])
+    usable = engine is not None and not podman.objection(engine["version"])
     recorded = state.ledger("images")
     containers, images = podman.inspect(names, [*recorded, *request["local_images"]]) if usable else ({}, {})
     units = systemd.statuses([f"{name}.service" for name in names] + request["replaces"])

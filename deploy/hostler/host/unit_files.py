@@ -7,7 +7,7 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from . import disk, layout
+from . import disk, layout, podman
 
 if TYPE_CHECKING:
     from .shapes import FileState, Foreign, Release, State, UnitStatus
@@ -65,8 +65,30 @@ def foreign(service: str, status: UnitStatus | None) -> list[Foreign]:
     return [file for file in found.values() if not file["text"].startswith(OVERRIDE_MARK)]
 
 
+def quadlet_folders() -> list[str]:
+    """Where Quadlet looks, subfolders included. Of two files with one name, the one in the earlier folder counts."""
+    engine = podman.describe()
+    follows_links = engine is None or podman.numbers(engine["version"]) >= (5, 3)
+    users = f"{layout.SYSTEM_QUADLETS}/users"
+    found: dict[str, str] = {}
+
+    def walk(folder: str) -> None:
+        if not os.path.isdir(folder) or os.path.realpath(folder) in found:
+            return
+        found[os.path.realpath(folder)] = folder
+        for name in disk.names(folder):
+            path = f"{folder}/{name}"
+            is_anothers = path == users or (folder == users and name.isdigit())
+            if not is_anothers and not name.endswith(".d") and (follows_links or not os.path.islink(path)):
+                walk(path)
+
+    for top in layout.QUADLET_SEARCH:
+        walk(top)
+    return list(found.values())
+
+
 def quadlet_dropins(service: str) -> list[str]:
-    return [path for folder in layout.QUADLET_SEARCH for path in _dropins(f"{folder}/{service}.container.d")]
+    return [path for folder in quadlet_folders() for path in _dropins(f"{folder}/{service}.container.d")]
 
 
 def systemd_dropins(unit: str) -> list[str]:
