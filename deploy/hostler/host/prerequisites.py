@@ -73,7 +73,7 @@ def require_for(service: str, converted: str, address: str) -> None:
     if ":" in address and not options & {"--network", "--net"} and _pasta_lacks_ipv6():
         raise Failure(
             f"{service} cannot listen on {address}: rootless podman's pasta forwards no IPv6 port on a host that has "
-            "no IPv6 network. Use an IPv4 `listen`, or `network: host`."
+            "no IPv6 network. Use an IPv4 `listen` or `network: host`, or upgrade passt."
         )
 
 
