@@ -41,3 +41,13 @@ def test_wherever_a_cut_falls_no_part_of_a_secret_is_left(cut):
 def test_the_pieces_of_a_kept_line_are_joined_by_stream():
     rows = ["t stderr P key=ab", "t stdout F other", "t stderr F cd", "t stdout F 1%\r2%", "t stdout P cut off"]
     assert kept_logs.parse("\n".join(rows) + "\n") == ["other", "key=abcd", "1%", "2%", "cut off"]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_kept"), [("-d", True), ("--rm", False), ("-d --log-driver passthrough", False)]
+)
+def test_a_servers_own_output_never_goes_to_a_file_without_a_limit(monkeypatch, tmp_path, options, is_kept):
+    monkeypatch.setattr(kept_logs, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(kept_logs, "journal_is_readable", lambda: False)
+    definition = kept_logs.start("chat.service", f"[Service]\nExecStart=/usr/bin/podman run {options} image\n")
+    assert "max-size" in definition and ("StandardOutput=" in definition) == is_kept

@@ -54,7 +54,9 @@ def start(unit: str, definition: str) -> str:
         return definition  # Nothing would limit the file of a server that is in no container.
     os.makedirs(FOLDER, 0o700, exist_ok=True)
     options = f" --log-driver=k8s-file --log-opt=max-size={_MOST_BYTES} --log-opt=path={_path(unit, 'container')}"
-    if not (journal_is_readable() or "\nStandardOutput=" in definition):
+    # For podman's own complaints. Nothing limits this file, so the server's output must not go there too.
+    is_detached = re.search(r"\s(-d|--detach)\s", definition) and "passthrough" not in definition
+    if is_detached and not (journal_is_readable() or "\nStandardOutput=" in definition):
         definition += f"\n[Service]\nStandardOutput=append:{_path(unit, 'unit')}\n"
     return _RUN.sub(lambda found: found.group() + options, definition)
 
