@@ -23,8 +23,10 @@ _MOST_BYTES = 4 << 20
 
 
 def request(route: str, key: str | None) -> bytes:
+    """A watch knows these by their length: longer than the call of a port, and shorter than any other probe."""
     authorization = f"Authorization: Bearer {key}\r\n" if key else ""
-    return f"GET {route} HTTP/1.1\r\nHost: localhost\r\n{authorization}Connection: close\r\n\r\n".encode()
+    headers = f"Host: localhost\r\nUser-Agent: hostler\r\n{authorization}Connection: close\r\n"
+    return f"GET {route} HTTP/1.1\r\n{headers}\r\n".encode()
 
 
 def fetch(target: tuple[str, int], message: bytes, timeout: float) -> list[object] | None:
