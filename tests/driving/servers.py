@@ -20,6 +20,17 @@ def standin_service(**keys):
     }
 
 
+def edition(name, fault="", **keys):
+    """A stand-in service that `serving` can tell from others."""
+    env = {"EDITION": name, "STANDIN_FAULT": fault, **keys.pop("env", {})}
+    return standin_service(env=env, **keys)
+
+
+def serving(host, port=8000, key=None):
+    """Which edition generates on that port."""
+    return standin(host, port)["env"]["EDITION"] if "Paris" in (answer(host, port, key) or "") else None
+
+
 def get(host, path, port=8000, options=""):
     """The JSON at a path, or None. Asked as root, so that no login starts the user's systemd."""
     done = host.run(f"curl -sf --max-time 10 {options} http://127.0.0.1:{port}{path}", "root", check=False)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from driving import answer, container_id, standin, standin_service, wait_until
+from driving import answer, container_id, edition, serving, standin, wait_until
 from lab.standin import weights
 
 USERS = ["op", pytest.param("root", marks=pytest.mark.long)]
@@ -19,16 +19,6 @@ FAULTS = {
     "die-on-completion": "Its container exited",
 }
 LIMITS = {"hang": {"smoke": {"timeout": 3}}, "never-listen": {"load_timeout": 20}}
-
-
-def edition(name, fault="", **keys):
-    env = {"EDITION": name, "STANDIN_FAULT": fault, **keys.pop("env", {})}
-    return standin_service(env=env, **keys)
-
-
-def serving(host, port=8000):
-    """Which edition generates on that port."""
-    return standin(host, port)["env"]["EDITION"] if "Paris" in (answer(host, port) or "") else None
 
 
 @pytest.fixture

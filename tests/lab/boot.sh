@@ -21,9 +21,12 @@ link set eth0 addrgenmode none
 link set eth0 up
 END
 
+set --
+[ ! -L shared ] || set -- --bind="$(readlink shared):/mnt/shared"
+
 # Podman's storage gets real folders, as an overlay cannot write to an overlay.
 export SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1 SYSTEMD_NSPAWN_API_VFS_WRITABLE=network SYSTEMD_SECCOMP=0
 export SYSTEMD_NSPAWN_LOCK=0
 exec systemd-nspawn --boot --directory=root --machine="$name" --register=no --keep-unit --capability=all \
     --network-namespace-path=/run/netns/host --console=passive --link-journal=no --resolv-conf=off --timezone=off \
-    --bind="$folder/home:/home" --bind="$folder/containers:/var/lib/containers"
+    --bind="$folder/home:/home" --bind="$folder/containers:/var/lib/containers" "$@"

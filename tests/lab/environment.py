@@ -58,11 +58,11 @@ class Lab:
     def __exit__(self, *_):
         self._cleanup.close()
 
-    def host(self, name, base="podman", user="op", gpus=None, images=True, overlay=None, lossy_disk=False):
+    def host(self, name, base="podman", user="op", gpus=None, images=True, overlay=None, lossy_disk=False, shared=None):
         """Boot a new host, and return it once sshd answers. A host with Quadlet has the stand-in images by default.
 
         `overlay` is a folder whose files replace those of the base. With `lossy_disk`, a power cut loses what the host
-        has not synced.
+        has not synced. `shared` is a folder of the machine that the host sees as /mnt/shared.
         """
         tree = base_tree(base)
         folder = self.folder / "hosts" / name
@@ -77,6 +77,8 @@ class Lab:
             self._describe_hosts()
             provision(host.folder, name, self.controller.public_key, self.ca_file.read_text(), self.git.gitconfig)
             add_gpus(root, gpus)
+            if shared:
+                (host.folder / "shared").symlink_to(shared)
             if overlay:
                 run("cp", "--archive", "--reflink=auto", f"{overlay}/.", root)
             if base in ("podman", "forky") and images:

@@ -41,9 +41,11 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
         what = lost if new["secrets"][variable] == UNKNOWN_ID else "has a new value"
         yield Finding(name, "secret-changed", f"{variable} {what}")
     moved = [f"{what} is now {origin}" for what, origin in new["origins"].items() if old["origins"].get(what) != origin]
-    as_before = new["unit"].replace(new["id"], old["id"])
+    as_before = new["unit"]
     for variable in rotated:
-        as_before = as_before.replace(new["secrets"][variable], old["secrets"][variable])
+        line = f",type=env,target={variable}\n"
+        as_before = as_before.replace(new["secrets"][variable] + line, old["secrets"][variable] + line)
+    as_before = as_before.replace(new["id"], old["id"])
     if not rotated or (as_before, new["entrypoint"]) != (old["unit"], old["entrypoint"]):
         yield Finding(name, "config-changed", "; ".join(moved) or "its unit or command line differs", diff)
 
