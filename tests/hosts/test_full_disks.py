@@ -23,9 +23,12 @@ class Scene:
     def run(self, command, disk):
         self.host.run(command.format(self.folders[disk]), "root")
 
-    def next_edition(self, fault="", **env):
+    def next_edition(self, fault="", is_held=False):
+        """One that is held loads until its name is in /home/gate."""
         self.count += 1
-        self.project.services = {"chat": edition(str(self.count), fault, env=env)}
+        env = {"STANDIN_LOADS_UNTIL": f"/gate/{self.count}" if is_held else "/"}
+        unit = {"Container": {"Volume": "/home/gate:/gate:ro"}}
+        self.project.services = {"chat": edition(str(self.count), fault, env=env, unit=unit)}
         return str(self.count)
 
     def await_recovery(self):
@@ -52,7 +55,7 @@ def scenes(lab, tmp_path_factory):
                     f"mkdir -p {folder}; mount -t tmpfs -o size=64m,mode=755 disk {folder}; chown {user} {folder}",
                     "root",
                 )
-            host.run("mount -o remount,size=96m /run", "root")
+            host.run("mkdir /home/gate; mount -o remount,size=96m /run", "root")
             scene = made[user] = Scene(Project(tmp_path_factory.mktemp("disks"), lab.env()), host)
             scene.project.use(host)
             scene.project.settings = {"store": "/mnt/store"}
@@ -92,14 +95,12 @@ def test_a_disk_that_fails_while_the_new_release_loads(scenes, user, disk, fault
     scene = scenes(user)
     project, host, (strike, mend) = scene.project, scene.host, FAULTS[fault]
     old = wait_until(lambda: serving(host))
-    new = scene.next_edition("" if release == "good" else release, STANDIN_LOADS_UNTIL="/tmp/go")
+    new = scene.next_edition("" if release == "good" else release, is_held=True)
     running = project.start_apply()
     running.wait_for("load: chat")
-    # Ready before the fault, which may keep podman from working.
-    pid = host.run("podman inspect -f '{{.State.Pid}}' chat").stdout.strip()
     scene.run(strike, disk)
     try:
-        host.run(f"touch /proc/{pid}/root/tmp/go", "root")
+        host.run(f"touch /home/gate/{new}", "root")
         text = running.finish()
         is_put_off = (user, disk) == ("op", "run") or (disk, fault) == ("state", "read-only")
         assert ("keeps trying" in text) == is_put_off, text

@@ -65,6 +65,12 @@ def test_an_upgrade_restarts_nothing_and_keeps_every_way_back(lab, project, new_
     assert "failed.gguf" not in host.run("ls -R .local/share/hostler/files /var/lib/hostler/files", check=False).stdout
     assert container_id(host) == before and serving(host, key="key-of-second") == "second"
 
+    if user == "root":
+        host.run("mkdir away; mv /usr/bin/catatonit away")
+        assert "only once the host has catatonit" in project.check().stdout
+        project.hostler("restart", "-y")
+        assert project.kinds() == {"upgrade-waiting"}
+        host.run("mv away/catatonit /usr/bin")
     project.hostler("restart", "-y")
     assert container_id(host) != before and "RunInit=true" in host.read(f"{folder}/chat.container")
     assert project.kinds() == set()

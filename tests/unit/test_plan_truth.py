@@ -24,7 +24,7 @@ def test_a_service_goes_after_its_successor_has_passed_unless_it_is_in_the_way(t
     assert order(plans.plan(tmp_path, plans.local_yaml(chat=f"state: {state}", next=f"port: {port}"), host)) == expected
 
 
-@pytest.mark.parametrize(("free", "expected"), [(200, [["next"], ["chat"]]), (1, [["chat", "next"]])])
+@pytest.mark.parametrize(("free", "expected"), [(200, [["next"], ["chat"]]), (10, [["next", "chat"]])])
 def test_it_is_in_the_way_if_the_successor_needs_its_ram(tmp_path, free, expected):
     host = plans.deployed(
         tmp_path, CHAT, ram_available=free * GIB, paths={"/m.gguf": {"fingerprint": "1", "digest": None}}

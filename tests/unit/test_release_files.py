@@ -7,8 +7,9 @@ import pytest
 import hostler
 from hostler.config.schema import Source
 from hostler.errors import Invalid
+from hostler.release import waiting
 from hostler.release.selection import select
-from unit_support import service_yaml, wanted, write
+from unit_support import service_yaml, snapshot, wanted, write
 
 SPLIT = "q/m-00001-of-00002.gguf q/m-00002-of-00002.gguf"
 EMBEDDING = "config.json modules.json model.safetensors 1_Pooling/config.json 2_Dense/pytorch_model.bin"
@@ -99,3 +100,30 @@ def test_the_unit_uses_only_keys_that_podman_4_9_knows():
     template = (Path(hostler.__file__).parent / "templates/unit.container.j2").read_text()
     section = template.partition("\n[Container]\n")[2].partition("\n[Service]\n")[0]
     assert set(re.findall(r"(?m)^(\w+)=", section)) == known
+
+
+@pytest.mark.parametrize(("counts_threads", "limit"), [(True, 4194304), (False, 0)])
+def test_threads_are_not_limited_in_a_way_that_any_runtime_misreads(tmp_path, counts_threads, limit):
+    unit = wanted(tmp_path, service_yaml(), snapshot(counts_threads=counts_threads)).release["unit"]
+    assert f"\nPidsLimit={limit}\n" in unit and "\nTasksMax=infinity\n" in unit
+
+
+@pytest.mark.parametrize(
+    ("option", "has_init"), [("--pids-limit=9", True), ("--pid=host", False), ("--pid host", False)]
+)
+def test_there_is_an_init_where_podman_has_a_place_for_one(tmp_path, option, has_init):
+    unit = wanted(tmp_path, service_yaml(unit=f"{{Container: {{PodmanArgs: '{option}'}}}}")).release["unit"]
+    assert ("RunInit=true" in unit) == has_init
+
+
+def test_a_start_limit_of_the_users_own_still_counts(tmp_path):
+    unit = wanted(tmp_path, service_yaml(unit="{Unit: {StartLimitBurst: 3}}")).release["unit"]
+    assert re.findall(r"(?m)^StartLimit.*", unit) == [
+        "StartLimitIntervalSec=1h",
+        "StartLimitBurst=6",
+        "StartLimitBurst=3",
+    ]
+
+
+def test_mount_units_are_named_as_systemd_names_them():
+    assert waiting.mount_units(["/.a/b-c d/é.e_f"])[-1] == r"\x2ea-b\x2dc\x20d-\xc3\xa9.e_f.mount"

@@ -27,7 +27,9 @@ def plan(root, text, host):
         host["services"].setdefault(name, snapshots.service_status())
     arguments = project.hosts["alpha"], gathered, host, {}
     planner = Planner(Resolver(root), rendering.Templates(root), whole_hosts=True)
-    for order in (each.wanted.image for each in planner.plan(*arguments).services.values() if each.wanted):
+    for order in filter(
+        None, (each.wanted and each.wanted.image for each in planner.plan(*arguments).services.values())
+    ):
         probes = {
             probe["key"]: {"binary": next(iter(probe["binaries"]), None), "flags": []} for probe in order["probes"]
         }

@@ -112,15 +112,20 @@ def sharers(store: str) -> list[str]:
     return listed_others(store) + [_UNKNOWN_NAME] * _may_have_unlisted_hosts(store)
 
 
+def _require_free(store: str) -> None:
+    if owner := _other_owner(store):
+        raise Failure(owner)
+
+
 def claim(store: str) -> None:
     """Of two hosts that come to a new store at once, the first gets it."""
     require_present(store)
     if _is_listed(store):
         return
     disk.require_writable(store)
+    _require_free(store)  # Before the lock's folder makes it look like a store.
     with state.exclusive(f"{store}/hosts/.lock"):
-        if owner := _other_owner(store):
-            raise Failure(owner)
+        _require_free(store)
         if _may_have_unlisted_hosts(store):
             disk.write(f"{store}/hosts/{_UNKNOWN}", f"{_UNKNOWN_NAME}\n")
         disk.write(f"{store}/hosts/{identity.own()}", f"{layout.user()}@{os.uname().nodename}\n")

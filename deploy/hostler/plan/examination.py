@@ -26,7 +26,8 @@ def examine(declared: Declared, plans: Collection[ServicePlan], snapshot: Snapsh
         case.leaving.update(plan.inputs.name for plan in plans if plan.inputs.service.state != "running")
     for plan, case in cases:
         if plan.starts and (footprint := case.engine.footprint(case)):
-            plan.lacks_ram = loads.likely(loads.of_own(case, footprint)[loads.RAM]) > snapshot["ram_available"]
+            needed = loads.likely(loads.of_own(case, footprint)[loads.RAM]) + footprint.mapped
+            plan.lacks_ram = needed > snapshot["ram_available"]
         attach(declared, plan, examiner.verdicts(case) if plan.is_examined else [])
 
 

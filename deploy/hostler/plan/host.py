@@ -154,7 +154,7 @@ class Planner:
         plan = service.to_install(wanted, snapshot, smoke_failure)
         if newer:
             plan.newer = newer.release
-            plan.findings.append(upgrades.note(wanted, newer))
+            plan.findings.append(upgrades.note(wanted, newer, snapshot["missing_init"]))
         plan.findings = [*(replace(each, diff=diffs.without(each.diff, values)) for each in plan.findings), *notes]
         return plan
 

@@ -22,6 +22,7 @@ def choose(assemble: Callable[[int], Wanted], status: ServiceStatus) -> tuple[Wa
     return today, None
 
 
-def note(kept: Wanted, newer: Wanted) -> Finding:
+def note(kept: Wanted, newer: Wanted, missing_init: str | None) -> Finding:
     detail = "this Hostler writes a newer unit. The next change, or `hostler restart`, brings it in."
+    detail += f" A restart does so only once the host has {missing_init}." if missing_init else ""
     return Finding(kept.inputs.name, "upgrade-waiting", detail, declared.difference(kept.release, newer.release))

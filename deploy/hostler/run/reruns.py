@@ -49,8 +49,9 @@ def restart(target: Target) -> Order:
 
 def _restart_of(target: Target, record: Record, release: Release) -> Change:
     newer = target.plan.services[release["service"]].newer
-    # A restart builds and downloads nothing.
-    if newer and (newer["image"], newer["trees"]) == (release["image"], release["trees"]):
+    # A restart builds, downloads and installs nothing.
+    is_equipped = not target.plan.snapshot["missing_init"]
+    if newer and is_equipped and (newer["image"], newer["trees"]) == (release["image"], release["trees"]):
         return _change(target, record, newer, "restart on request, with the newer unit")
     return _change(target, record, release, "restart on request")
 
