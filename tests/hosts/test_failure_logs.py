@@ -36,6 +36,15 @@ def assert_a_long_line_is_cut(project, host):
     assert not any(KEY[at : at + 6] in failed + stored for at in (0, len(KEY) - 6))
 
 
+def assert_restore_shows_its_crash(project, host):
+    project.services = edition(STANDIN_LOADS_UNTIL="/never")
+    running = project.start_apply()
+    running.wait_for("load: chat")
+    host.write("/srv/faults/mode", "crash", user="root")
+    host.run("podman kill chat", check=False)
+    assert "cudaMalloc failed" in running.finish(4).partition("did not come back either")[2].splitlines()[0]
+
+
 def test_with_a_volatile_journal(project, host):
     host.run(VOLATILE, "root")
     project.services = edition()
@@ -62,13 +71,7 @@ def test_a_restore_that_fails_and_podmans_own_errors_with_a_volatile_journal(pro
     assert "unable to find user nobody-at-all" in failed and "Restored and answering" in failed
     project.services = edition()
     project.check()
-
-    project.services = edition(STANDIN_LOADS_UNTIL="/never")
-    running = project.start_apply()
-    running.wait_for("load: chat")
-    host.write("/srv/faults/mode", "crash", user="root")
-    host.run("podman kill chat", check=False)
-    assert "cudaMalloc failed" in running.finish(4).partition("did not come back either")[2].splitlines()[0]
+    assert_restore_shows_its_crash(project, host)
 
 
 @pytest.mark.long
@@ -77,3 +80,25 @@ def test_with_a_journal_that_can_be_read(project, host, driver):
     host.write(".config/containers/containers.conf.d/log.conf", f'[containers]\nlog_driver = "{driver}"\n')
     assert_a_long_line_is_cut(project, host)
     assert bool(host.run("ls $XDG_RUNTIME_DIR/hostler-logs", check=False).stdout) == (driver == "k8s-file")
+
+
+HAND_WRITTEN = """[Container]
+ContainerName=chat
+Image=localhost/standin:1
+PublishPort=127.0.0.1:8000:8080
+Volume=/srv/faults:/faults:ro
+[Quadlet]
+DefaultDependencies=false
+"""
+
+
+@pytest.mark.long
+def test_a_hand_written_server_that_does_not_come_back_with_a_volatile_journal(project, host):
+    host.run(f"{VOLATILE} && loginctl enable-linger op", "root")
+    host.write(".config/containers/systemd/chat.container", HAND_WRITTEN)
+    host.run("systemctl --user daemon-reload && systemctl --user start chat")
+    wait_until(lambda: answer(host))
+    project.services = edition("error500")
+    assert "Restored and answering" in project.apply(code=1).stderr
+    assert host.read(".config/containers/systemd/chat.container") == HAND_WRITTEN
+    assert_restore_shows_its_crash(project, host)
