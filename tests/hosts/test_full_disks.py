@@ -11,7 +11,7 @@ FOLDERS = {
 }
 FAULTS = {
     "full": ("cat /dev/zero >>{0}/filler; true", "rm {0}/filler"),
-    "read-only": ("mount -o remount,bind,ro {0}", "mount -o remount,bind,rw {0}"),
+    "read-only": ("mount --bind -o ro {0} {0}", "umount --lazy {0}"),
 }
 
 
@@ -115,13 +115,34 @@ def test_a_disk_that_fails_while_the_new_release_loads(scenes, user, disk, fault
     assert serving(host) == (new if result == "switched" else old)
     scope = "--user" if user == "op" else ""
     assert host.run(f"systemctl {scope} show chat -P Restart").stdout == "always\n"
-    assert (
-        host.run(f"find /run {' '.join(FOLDERS[user].values())} -name .hostler-reserve", "root", check=False).stdout
-        == ""
-    )
     scene.next_edition()
     assert project.kinds(code=3) <= {"config-changed", "unreported-switch"}
     project.apply()
+    folders = " ".join(scene.folders.values())
+    assert host.run(f"find {folders} -name .hostler-reserve", "root", check=False).stdout == ""
+
+
+@pytest.mark.long
+def test_a_release_that_passed_is_not_stopped_for_one_that_could_not_start(scenes):
+    scene = scenes("op")
+    faults = {"units": FAULTS["read-only"], "run": FAULTS["full"]}
+    new = scene.next_edition(is_held=True)
+    running = scene.project.start_apply()
+    running.wait_for("load: chat")
+    for disk, (strike, _) in faults.items():
+        scene.run(strike, disk)
+    try:
+        scene.host.run(f"touch /home/gate/{new}", "root")
+        text = running.finish(1)
+        assert f"{scene.running_release()}  switched" in text and "Read-only file system" in text
+        assert "switch-unfinished" in scene.project.kinds(code=3)
+    finally:
+        for disk, (_, mend) in faults.items():
+            scene.run(mend, disk)
+
+    scene.await_recovery()
+    assert serving(scene.host) == new
+    assert scene.project.kinds() == set()
 
 
 @pytest.mark.parametrize(
