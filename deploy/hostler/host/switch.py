@@ -67,7 +67,7 @@ def _draft_and_make(request: SwitchRequest, index: int, progress: Progress) -> O
         else:
             switch = drafting.change(request["groups"][index - len(request["undo"])])
         for server in switch["stop"] if switch["start"] else []:
-            way_back.take_baseline(server)
+            way_back.take_baseline(server, progress)
         doors = gates.Gates(f"switch-{request['id']}", switch, progress)
         for server in switch["recheck"]:
             _Run(switch, doors, progress).prove(server, start=False)
