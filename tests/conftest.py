@@ -45,6 +45,21 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_terminal_summary(terminalreporter):
+    _sum_up_walks(terminalreporter)
+    _name_what_was_left_out(terminalreporter)
+
+
+def _sum_up_walks(terminalreporter):
+    tally = Counter()
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        tally.update(dict(report.user_properties).get("walk", {}))
+    if tally:
+        terminalreporter.section("random walks")
+        for name, count in sorted(tally.items()):
+            terminalreporter.line(f"{count:5} {name}")
+
+
+def _name_what_was_left_out(terminalreporter):
     if not (reason := why_unavailable()):
         return
     reports = [report for outcome in ("skipped", "error") for report in terminalreporter.stats.get(outcome, [])]

@@ -14,6 +14,8 @@ REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 INVENTORY = "inventories/lab.py"
 DOORS = ["hostler", "pyinfra"]
+# An engine's own traceback is quoted with a bar before it.
+CRASH = r"(?m)^(?!  \| ).*Traceback|Unexpected error|host-side code failed"
 
 
 def wait_until(condition, seconds=240, what="the condition"):
@@ -100,9 +102,7 @@ class Project:
             timeout=seconds,
         )
         result = Result(done.args, done.returncode, done.stdout, done.stderr)
-        # An engine's own traceback is quoted with a bar before it.
-        crashed = re.search(r"(?m)^(?!  \| ).*Traceback|Unexpected error|host-side code failed", result.text)
-        assert not crashed, result.text
+        assert not re.search(CRASH, result.text), result.text
         assert code is None or done.returncode == code, f"exit {done.returncode}, not {code}:\n{result.text}"
         return result
 
