@@ -99,4 +99,4 @@ class Scene:
 
     def journal(self):
         with suppress(LabError):  # The host may be off.
-            return self._ask("journalctl --boot --no-pager --lines=60 --output=short-monotonic | cut -c-240")
+            return self._ask("journalctl --boot --no-pager --lines=40 --output=short-monotonic | cut -c-200")

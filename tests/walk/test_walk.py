@@ -18,7 +18,6 @@ def walk(lab, project, new_host, record_property):
         try:
             walker.walk(int(os.environ.get("WALK_FAULTS", faults)))
         finally:
-            print("\n".join(walker.story))
             by_kind = {f"faults: {kind}": count for kind, count in walker.faults.items()}
             record_property("walk", {**walker.tally, "faults": walker.faults.total(), **by_kind})
         assert 3 * walker.faults["cut_power"] >= walker.faults.total()

@@ -21,6 +21,9 @@ class Version:
     build: str = ""
     fault: str = ""
 
+    def __repr__(self):
+        return "<" + " ".join(f"{name}={value}" for name, value in vars(self).items() if value) + ">"
+
 
 class Catalogue:
     """Puts each version's model and source on the lab's origins."""

@@ -45,7 +45,7 @@ class Walker:
         self.project, self.host, self.seed = project, host, seed
         self.scene, self.catalogue = Scene(host), Catalogue(lab, f"walk-{seed}-{host.user}")
         self.tally, self.faults = Counter(steps=0, violations=0), Counter()
-        self.story = []
+        self.story, self.began = [], time.monotonic()
         self.output = ""
         self.draw = random.Random(seed)
         self.seconds = {}  # How long each kind of command last worked on the host.
@@ -73,6 +73,8 @@ class Walker:
             # Whatever the faults have left, a plain apply still works.
             self._step("change")
             if not self.tally["prunes that deleted"]:
+                # A run that was cut off keeps its claim on what it met, so this makes a release that none has met.
+                self._step("change")
                 self._step("prune", keep=0)
             assert self.tally["prunes that deleted"], "the prune deleted nothing"
         except Exception as error:
@@ -93,11 +95,12 @@ class Walker:
 
     def _step(self, name, **options):
         self.tally["steps"] += 1
-        self.story.append(f"{self.tally['steps']}. {name.replace('_', ' ')}")
+        self._tell(f"{self.tally['steps']}. {name.replace('_', ' ')}", indent=0)
         getattr(self, name)(**options)
 
-    def _tell(self, text):
-        self.story.append(f"     {text}")
+    def _tell(self, text, indent=4):
+        self.story.append(f"{time.monotonic() - self.began:6.1f} s  {' ' * indent}{text}")
+        print(self.story[-1], flush=True)
 
     # The steps.
 
