@@ -1,12 +1,13 @@
 """What each format version stored, as a lab host and its project had it. These files never change."""
 
 import json
+import shutil
 import typing
 from pathlib import Path
 
 import pytest
 
-from hostler.host import layout, shapes, state
+from hostler.host import commands, layout, shapes, state, stores, unsynced_images
 from hostler.host.failure import Failure
 from hostler.pins.lockfile import Lockfile, Ref
 
@@ -43,6 +44,17 @@ def test_it_opens_whole(folder, monkeypatch):
     require_shape(state.load(state.path_of(f"switches/{record['undo']}")), shapes.Switch, "switch")
     require_shape(state.ledger("images"), dict[str, shapes.ImageRecord], "images")
     assert list(Lockfile(folder).get("chat", Ref("hub", "lab/model", "main"))["files"]) == ["m.gguf"]
+
+
+def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
+    folder = shutil.copytree(VERSIONS[0] / "added", tmp_path / "added")
+    assert stores.listed_others(str(folder)) == [f"root@gpu1 ({folder}/hosts/3f9d0c1b7a52e846)"]
+    removed = []
+    monkeypatch.setattr(layout, "STATE", str(folder / "state"))
+    monkeypatch.setattr(commands, "attempt", lambda argv, timeout: removed.append(argv[-1]))
+    monkeypatch.setattr(commands, "run", lambda argv: "[]")
+    unsynced_images.discard(print)
+    assert removed == ["localhost/hostler/engine:0123456789ab"]
 
 
 def test_every_version_has_its_files():

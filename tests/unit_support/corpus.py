@@ -31,8 +31,10 @@ def releases(root, **options):
         for keys, host in itertools.product(KEYS + FOR_SOME.get(engine, []), HOSTS):
             if engine != "lucebox" or host:
                 text = service_yaml(engine=engine, **own, **keys)
-                release = wanted(root, text, snapshot(**host), secrets={"KEY": "value"}, **options).release
-                found[f"{text}on host {HOSTS.index(host)}"] = release
+                made = wanted(root, text, snapshot(**host), secrets={"KEY": "value"}, **options)
+                # Until an image has answered a new probe, its release cannot be named.
+                probes = [probe["key"] for probe in made.image["probes"]]
+                found[f"{text}on host {HOSTS.index(host)}"] = {**made.release, "probes": probes}
     return found
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _PATH = f"{layout.STATE}/switch.lock"
 # A snapshot takes the lock for an instant to see whether it is free.
 _PATIENCE = 1.0
+# Holds the lock for a moment and changes no server, so it is waited for and not reported.
+TIDY = "tidy"
 
 
 class Busy(Failure):
@@ -32,6 +34,8 @@ def holder() -> Holder | None:
         note = json.loads(disk.peek(_PATH))
     except ValueError:
         return {"who": "a run that is just starting", "since": time.time(), "watched": True}
+    if note["job"] == TIDY:
+        return None
     return {"who": note["who"], "since": note["since"], "watched": is_watched(note["job"])}
 
 

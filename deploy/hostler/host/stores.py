@@ -51,15 +51,15 @@ def _absence(store: str) -> str | None:
 
 def _unmounted(path: str) -> str | None:
     real, mounted = f"{os.path.realpath(path)}/", _mount_points("/proc/mounts")
-    away = _mount_points("/etc/fstab") - mounted
+    # What is mounted is not looked into, as that could hang on a lost file server.
+    away = set(map(os.path.realpath, _mount_points("/etc/fstab") - mounted)) - mounted
     return min((point for point in away if real.startswith(f"{point}/")), default=None)
 
 
 def _mount_points(table: str) -> set[str]:
     rows = [row.split() for row in disk.peek(table).splitlines() if not row.lstrip().startswith("#")]
     points = [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), row[1]) for row in rows if len(row) > 2]
-    # The kernel lists real paths, and looking into one could hang on a lost file server.
-    return {point if table == "/proc/mounts" else os.path.realpath(point) for point in points if point[0] == "/"}
+    return {point for point in points if point.startswith("/")}
 
 
 def listed_others(store: str) -> list[str]:

@@ -263,7 +263,7 @@ def acknowledge(switches: list[str], progress: Progress) -> None:
     with state.editing("unreported") as unreported:
         for switch in [*switches, *filter(history.was_received, unreported)]:
             unreported.pop(switch, None)
-    with suppress(lock.Busy), lock.held("a run that is tidying up", "tidy", wait=False):
+    with suppress(lock.Busy), lock.held("a run that is tidying up", lock.TIDY, wait=False):
         if journal.unfinished() is None:
             secrets.remove(secrets.unneeded())
             history.forget_unneeded()

@@ -40,7 +40,7 @@ def marked_services() -> list[str]:
 
 def installed_texts() -> str:
     """Of every container unit, anybody's. What one of them names is needed, whatever the records say."""
-    units = [f"{folder}/{name}" for top in layout.QUADLET_SEARCH for folder, _, names in os.walk(top) for name in names]
+    units = [f"{folder}/{name}" for folder in quadlet_folders() for name in disk.names(folder)]
     return "\n".join(disk.peek(path) for path in units if path.endswith(".container"))
 
 

@@ -163,7 +163,7 @@ def listening_ports(container: Container | None, status: UnitStatus | None) -> d
     return ports.of_cgroup(status["cgroup"]) if status else {}
 
 
-def take_baseline(server: Server, progress: Progress = lambda step, detail: None) -> None:
+def take_baseline(server: Server, progress: Progress) -> None:
     """A hand-written server that generates now has to generate when it is restored, too."""
     if server["standard"] == "listens":
         try:
