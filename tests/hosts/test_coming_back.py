@@ -71,11 +71,13 @@ def test_it_waits_for_its_devices(project, new_host, gpus, path):
     assert wait_until(lambda: serving(host)) == "old"
 
 
-def test_crashes_are_found_and_slow_it_down_and_never_end_it(project, new_host):
-    host = new_host()
+@pytest.mark.parametrize("base", ["podman", pytest.param("forky", marks=pytest.mark.long)])
+def test_crashes_are_found_and_slow_it_down_and_never_end_it(project, new_host, base):
+    host = new_host(base=base)
     project.use(host)
     project.services = {"chat": edition("old", unit=HASTY, stop_timeout="10m")}
     project.apply()
+    host.restore_pids_limit()
 
     def crash():
         before = container_id(host)
@@ -98,7 +100,7 @@ def test_crashes_are_found_and_slow_it_down_and_never_end_it(project, new_host):
     assert project.kinds() == set()
 
     assert unit(host, "TasksMax") == "infinity"
-    assert "--pids-limit" in unit(host, "ExecStart")
+    assert host.run("podman inspect -f {{.HostConfig.PidsLimit}} chat").stdout in ("0\n", "4194304\n")
     # A program with no handler for SIGTERM, as a loading engine is, would sit out the ten minutes as PID 1.
     script = host.run("echo .local/share/hostler/releases/chat/*/entrypoint.sh").stdout.strip()
     host.write(script, "exec sleep 9999\n", 0o755)

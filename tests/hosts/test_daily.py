@@ -24,7 +24,11 @@ def test_a_day_with_a_rootless_service_that_crashes(project, new_host):
     project.services = {
         "chat": standin_service(
             api_key={"env": "CHAT_KEY"},
-            unit={"Container": {"Volume": ["/home/op/faults:/faults:ro"]}, "Service": {"RestartSec": 1}},
+            unit={
+                "Container": {"Volume": ["/home/op/faults:/faults:ro"]},
+                "Service": {"RestartSec": 1},
+                "Unit": {"StartLimitBurst": 4},
+            },
         )
     }
     project.apply()

@@ -88,7 +88,7 @@ CASES = [
         "systemd-run --user --scope podman run -d --name chat -p 127.0.0.1:8000:8080 localhost/standin:1",
         restarts=True,
     ),
-    Case("port-silent", "kill -STOP $(podman inspect -f '{{.State.Pid}}' chat)", restarts=True),
+    Case("port-silent", "pkill -STOP --parent $(podman inspect -f '{{.State.Pid}}' chat)", restarts=True),
     Case("image-missing", f"podman untag {IMAGE} {IMAGE}"),
     Case("image-retagged", f"podman tag localhost/lab-python:1 {IMAGE}"),
     Case("model-missing", f"rm -f {MODEL}"),
@@ -139,7 +139,17 @@ def finding_kinds(result):
     return {finding["kind"] for finding in host["findings"]}
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name or case.kind)
+# Each of these is healed in the same way as one that CI runs.
+LONG = {"unit-mode", "entrypoint-missing", "entrypoint-mode", "systemd-dropin", "edit-loaded-then-undone"}
+LONG |= {"failed", "image-missing", "model-missing", "model-touched", "secret-missing"}
+
+
+def param(case):
+    name = case.name or case.kind
+    return pytest.param(case, id=name, marks=[pytest.mark.long] * (name in LONG))
+
+
+@pytest.mark.parametrize("case", list(map(param, CASES)))
 def test_drift_is_found_and_healed(deployed, case):
     project, host = deployed
     deep = {"hostler": ["--deep"] * case.deep, "pyinfra": ["--data", "hostler_deep=true"] * case.deep}

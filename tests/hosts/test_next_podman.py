@@ -1,22 +1,10 @@
-"""Debian's testing suite has the podman and systemd that hosts will have next."""
+"""Debian's testing suite has the podman and systemd that hosts will have next. It moves, so CI does not use it."""
 
 import pytest
 
 from driving import answer, standin, standin_service
 
 KEY = "k3y-0f-the-first-kind"
-
-
-def test_deploy_restore_and_check(project, new_host):
-    host = new_host(base="forky")
-    project.use(host)
-    project.services = {"chat": standin_service(env={"STANDIN_FAULT": ""})}
-    project.apply()
-    project.services["chat"]["env"]["STANDIN_FAULT"] = "error500"
-    assert "Restored and answering" in project.apply(code=1).text
-    assert "Paris" in answer(host)
-    project.services["chat"]["env"]["STANDIN_FAULT"] = ""
-    assert project.kinds() == set()
 
 
 @pytest.mark.long
@@ -56,6 +44,5 @@ def test_deploy_restore_heal_roll_back_and_prune(lab, project, new_host, user):
     project.hostler("rollback", "-y")
     assert serving() == "1"
     project.hostler("prune", "--keep", "0", "-y")
-    assert (
-        len(host.run("podman images -q 'localhost/hostler/*'").stdout.split()) == 2
-    )  # What runs and what is declared.
+    # What runs and what is declared.
+    assert len(host.run("podman images -q 'localhost/hostler/*'").stdout.split()) == 2

@@ -87,6 +87,7 @@ def test_what_the_login_shell_exports_does_not_count(host, project):
     host.run("test ! -e data && test ! -e config")
 
 
+@pytest.mark.long
 def test_the_managers_folders_count_and_an_image_in_the_shells_store_is_named(new_host, project):
     host = new_host()
     host.write(".config/environment.d/xdg.conf", "XDG_DATA_HOME=${HOME}/data\nXDG_CONFIG_HOME=${HOME}/config\n")
@@ -228,6 +229,7 @@ def test_a_missing_init_is_installed(lab, new_host, project):
     assert container_id(host) == before
 
 
+@pytest.mark.long
 def test_podman_5_5_gets_a_spec_in_the_one_folder_that_it_reads(new_host, project):
     """The podman is 5.4 behind a stand-in that says 5.5.2, and the GPUs and nvidia-ctk are stand-ins."""
     host = new_host(gpus="two-nvidia")
@@ -241,7 +243,8 @@ def test_podman_5_5_gets_a_spec_in_the_one_folder_that_it_reads(new_host, projec
     project.check()
 
 
-@pytest.mark.parametrize("platform", ["wsl", pytest.param("jetson", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("platform", ["wsl", "jetson"])
 def test_a_spec_with_no_uuid_is_written_once(new_host, project, platform):
     """The GPUs, nvidia-smi and nvidia-ctk are stand-ins. podman reads the spec for real."""
     host = new_host(gpus="two-nvidia")

@@ -90,7 +90,8 @@ def test_prune_beside_a_running_apply(lab, project, new_host):
     wait_until(lambda: origin.is_stalled and host.run(f"ls {STORE}/files/draft*/*", check=False).stdout)
 
     project.services = {"chat": standin_service()}
-    assert project.hostler("prune", "--keep", "0", "-y").stdout == "Nothing to prune.\n"
+    pruned = project.hostler("prune", "--keep", "0", "-y")
+    assert pruned.stdout == "Nothing to prune.\n" and "an apply that is running here" in pruned.stderr
 
     origin.resume()
     running.finish(0)

@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+from hostler.host import layout, services
 from hostler.plan import installed
 
 
@@ -18,3 +21,10 @@ def test_a_silent_server_is_judged_by_its_age_and_not_by_old_crashes(restarts, u
     }
     release = {"checks": {"load_timeout": 900, "port": 8000}}
     assert installed.process("chat", status, {"state": "running", "proof": None}, release).kind == kind
+
+
+@pytest.mark.parametrize(("uptime", "crashes"), [(13, 5), (7200, 0)])
+def test_a_unit_that_notes_no_crashes_has_systemds_count_while_it_is_young(tmp_path, monkeypatch, uptime, crashes):
+    monkeypatch.setattr(layout, "RUNTIME", str(tmp_path))
+    container = {"running": True, "started": time.time() - uptime}
+    assert services._recent_crashes("chat", {"sub": "running", "restarts": 5}, container) == crashes

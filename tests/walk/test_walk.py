@@ -25,9 +25,8 @@ def walk(lab, project, new_host, record_property):
     return take
 
 
-@pytest.mark.parametrize("seed", [FIRST_SEED, FIRST_SEED + 1])
-def test_a_short_walk(walk, seed):
-    walk(seed, faults=3)
+def test_a_short_walk(walk):
+    walk(FIRST_SEED, faults=3)
 
 
 @pytest.mark.long

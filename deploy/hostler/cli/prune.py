@@ -9,6 +9,7 @@ from .. import terminal
 from .scope import Scope, takes_inventory, yes_option
 
 if TYPE_CHECKING:
+    from ..host.prune import Answer
     from ..host.surplus import Item
     from ..run.target import Target
 
@@ -31,12 +32,11 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
     session = scope.session()
     session.fleet.widen()  # What the other services need counts too.
     from ..host.disk import amount
-    from ..plan.host import sharing_note
     from ..run import summary, supply, switching
     from ..run.target import on_each
 
     found: dict[Target, list[Item]] = {}
-    sharers: dict[Target, list[str]] = {}
+    notes: dict[Target, list[str]] = {}
 
     def ask(target: "Target", only: list[list[str]] | None = None) -> None:
         config = target.declared.config
@@ -51,7 +51,7 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
             "only": only,
         }
         answer = target.link.call("prune.run", request)
-        found[target], sharers[target] = answer["items"], answer["sharers"]
+        found[target], notes[target] = answer["items"], _why_more_stays(target, answer)
 
     def survey(target: "Target") -> None:
         session.fleet.survey(target)
@@ -70,12 +70,22 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
         on_each(chosen, lambda target: ask(target, [[item["kind"], item["name"]] for item in found[target]]))
         freed = sum(item["size"] for target in chosen if not target.error for item in found[target])
         terminal.say(f"Freed {amount(freed)}.")
-    for target in found:
-        notes = list(dict.fromkeys(why for _, why in supply.unknown_needs(target)))
-        notes += [sharing_note(target.plan.snapshot["store"], sharers[target])] if sharers[target] else []
-        for note in notes:
+    for target in targets:
+        for note in notes.get(target, ()):
             terminal.tell(f"{target.name}: {note}", "yellow")
     sys.exit(summary.complain(targets))
+
+
+def _why_more_stays(target: "Target", answer: "Answer") -> list[str]:
+    from ..plan.host import sharing_note
+    from ..run import supply
+
+    notes = list(dict.fromkeys(why for _, why in supply.unknown_needs(target)))
+    if answer["sharers"]:
+        notes.append(sharing_note(target.plan.snapshot["store"], answer["sharers"]))
+    if answer["is_claimed"]:
+        notes.append("an apply that is running here, or was cut off in the last three days, keeps what it needs.")
+    return notes
 
 
 def _show(found: dict[str, list["Item"]]) -> None:

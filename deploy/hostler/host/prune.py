@@ -26,6 +26,8 @@ class Answer(TypedDict):
     items: list[Item]
     # With any, the store is left alone.
     sharers: list[str]
+    # Whether an apply that is under way, or was cut off, keeps things.
+    is_claimed: bool
 
 
 def run(request: Request, progress: Progress) -> Answer:
@@ -35,7 +37,7 @@ def run(request: Request, progress: Progress) -> Answer:
         if not request["dry"] and stores.is_in_use(store):
             stores.claim(store)
         survey = Survey(request, state.ledger("claims"))
-        return {"items": survey.items(), "sharers": survey.sharers}
+        return {"items": survey.items(), "sharers": survey.sharers, "is_claimed": survey.is_busy}
     with lock.held(request["who"], "prune", wait=False), state.editing("claims") as staked:
         if journal.unfinished():
             raise Failure("A switch is unfinished here. Apply first.")
@@ -45,7 +47,7 @@ def run(request: Request, progress: Progress) -> Answer:
             raise Failure("This host has changed since the list was made. Nothing was removed; run prune again.")
         removed = [item for item in items if (item["kind"], item["name"]) in agreed and _remove(store, item)]
         _forget(store, removed)
-        return {"items": removed, "sharers": survey.sharers}
+        return {"items": removed, "sharers": survey.sharers, "is_claimed": survey.is_busy}
 
 
 def _remove(store: str, item: Item) -> bool:

@@ -97,6 +97,8 @@ def remove(names: list[str]) -> None:
         with state.editing("secrets") as made:
             if present.get(name) != "intact" or not commands.attempt(["podman", "secret", "rm", "--", name]).returncode:
                 made.pop(name, None)
+    if present:
+        disk.sync_file_system(podman.storage_folder())  # podman keeps everybody's secrets in one file.
 
 
 def conceal(text: str, hidden: list[str]) -> str:
