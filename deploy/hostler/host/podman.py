@@ -82,6 +82,16 @@ def storage_folder() -> str:
 
 def inspect(containers: list[str], images: list[str]) -> tuple[dict[str, Container], dict[str, ImageFacts]]:
     """Containers by name, and images by ID and by every full tag, in one call. Absent ones are left out."""
+    try:
+        return _inspect_together(containers, images)
+    except Failure:
+        if not (damaged := _damaged(containers)):
+            raise
+    sound, found_images = _inspect_together([name for name in containers if name not in damaged], images)
+    return {**sound, **damaged}, found_images
+
+
+def _inspect_together(containers: list[str], images: list[str]) -> tuple[dict[str, Container], dict[str, ImageFacts]]:
     found_containers: dict[str, Container] = {}
     found_images: dict[str, ImageFacts] = {}
     kind = "all" if containers and images else "container" if containers else "image"
@@ -91,6 +101,40 @@ def inspect(containers: list[str], images: list[str]) -> tuple[dict[str, Contain
         else:
             found_images.update(dict.fromkeys([item["Id"], *(item.get("RepoTags") or [])], _image(item)))
     return found_containers, found_images
+
+
+def _damaged(names: list[str]) -> dict[str, Container]:
+    """A power cut empties a new container's layer. Podman can list and replace it, but fails any inspect with it."""
+    listing = commands.attempt(["podman", "ps", "--all", "--format=json"], timeout=20, env=_BRIEF)
+    return {
+        name: _as_listed(item)
+        for item in ([] if listing.returncode else json.loads(listing.stdout))
+        if (name := item["Names"][0]) in names
+        and item["State"] != "running"
+        and commands.attempt(["podman", "container", "inspect", item["Id"]], timeout=20, env=_BRIEF).returncode
+    }
+
+
+def _as_listed(item: dict[str, Any]) -> Container:
+    """Whose it is. How it ran is not listed, and does not matter for one that cannot start."""
+    labels = item.get("Labels") or {}
+    return {
+        "id": item["Id"],
+        "name": item["Names"][0],
+        "running": False,
+        "pid": 0,
+        "image_id": item["ImageID"],
+        "image_name": item["Image"],
+        "release": labels.get(RELEASE_LABEL),
+        "unit": labels.get("PODMAN_SYSTEMD_UNIT"),
+        "command": "",
+        "started": 0.0,
+        "auto_remove": item["AutoRemove"],
+        "host_network": False,
+        "ports": {},
+        "mounts": [],
+        "storage": "",
+    }
 
 
 def container(name: str) -> Container | None:

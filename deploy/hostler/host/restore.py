@@ -22,7 +22,7 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
     with suppress(Failure, OSError):  # A full or read-only disk.
         journal.save(switch)
     errors = _stop_candidates(switch)
-    for step in (_unwrite, _rename_back):
+    for step in (_unwrite, _give_names_back):
         try:
             step(switch)
         except (Failure, OSError) as error:
@@ -77,7 +77,9 @@ def _unwrite(switch: Switch) -> None:
             _put_back(switch, path)
 
 
-def _rename_back(switch: Switch) -> None:
+def _give_names_back(switch: Switch) -> None:
+    for server in switch["start"]:
+        servers.remove_remains(server)
     servers.rename(servers.reverse(switch.get("renames", [])))
 
 

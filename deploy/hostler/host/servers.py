@@ -31,6 +31,13 @@ def discard(server: Server) -> None:
     halt(server)
 
 
+def remove_remains(server: Server) -> None:
+    """A candidate's container outlasts a power cut. It would hold its name and its image for good."""
+    left = podman.container(server["container"] or "") if server["release"] else None
+    if left and not left["running"] and (left["release"], left["unit"]) == (server["release"], server["unit"]):
+        commands.attempt(["podman", "rm", "--ignore", left["id"]])
+
+
 def halt_unit(unit: str, timeout: float, container: str | None = None) -> None:
     try:
         commands.attempt([*systemd.SYSTEMCTL, "stop", "--", unit], timeout=timeout + _GRACE_SECONDS)
