@@ -65,7 +65,7 @@ def test_a_prune_needs_its_store_and_every_service_and_lists_all_that_it_removes
     project.apply(code=1)
 
     def holdings():
-        return host.run("podman secret ls --format '{{.Name}}'; ls /home/disk/hostler/files").stdout.split()
+        return set(host.run("podman secret ls --format '{{.Name}}'; ls /home/disk/hostler/files").stdout.split())
 
     before = holdings()
     host.run("umount /mnt/disk", "root")
@@ -76,7 +76,7 @@ def test_a_prune_needs_its_store_and_every_service_and_lists_all_that_it_removes
     host.run(mount, "root")
 
     listing = project.hostler("prune", "--service", "a", "--keep", "0", "-y").stdout
-    gone = set(before) - set(holdings())
+    gone = before - holdings()
     assert sorted(name.split("-")[0][:9] for name in gone) == ["first", "hostler.a"]
     assert all(name in listing for name in gone)
     host.run("systemctl --user restart a")

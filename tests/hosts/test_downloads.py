@@ -20,6 +20,13 @@ pages = ctypes.create_string_buffer(len(mapped) // 4096 + 1)
 assert not ctypes.CDLL(None).mincore(ctypes.byref(ctypes.c_char.from_buffer(mapped)), len(mapped), pages)
 print(sum(byte & 1 for byte in pages.raw))
 """
+# With no read-ahead, which on some disks takes in the whole file.
+READ_HALF = """
+import os, sys
+descriptor = os.open(sys.argv[1], os.O_RDONLY)
+os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+os.read(descriptor, os.fstat(descriptor).st_size // 2)
+"""
 
 
 def model(seed=0, size=SIZE):
@@ -200,17 +207,20 @@ def test_weights_on_the_host_are_used_where_they_are(lab, project, host, place):
     )
     host.write(path, content, mode=0o664, user="root" if place == "reuse" else "op")
     host.write("/models/m.gguf", model(seed=99, size=8 << 20), user="root")
-    host.run(f"sync '{path}'; dd if='{path}' iflag=nocache count=0; head -c 1M '{path}' >/dev/null")
-    looks = f"stat -c '%a %h %Y %Z' '{path}'; python3 resident.py '{path}'"
+    host.run(f"sync '{path}'; dd if='{path}' iflag=nocache count=0")
+    host.write("read_half.py", READ_HALF, user="root")
     host.write("resident.py", RESIDENT, user="root")
+    host.run(f"python3 read_half.py '{path}'", "root")
+    looks, resident = f"stat -c '%a %h %Y %Z' '{path}'", f"python3 resident.py '{path}'"
     before = host.run(looks, "root").stdout
     lab.hub.publish("lab/nearby", {"m.gguf": content})
     project.services = {"chat": standin_service(model={"hub": "lab/nearby", "reuse": ["/models"]})}
 
     assert "hash 8.0 MiB" in project.apply().stdout
 
-    # The page cache is as it was, too: nothing was pulled into it, and nothing was dropped.
     assert host.run(looks, "root").stdout == before
+    # The file was neither pulled into the page cache nor dropped from it. Some kernels take idle pages by themselves.
+    assert 0 < int(host.run(resident, "root").stdout) * 4096 < 0.6 * len(content)
     assert served_hash(host) == digest
     assert not any(digest in request.path for request in lab.hub.requests)
     assert host.run(f"find {STORE} -type f -size +1M").stdout == ""
