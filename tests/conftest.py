@@ -1,3 +1,4 @@
+import compileall
 import os
 from collections import Counter
 
@@ -8,11 +9,13 @@ from lab import Lab, why_unavailable
 
 
 @pytest.fixture(scope="session")
-def lab():
+def lab(pytestconfig):
     if reason := why_unavailable():
         if os.environ.get("CI"):
             pytest.fail(f"{reason} Under CI the lab tests must run.")
         pytest.skip(reason)
+    # Else each command compiles Hostler anew: this is an editable install, and pyinfra writes no bytecode.
+    compileall.compile_dir(pytestconfig.rootpath / "deploy", quiet=1)
     with Lab() as lab:
         yield lab
 

@@ -326,6 +326,7 @@ def test_rootful_on_ipv6(ipv6_pair, project):
     serve_on_ipv6(ipv6_pair, project, services)
 
 
+@pytest.mark.long
 def test_rootful_on_ipv6_is_refused_on_the_default_network(ipv6_pair, project):
     project.use(ipv6_pair[0])
     project.settings["rootful"] = True
@@ -333,6 +334,7 @@ def test_rootful_on_ipv6_is_refused_on_the_default_network(ipv6_pair, project):
     assert "default network has no IPv6" in words(project.apply(code=1))
 
 
+@pytest.mark.long
 def test_rootless_on_ipv6_is_refused_where_the_host_has_none(host, project):
     with untouched(host, project):
         project.services["chat"] = ipv6_service("::", 8000)

@@ -81,6 +81,7 @@ def test_a_disk_that_is_not_mounted_shuts_nothing_down(lab, tmp_path, monkeypatc
         disk.close()
 
 
+@pytest.mark.long
 def test_a_late_mount_is_away_after_a_boot_until_it_arrives(new_host):
     host = new_host(images=False)
     mount = LateMount(host, seconds=None)
@@ -91,6 +92,7 @@ def test_a_late_mount_is_away_after_a_boot_until_it_arrives(new_host):
     assert host.read(f"{mount.path}/note") == "text"
 
 
+@pytest.mark.long
 def test_podmans_own_pids_limit_can_be_brought_back(new_host):
     host = new_host()
     limit = "podman inspect --format {{.HostConfig.PidsLimit}} $(podman create localhost/standin:1)"
