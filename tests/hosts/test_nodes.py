@@ -111,7 +111,8 @@ def test_a_group_serves_again_by_itself(project, group):
     head.power_cut()
     head.boot()
     wait_until(lambda: answer(head) and container_id(worker) not in ("", before), what="the group to form again")
-    project.check()
+    # The worker has ended twice: by the kill, and with its head.
+    assert project.kinds(code=3) - {"crashed"} == {"crashing"}
 
 
 @pytest.mark.long
