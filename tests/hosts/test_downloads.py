@@ -200,13 +200,14 @@ def test_shared_files_are_fetched_once_and_many_cost_no_more_commands(lab, proje
 def test_weights_on_the_host_are_used_where_they_are(lab, project, host, place):
     content = model(seed=len(place), size=8 << 20)
     digest = hashlib.sha256(content).hexdigest()
+    # Under /home, as a lab host's root file system ignores a sync, and unsynced pages stay in the cache.
     path = (
-        "/models/Some Model/renamed.gguf"
+        "/home/models/Some Model/renamed.gguf"
         if place == "reuse"
         else f"/home/op/.cache/huggingface/hub/models--a--b/blobs/{digest}"
     )
     host.write(path, content, mode=0o664, user="root" if place == "reuse" else "op")
-    host.write("/models/m.gguf", model(seed=99, size=8 << 20), user="root")
+    host.write("/home/models/m.gguf", model(seed=99, size=8 << 20), user="root")
     host.run(f"sync '{path}'; dd if='{path}' iflag=nocache count=0")
     host.write("read_half.py", READ_HALF, user="root")
     host.write("resident.py", RESIDENT, user="root")
@@ -214,7 +215,7 @@ def test_weights_on_the_host_are_used_where_they_are(lab, project, host, place):
     looks, resident = f"stat -c '%a %h %Y %Z' '{path}'", f"python3 resident.py '{path}'"
     before = host.run(looks, "root").stdout
     lab.hub.publish("lab/nearby", {"m.gguf": content})
-    project.services = {"chat": standin_service(model={"hub": "lab/nearby", "reuse": ["/models"]})}
+    project.services = {"chat": standin_service(model={"hub": "lab/nearby", "reuse": ["/home/models"]})}
 
     assert "hash 8.0 MiB" in project.apply().stdout
 
