@@ -13,14 +13,14 @@ def record(session, file):
 
 
 def plan(session, file):
-    from hostler.run import report
+    from hostler.run.report import drift
 
     snapshots = json.loads(file.read_text())
     targets = session.apply.targets
     for target in targets:
         target.latest_plan = session.fleet.planner.plan(target.declared, target.inputs, snapshots[target.name], {})
-    report.show(targets)
-    sys.exit(report.exit_code(targets))
+    drift.show(targets)
+    sys.exit(drift.exit_code(targets))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
-from .host import quoting
+from .shared import excerpts
+from .shared.types.messages import FailureKind
 
 
 class Exit(IntEnum):
@@ -27,10 +28,11 @@ class HostlerError(Exception):
 
     exit_code = Exit.FAILED
 
-    def __init__(self, message: str, log: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, log: Sequence[str] = (), kind: FailureKind | None = None) -> None:
         super().__init__(message)
         self.message = message
-        self.log = quoting.bounded(log)
+        self.kind = kind
+        self.log = excerpts.bounded(log)
 
 
 class Invalid(HostlerError):

@@ -9,9 +9,12 @@ from typing import TypedDict
 from pyinfra.api import FactBase
 from pyinfra.api.exceptions import FactProcessError
 
-from . import terminal
-from .host.agent import MARK
+from .console import terminal
 from .remote import program
+from .shared import actions
+from .shared.protocol import MARK
+from .shared.types.hosts import Overview
+from .shared.types.messages import CallLine, Reply
 
 __all__ = ["Service", "Services"]
 
@@ -33,18 +36,19 @@ class Services(FactBase):  # type: ignore[misc]
 
     def command(self) -> str:
         """A fact has no standard input, so Hostler's own source goes on the command line. No config does."""
-        packed = base64.b64encode(zlib.compress(program.text("overview"))).decode()
-        call = json.dumps({"action": "overview.read", "request": [], "heartbeat": False})
+        packed = base64.b64encode(zlib.compress(program.text(actions.READ_OVERVIEW))).decode()
+        call = json.dumps(CallLine(action=actions.READ_OVERVIEW.name, request=[], heartbeat=False))
         unpack = f'import base64,zlib;exec(zlib.decompress(base64.b64decode("{packed}")))'
         return f"echo {shlex.quote(call)} | python3 -I -S -c {shlex.quote(unpack)}"
 
     def process(self, output: list[str]) -> dict[str, Service]:
-        replies = [json.loads(line.removeprefix(MARK)) for line in output if line.startswith(MARK)]
+        replies: list[Reply] = [json.loads(line.removeprefix(MARK)) for line in output if line.startswith(MARK)]
         if not replies:
             raise FactProcessError("The host gave no answer. Check its login scripts.")
         reply = replies[-1]
         if "error" in reply:
             raise FactProcessError(terminal.one_line(reply["error"]))
+        found: dict[str, Overview] = reply["result"]
         return {
             name: {
                 "state": each["state"],
@@ -52,5 +56,5 @@ class Services(FactBase):  # type: ignore[misc]
                 "port": each["checks"]["port"],
                 "answers": each["answers"],
             }
-            for name, each in reply["result"].items()
+            for name, each in found.items()
         }

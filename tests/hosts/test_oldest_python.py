@@ -63,6 +63,9 @@ def test_deploy_restore_and_check(lab, project, host, rootful):
 
 
 def test_every_host_module_imports(host):
-    shutil.copytree(REPOSITORY / "deploy/hostler/host", host.folder / "home/op/code/host")
-    modules = [f"host.{path.stem}" for path in (REPOSITORY / "deploy/hostler/host").glob("[!_]*.py")]
-    host.run(f"cd code && python3 -B -S -W error -c 'import {', '.join(modules)}'")
+    top = REPOSITORY / "deploy/hostler"
+    modules = []
+    for package in ("agent", "shared"):
+        shutil.copytree(top / package, host.folder / "home/op/code/hostler" / package)
+        modules += [path.relative_to(top.parent).with_suffix("").parts for path in (top / package).rglob("[!_]*.py")]
+    host.run(f"cd code && python3 -B -S -W error -c 'import {', '.join(map('.'.join, modules))}'")

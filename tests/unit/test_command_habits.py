@@ -20,7 +20,7 @@ from hostler.cli import main
 def broken():
     from hostler.cli.scope import Scope
     Scope("inventories/hosts.py", (), (), (), ()).selection()
-    from hostler.run.target import side_by_side
+    from hostler.run.fleet.host import side_by_side
     side_by_side(lambda number: 1 / number, [1, 0])
 main(["broken"])
 """

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hostler import showing
 from hostler.config import yaml_loader
+from hostler.config.yaml_writer import flow
 from unit_support import complaints, config, service_yaml
 
 CLEAN = service_yaml(env="{A: Köln}", smoke="\n      prompt: |\n        one\n        two")
@@ -109,4 +109,4 @@ TEXT = st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=8) | st.s
 @given(st.dictionaries(TEXT, TEXT | st.booleans() | st.lists(TEXT, max_size=2), max_size=3))
 @example({"a": "\N{GRINNING FACE}\n\x85\u2028\ufeff"})
 def test_what_show_prints_reads_back_the_same(value):
-    assert yaml_loader.load_text(showing.flow(value), "shown").data == value
+    assert yaml_loader.load_text(flow(value), "shown").data == value

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from hostler.credentials import hide, names_one
+from hostler.console.credentials import hide, names_one
 
 
 @pytest.mark.parametrize(

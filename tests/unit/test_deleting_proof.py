@@ -7,10 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from hostler.host import commands, disk, identity, jobs, layout, prune, secrets, state, stores
-from hostler.host.failure import Failure
-from hostler.run import supply
-from hostler.run.target import Target
+from hostler.agent.prune import pruning
+from hostler.agent.runtime import secrets
+from hostler.agent.state import deployed, identity, layout, ledgers
+from hostler.agent.store import stores
+from hostler.agent.system import jobs
+from hostler.run.fleet.host import Target
+from hostler.run.supply import needs
+from hostler.shared import commands, disk, documents
+from hostler.shared.failure import Failure
 from unit_support import plans, service_yaml, snapshot
 
 SAMPLE = Path(__file__).with_name("stored") / "1"
@@ -27,19 +32,19 @@ def store(tmp_path, monkeypatch):
     monkeypatch.setattr(layout, "QUADLET_SEARCH", [str(tmp_path / "units")])
     monkeypatch.setattr(jobs, "FOLDER", str(tmp_path / "state/jobs"))
     monkeypatch.setattr(commands, "which", lambda _: None)
-    state.save(state.path_of("services/chat"), {**state.record("chat"), "store": str(store)})
-    for tree in state.ledger("trees"):
+    documents.save(ledgers.path_of("services/chat"), {**deployed.record("chat"), "store": str(store)})
+    for tree in ledgers.ledger("trees"):
         (store / "files" / tree).mkdir(parents=True)
     return store
 
 
 def listed(store, dry=True):
     request = {"store": str(store), "keep": 0, "services": [], "declared": NOTHING, "spared": [], "only": None}
-    return {(item["kind"], item["name"]) for item in prune.run({**request, "dry": dry}, print)["items"]}
+    return {(item["kind"], item["name"]) for item in pruning.run({**request, "dry": dry}, print)["items"]}
 
 
 def releases():
-    return state.record("chat")["passed"]
+    return deployed.record("chat")["passed"]
 
 
 def test_an_earlier_release_goes(store):
@@ -48,10 +53,10 @@ def test_an_earlier_release_goes(store):
 
 
 def test_what_a_unit_names_stays_when_its_record_or_its_release_is_lost(store, tmp_path):
-    current = state.release(str(store), "chat", releases()[1])
+    current = deployed.release(str(store), "chat", releases()[1])
     shutil.rmtree(store / "releases/chat")
-    assert secrets.unneeded() == [] and state.ledger("secrets")
-    os.remove(state.path_of("services/chat"))
+    assert secrets.unneeded() == [] and ledgers.ledger("secrets")
+    os.remove(ledgers.path_of("services/chat"))
     assert {kind for kind, _ in listed(store)} == {"files", "image", "secret"}
     disk.write(f"{tmp_path}/units/mine/chat.container", current["unit"])
     assert listed(store) == set()
@@ -92,6 +97,6 @@ def test_another_programs_blobs_are_not_taken_for_a_store(store, tmp_path):
 
 def test_what_an_unpinned_service_may_need_is_spared(tmp_path):
     target = Target(None, {}, None, plans.plan(tmp_path, service_yaml(), snapshot()))
-    assert {kind for kind, _ in supply.unknown_needs(target)} == {"files", "weights", "image", "build stage", "source"}
+    assert {kind for kind, _ in needs.unknown(target)} == {"files", "weights", "image", "build stage", "source"}
     target = Target(None, {}, None, plans.plan(tmp_path, plans.local_yaml(chat="port: 8000"), snapshot()))
-    assert not list(supply.unknown_needs(target))
+    assert not list(needs.unknown(target))

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from hostler.host import bulk, disk, download, origins, partial
-from hostler.host.failure import Failure
+from hostler.agent.store import download, large_files, origins, partial
+from hostler.shared import disk
+from hostler.shared.failure import Failure
 from lab.faulty_origin import FaultyOrigin
 
 SIZE = 8 << 20
@@ -46,8 +47,8 @@ def leave_part(origin, blob, content=CONTENT, pieces=7):
 
 def test_hashing_what_had_come_shows_progress(origin, blob, monkeypatch):
     leave_part(origin, blob)
-    reports, has_reported, chunks = [], threading.Event(), bulk.chunks
-    monkeypatch.setattr(bulk, "chunks", lambda *where: chunks(*where) if has_reported.wait(30) else [])
+    reports, has_reported, chunks = [], threading.Event(), large_files.chunks
+    monkeypatch.setattr(large_files, "chunks", lambda *where: chunks(*where) if has_reported.wait(30) else [])
     fetch(origin, blob, lambda *report: (reports.append(report), has_reported.set()))
     assert reports[0] == (0, 7 << 20) and blob.read_bytes() == CONTENT
 
@@ -147,11 +148,11 @@ def test_a_file_system_that_refuses_direct_reads(blob, monkeypatch):
         return read(*arguments)
 
     monkeypatch.setattr(os, "preadv", refuse_once)
-    assert bulk.digest_like(DIGEST, str(blob)) == DIGEST
+    assert large_files.digest_like(DIGEST, str(blob)) == DIGEST
 
 
 def test_an_upload_carries_on_at_its_offset_whatever_came_after(blob):
     blob.write_bytes(b"abcd")
-    with bulk.Writer(str(blob), 2) as writer:
+    with large_files.Writer(str(blob), 2) as writer:
         writer.write(b"CDE")
     assert blob.read_bytes() == b"abCDE"

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hostler import showing
+from hostler.config.yaml_writer import flow
 from hostler.release.rendering import Templates
 from unit_support import REPOSITORY, service_yaml, wanted
 
@@ -87,7 +87,7 @@ def received(path, *words, **env):
 @example(words=[], value="a", from_image="")
 def test_any_text_reaches_the_program_byte_for_byte(root, words, value, from_image):
     image_env = {} if from_image is None else {"A": from_image}
-    path = script(root, image_env, args=showing.flow({"text": words}), env=showing.flow({"A": value}))
+    path = script(root, image_env, args=flow({"text": words}), env=flow({"A": value}))
     assert received(path, **image_env) == [value, "--text", *words]
 
 
@@ -141,8 +141,8 @@ def test_entrypoints_pass_shellcheck(root):
         {},
         {"env": "{PATH: /opt/bin, HOME: /tmp, A: ''}"},
         {"model": "{path: /a b}", "draft": "{path: /d}", "command": "[s, 'a {model}', '{draft}b', 'a{model}b']"},
-        {"args": showing.flow({"text": ODD}), "env": showing.flow(odd), "image_env": dict.fromkeys(odd, "$a")},
-        {"env": showing.flow(dict.fromkeys(odd, "a")), "image_env": odd},
+        {"args": flow({"text": ODD}), "env": flow(odd), "image_env": dict.fromkeys(odd, "$a")},
+        {"env": flow(dict.fromkeys(odd, "a")), "image_env": odd},
     ]
     paths = [script(root, **keys).rename(root / f"{index}.sh") for index, keys in enumerate(cases)]
     paths += Path(__file__).with_name("golden").glob("*.sh")

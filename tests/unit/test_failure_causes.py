@@ -3,9 +3,9 @@
 import pytest
 
 from hostler import engines
-from hostler.host import last_lines
+from hostler.agent.observe import last_lines
 from hostler.preflight import causes
-from hostler.run import switching
+from hostler.run.rollout import switching
 
 EXITED = "chat.service: Main process exited, code=exited, status={}"
 LINES = {

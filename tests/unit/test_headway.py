@@ -7,10 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from hostler.host import connections, counters, patience
-from hostler.host.connections import Connection
-from hostler.host.headway import Traffic
-from hostler.host.smoke_requests import NotReady, TurnedAway
+from hostler.agent.observe import counters
+from hostler.agent.observe.headway import Traffic
+from hostler.agent.system import connections
+from hostler.agent.system.connections import Connection
+from hostler.shared.smoke import patience
+from hostler.shared.smoke.exchanges import NotReady, TurnedAway
 
 PROBE = Connection(b"probe", True, 0, 400, 9, 9)
 POLL_SIZE = 77
@@ -44,12 +46,12 @@ WAITING = client(0, 300, 5, 5)
 )
 def test_which_traffic_is_headway(readings, moved):
     traffic = Traffic(1, [POLL_SIZE])
-    assert [traffic.look([PROBE, *filter(None, [each])]) for each in readings][-1].moved == moved
+    assert [traffic.look([PROBE, *filter(None, [each])]) for each in readings][-1]["moved"] == moved
 
 
 def test_a_trickle_to_the_probe_alone_is_no_headway():
     traffic = Traffic(1)
-    assert not any(traffic.look([client(900 * step, 300, 0, step)]).moved for step in range(1, 4))
+    assert not any(traffic.look([client(900 * step, 300, 0, step)])["moved"] for step in range(1, 4))
 
 
 def slot(decoded, more=True, **keys):

@@ -2,7 +2,8 @@ import os
 import subprocess
 import time
 
-from hostler.host import disk, podman
+from hostler.agent.runtime import podman
+from hostler.shared import disk
 
 
 def container(*words, pid=0):

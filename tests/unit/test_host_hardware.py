@@ -7,8 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from hostler.host import cdi, commands, devices, gpus, layout, machine
-from hostler.host.failure import Failure
+from hostler.agent.runtime import cdi, devices
+from hostler.agent.state import layout
+from hostler.agent.system import gpus, machine
+from hostler.shared import commands
+from hostler.shared.failure import Failure
 from lab.gpus import INTEGRATED, NVIDIA_DRIVER, NVIDIA_GPUS, R9700S, SYS_CLASS, AmdGpu, add_amd
 from lab.standin import nvidia_ctk
 from unit_support import write

@@ -1,7 +1,8 @@
 import pytest
 
-from hostler.host import disk, identity, layout
-from hostler.host.failure import Failure
+from hostler.agent.state import identity, layout
+from hostler.shared import disk
+from hostler.shared.failure import Failure
 
 MOUNTS = "/dev/sda1 / ext4 rw 0 0\nfiler:/home /people nfs4 rw 0 0\n/dev/sdb /people/local xfs rw 0 0\n"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hostler.host import setup
-from hostler.host.failure import Failure
+from hostler.agent.runtime import setup
+from hostler.shared.failure import Failure
 
 WORK = {"packages": ["podman", "git"], "linger": None, "store": None, "owner": "op", "cdi": False}
 

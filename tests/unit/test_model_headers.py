@@ -7,8 +7,9 @@ import zipfile
 
 import pytest
 
-from hostler.host import model_facts, model_gguf_header
+from hostler.agent.observe import model_reading
 from hostler.preflight.footprint import cache_bytes
+from hostler.shared.model_headers import gguf_header
 from lab.standin.weights import checkpoint
 from unit_support.model_files import POINTER, as_bytes, facts_of, gguf, safetensors, sharded
 
@@ -71,7 +72,7 @@ def test_tensor_sizes_agree_with_the_gguf_package():
     from gguf import GGML_QUANT_SIZES
 
     theirs = {kind.value: (kind.name, *sizes) for kind, sizes in GGML_QUANT_SIZES.items()}
-    assert model_gguf_header.TENSOR_TYPES.items() <= theirs.items()
+    assert gguf_header.TENSOR_TYPES.items() <= theirs.items()
 
 
 @pytest.mark.parametrize(
@@ -262,7 +263,7 @@ def test_a_defect_is_named(files, entry, kind, words):
 
 def test_links_are_followed_as_the_container_would(tmp_path):
     def defects(top, entry=None):
-        return dict(model_facts.of_mounted({"top": str(top), "entry": entry}, None)["defects"])
+        return dict(model_reading.of_mounted({"top": str(top), "entry": entry}, None)["defects"])
 
     snapshot = tmp_path / "snapshots/abc"
     snapshot.mkdir(parents=True)

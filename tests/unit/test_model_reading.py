@@ -5,12 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from hostler.agent import dispatch
 from hostler.config.schema import Source
 from hostler.errors import HostlerError
-from hostler.host import agent, layout
 from hostler.pins import hub as hub_client
-from hostler.release import evidence, mounts, uploads
-from hostler.run import model_reading
+from hostler.preflight import fact_keys
+from hostler.release import mounts, uploads
+from hostler.run.prepare import model_reading
+from hostler.shared import actions, store_paths
 from lab.hub import Hub
 from lab.serving import Server
 from lab.standin.weights import checkpoint
@@ -49,15 +51,20 @@ def target_of(root, mount, stored=None):
     calls, stored = [], stored or {}
     (root / "blobs").mkdir(exist_ok=True)
     for name, data in stored.items():
-        with open(layout.blob_file(str(root), mount.digests[name]), "wb") as file:
+        with open(store_paths.blob_file(str(root), mount.digests[name]), "wb") as file:
             file.write(data)
 
     def call(action, request, limit=None):
         calls.append(action)
-        return agent.perform(action, request, None)["result"]
+        return next(dispatch.perform(action.name, request, None))["result"]
 
     problems = {name: {"kind": "missing", "stored": name in stored, "nearby": None} for name in mount.files}
-    snapshot = {"store": str(root), "home": str(root), "trees": {mount.tree: {"problems": problems}}, "evidence": {}}
+    snapshot = {
+        "store": str(root),
+        "home": str(root),
+        "trees": {mount.tree: {"problems": problems}},
+        "preflight_facts": {},
+    }
     return SimpleNamespace(plan=SimpleNamespace(snapshot=snapshot), link=SimpleNamespace(call=call, calls=calls))
 
 
@@ -91,7 +98,7 @@ def test_the_origin_is_asked_only_about_what_the_host_lacks(hub, tmp_path, lacki
     target = target_of(tmp_path, mount, {name: data for name, data in BIG.items() if name not in lacking})
     assert model_reading.read(target, mount)["expert_bytes"] == 200 * 3000
     assert {request.path.rpartition("/")[2] for request in hub.requests} == lacking
-    assert lacking or target.link.calls == ["model_facts.of_stored"]
+    assert lacking or target.link.calls == [actions.READ_STORED_MODEL]
 
 
 @pytest.mark.parametrize("is_sound", [True, False])
@@ -152,9 +159,9 @@ def test_only_facts_from_verified_bytes_are_kept(hub, tmp_path):
     fleet = SimpleNamespace(once=lambda key, find: find(), knows=lambda key: False)
     wanted = SimpleNamespace(inputs=SimpleNamespace(mounts={mount.key: mount}))
 
-    snapshot["evidence"] |= model_reading.gather(fleet, target, wanted)
-    assert evidence.model(mount, snapshot)["kind"] == "chat"
-    assert not any(evidence.lasts(*each) for each in snapshot["evidence"].items())
+    snapshot["preflight_facts"] |= model_reading.gather(fleet, target, wanted)
+    assert fact_keys.model(mount, snapshot)["kind"] == "chat"
+    assert not any(fact_keys.lasts(*each) for each in snapshot["preflight_facts"].items())
 
     folder = tmp_path / "files" / mount.tree
     folder.mkdir(parents=True)
@@ -162,6 +169,6 @@ def test_only_facts_from_verified_bytes_are_kept(hub, tmp_path):
         (folder / name).write_bytes(data)
     snapshot["trees"][mount.tree]["problems"] = {}
     [(key, facts)] = model_reading.gather(fleet, target, wanted).items()
-    snapshot["evidence"][key] = facts
-    assert evidence.model(mount, snapshot)["kind"] == "base"
-    assert evidence.lasts(key, facts) and not evidence.lasts(key, {**facts, "defects": [["cut", "-"]]})
+    snapshot["preflight_facts"][key] = facts
+    assert fact_keys.model(mount, snapshot)["kind"] == "base"
+    assert fact_keys.lasts(key, facts) and not fact_keys.lasts(key, {**facts, "defects": [["cut", "-"]]})

@@ -4,10 +4,13 @@ import os
 
 import pytest
 
-from hostler.host import cdi, containers_conf, environment, layout, podman, prerequisites, unit_files
-from hostler.host.failure import Failure
+from hostler.agent.runtime import cdi, containers_conf, podman, prerequisites, unit_files
+from hostler.agent.state import layout
+from hostler.agent.system import environment
 from hostler.plan import host as host_plan
 from hostler.plan import service
+from hostler.shared import cdi_specs
+from hostler.shared.failure import Failure
 from lab.gpus import NVIDIA_DRIVER, NVIDIA_GPUS
 from lab.standin import nvidia_ctk
 from unit_support import cases, projects, releases, snapshots, write
@@ -160,7 +163,7 @@ def test_every_replaced_spec_is_kept_and_a_useless_one_replaces_none(root, monke
 
 
 def test_on_wsl_a_variable_chooses_among_the_cards(tmp_path):
-    snapshot = snapshots.snapshot(gpus=[{**card, "device": cdi.EVERY_GPU} for card in CARDS])
+    snapshot = snapshots.snapshot(gpus=[{**card, "device": cdi_specs.EVERY_GPU} for card in CARDS])
     assert releases.wanted(tmp_path, custom(gpus=[1]), snapshot).command.env["CUDA_VISIBLE_DEVICES"] == "1"
 
 

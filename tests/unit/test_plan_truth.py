@@ -2,7 +2,7 @@
 
 import pytest
 
-from hostler.release import evidence
+from hostler.preflight import fact_keys
 from unit_support import amd, model_facts, plans, service_yaml
 from unit_support.snapshots import GIB
 
@@ -32,7 +32,7 @@ def test_it_is_in_the_way_if_the_successor_needs_its_ram(tmp_path, free, expecte
     text = service_yaml("next", engine="llamacpp", image="{local: engine}", model="{path: /m.gguf}", port=8001)
     text += "  chat: {state: absent}\n"
     mount = plans.plan(tmp_path, text, host).services["next"].inputs.mounts["model",]
-    host["evidence"][evidence.model_key(mount, host)] = model_facts(format="gguf", architecture="llama")
+    host["preflight_facts"][fact_keys.model_key(mount, host)] = model_facts(format="gguf", architecture="llama")
     assert order(plans.plan(tmp_path, text, host)) == expected
 
 

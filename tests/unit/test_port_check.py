@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from hostler.host import port_check
-from hostler.host.failure import Failure
+from hostler.agent.switch import port_check
+from hostler.shared.failure import Failure
 
 
 @pytest.fixture

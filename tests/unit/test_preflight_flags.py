@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hostler.host import images, usage
+from hostler.agent.images import help_text, probing
 from hostler.release import probe_kit
 from unit_support import case, complaints, model_facts, service_yaml, verdicts, wanted
 
@@ -60,7 +60,7 @@ def answer_of(listing, options, mentioned=()):
 
 
 PARSED = answer_of("parser", probe_kit.describe(parser()))
-READ = answer_of("help", usage.options(HELP), usage.mentioned(HELP))
+READ = answer_of("help", help_text.options(HELP), help_text.mentioned(HELP))
 LLAMA = {"engine": "llamacpp", "model": "{path: /m.gguf}"}
 
 
@@ -178,7 +178,7 @@ def test_llamacpp_still_fits_itself_when_false_passes_nothing(tmp_path):
 
 
 def test_unreadable_help_is_unknown(tmp_path):
-    assert usage.options("error while loading libcuda.so.1\n  --help was not reached") == {}
+    assert help_text.options("error while loading libcuda.so.1\n  --help was not reached") == {}
     assert said(tmp_path, "{zzz: 1}", {}) == {}
     assert "could be read" in said(tmp_path, "{zzz: 1}", {}, ["unknown"])["flag-unknown"]
 
@@ -204,8 +204,8 @@ def asked(monkeypatch, probe, help_code=2):
         replies = {"/bin/sh": (0, "vllm", ""), "vllm": (help_code, "", HELP)}
         return subprocess.CompletedProcess(words, *replies[program])
 
-    monkeypatch.setattr(images, "_run_briefly", run)
-    return images._ask("tag", probe, [])
+    monkeypatch.setattr(probing, "_run_briefly", run)
+    return probing.ask("tag", probe, [])
 
 
 def test_a_script_reports_the_parts_that_work(tmp_path, monkeypatch):

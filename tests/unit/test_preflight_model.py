@@ -1,7 +1,7 @@
 import pytest
 
+from hostler.preflight import fact_keys
 from hostler.preflight import model as model_rules
-from hostler.release import evidence
 from unit_support import case, model_facts, service_yaml, snapshot, wanted
 
 GGUF = {"format": "gguf", "architecture": "llama"}
@@ -129,7 +129,7 @@ def release_with(root, kind, installed=None, **keys):
     host = snapshot()
     mount = wanted(root, text(**keys), host).inputs.mounts[("model",)]
     if kind:
-        host["evidence"][evidence.model_key(mount, host)] = model_facts(kind=kind)
+        host["preflight_facts"][fact_keys.model_key(mount, host)] = model_facts(kind=kind)
     next(iter(host["services"].values()))["release"] = installed
     return wanted(root, text(**keys), host).release
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from hostler.host import build_files
+from hostler.agent.images import build_files
 from hostler.preflight import source, stages
 from unit_support import amd, case, model_facts, nvidia, service_yaml, snapshot
 

@@ -2,7 +2,8 @@ import time
 
 import pytest
 
-from hostler.host import layout, services
+from hostler.agent.observe import services
+from hostler.agent.state import layout
 from hostler.plan import installed
 
 

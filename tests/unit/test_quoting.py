@@ -2,10 +2,12 @@
 
 import pytest
 
+from hostler.agent.runtime import kept_logs
 from hostler.errors import HostlerError
-from hostler.host import commands, kept_logs, quoting, secrets
-from hostler.host.failure import Failure
-from hostler.host.smoke_requests import excerpt
+from hostler.shared import commands, excerpts
+from hostler.shared.concealing import conceal
+from hostler.shared.failure import Failure
+from hostler.shared.smoke.exchanges import excerpt
 
 SECRET = 'Zq7 "sk"-9f8e7d6c5b4a 3210Xy'
 
@@ -31,10 +33,10 @@ def test_a_commands_output_is_bounded(run):
     assert [len(line) for line in raised.value.log] == [1000]
 
 
-@pytest.mark.parametrize("cut", [excerpt, lambda text: quoting.shorten(quoting.shorten(text, 400), 200)])
+@pytest.mark.parametrize("cut", [excerpt, lambda text: excerpts.shorten(excerpts.shorten(text, 400), 200)])
 def test_wherever_a_cut_falls_no_part_of_a_secret_is_left(cut):
     for before in range(600):
-        shown = secrets.conceal(cut("." * before + SECRET + "." * (600 - before)), [SECRET])
+        shown = conceal(cut("." * before + SECRET + "." * (600 - before)), [SECRET])
         assert not any(SECRET[at : at + 4] in shown for at in range(len(SECRET) - 3)), shown
 
 

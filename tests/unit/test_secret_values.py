@@ -3,7 +3,8 @@ import re
 import pytest
 
 from hostler.config.schema import SecretRef, Service
-from hostler.secret_values import Resolver, Unresolved, references, version_name
+from hostler.release.secret_values import references, version_name
+from hostler.run.fleet.secret_sources import Resolver, Unresolved
 from unit_support import complaints, service_yaml, write
 
 

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from hostler.host import download, origins, sharing
-from hostler.run.peers import _identity
+from hostler.agent.store import download, origins, sharing
+from hostler.run.supply.peers import _identity
 
 CONTENT = bytes(range(256)) * 9001
 DIGEST = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"

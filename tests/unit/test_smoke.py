@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from hostler.host import local_http, smoke
-from hostler.host.failure import Failure
+from hostler.agent.observe import local_http
+from hostler.shared.failure import Failure
+from hostler.shared.smoke import smoke_check
 from lab.serving import Exchange, Server
 
 PARIS = "The capital of France is Paris."
@@ -141,7 +142,7 @@ def test_a_broken_server_fails(reply, changes, complaint):
 
 
 @pytest.mark.parametrize("kind", ROUTES)
-@pytest.mark.parametrize(("status", "error"), [(503, smoke.Loading), (500, Failure)])
+@pytest.mark.parametrize(("status", "error"), [(503, smoke_check.Loading), (500, Failure)])
 def test_loading_is_told_from_failing(kind, status, error):
     with pytest.raises(Failure, match=f"answered {status}") as raised:
         verdict({}, status, kind=kind)

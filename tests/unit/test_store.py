@@ -7,11 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from hostler.agent.prune import pruning
+from hostler.agent.state import layout, ledgers
+from hostler.agent.store import blobs, reuse, staging
+from hostler.agent.system import jobs
 from hostler.errors import HostlerError
-from hostler.host import blobs, commands, jobs, layout, prune, reuse, staging, state
-from hostler.host.failure import Failure
 from hostler.remote.link import Link
-from hostler.run import relaying
+from hostler.run.supply import relaying
+from hostler.shared import commands, documents, file_locks
+from hostler.shared.failure import Failure
 
 CONTENT = b"weights" * 1000
 DIGEST = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
@@ -62,8 +66,8 @@ def test_a_copy_with_another_hash_gets_no_name(store):
 
 def test_prune_spares_what_a_builder_is_handing_on(store):
     tag = "localhost/hostler/engine:0123456789ab"
-    state.save(state.path_of("images"), {tag: {}})
-    state.save(state.path_of("archives"), {tag: {"file": {"digest": DIGEST}}})
+    documents.save(ledgers.path_of("images"), {tag: {}})
+    documents.save(ledgers.path_of("archives"), {tag: {"file": {"digest": DIGEST}}})
     (store / "blobs").mkdir()
     for name in (DIGEST.replace(":", "-"), "archive-0123456789ab.part"):
         (store / "blobs" / name).write_bytes(CONTENT)
@@ -78,9 +82,9 @@ def test_prune_spares_what_a_builder_is_handing_on(store):
         "only": None,
     }
 
-    with state.exclusive(f"{jobs.FOLDER}/share-1/alive"):
-        assert prune.run(request, print)["items"] == []
-    assert [item["kind"] for item in prune.run(request, print)["items"]] == ["weights", "weights", "image"]
+    with file_locks.exclusive(f"{jobs.FOLDER}/share-1/alive"):
+        assert pruning.run(request, print)["items"] == []
+    assert [item["kind"] for item in pruning.run(request, print)["items"]] == ["weights", "weights", "image"]
 
 
 def test_a_relay_takes_many_files_in_one_stream_and_a_cut_is_not_an_end(monkeypatch):

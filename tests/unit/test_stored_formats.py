@@ -7,9 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from hostler.host import commands, layout, shapes, state, stores, unsynced_images
-from hostler.host.failure import Failure
+from hostler.agent.images import unsynced_images
+from hostler.agent.state import deployed, layout, ledgers
+from hostler.agent.store import stores
 from hostler.pins.lockfile import Lockfile, Ref
+from hostler.shared import commands, documents, store_paths
+from hostler.shared.failure import Failure
+from hostler.shared.types.images import ImageRecord
+from hostler.shared.types.releases import Record, Release
+from hostler.shared.types.switches import HistoryEntry, Switch
 
 VERSIONS = sorted(Path(__file__).with_name("stored").iterdir())
 
@@ -33,16 +39,16 @@ def require_shape(value, kind, where):
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 def test_it_opens_whole(folder, monkeypatch):
     monkeypatch.setattr(layout, "STATE", str(folder / "state"))
-    record = state.record("chat")
-    require_shape(record, shapes.Record, "record")
+    record = deployed.record("chat")
+    require_shape(record, Record, "record")
     assert len(record["passed"]) == 2
     for release in record["passed"]:
-        require_shape(state.release(str(folder), "chat", release), shapes.Release, "release")
-    history = state.load(state.path_of("history/chat"))
-    require_shape(history, list[shapes.HistoryEntry], "history")
+        require_shape(deployed.release(str(folder), "chat", release), Release, "release")
+    history = documents.load(ledgers.path_of("history/chat"))
+    require_shape(history, list[HistoryEntry], "history")
     assert [entry["outcome"] for entry in history] == ["committed", "committed", "restored"]
-    require_shape(state.load(state.path_of(f"switches/{record['undo']}")), shapes.Switch, "switch")
-    require_shape(state.ledger("images"), dict[str, shapes.ImageRecord], "images")
+    require_shape(documents.load(ledgers.path_of(f"switches/{record['undo']}")), Switch, "switch")
+    require_shape(ledgers.ledger("images"), dict[str, ImageRecord], "images")
     assert list(Lockfile(folder).get("chat", Ref("hub", "lab/model", "main"))["files"]) == ["m.gguf"]
 
 
@@ -57,11 +63,24 @@ def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
     assert removed == ["localhost/hostler/engine:0123456789ab"]
 
 
+@pytest.mark.parametrize(
+    ("origin", "source"),
+    [
+        ("git@example.org:e.git fix/at at 3f2a91c00000", {"git": "git@example.org:e.git", "commit": "3f2a91c00000"}),
+        ("docker.io/org/e:1 at 3f2a91c00000", None),
+        ("localhost/e:1", None),
+    ],
+)
+def test_a_release_that_predates_its_source_key_gets_it(tmp_path, origin, source):
+    documents.save(store_paths.release_file(str(tmp_path), "chat", "r1"), {"origins": {"image": origin}})
+    assert deployed.release(str(tmp_path), "chat", "r1")["source"] == source
+
+
 def test_every_version_has_its_files():
-    assert [folder.name for folder in VERSIONS] == [str(number + 1) for number in range(state.FORMAT)]
+    assert [folder.name for folder in VERSIONS] == [str(number + 1) for number in range(documents.FORMAT)]
 
 
 def test_a_newer_file_on_a_host_is_refused(tmp_path):
-    (tmp_path / "new.json").write_text(json.dumps({"format": state.FORMAT + 1, "data": {}}))
+    (tmp_path / "new.json").write_text(json.dumps({"format": documents.FORMAT + 1, "data": {}}))
     with pytest.raises(Failure, match="Upgrade Hostler"):
-        state.load(str(tmp_path / "new.json"))
+        documents.load(str(tmp_path / "new.json"))

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from hostler import terminal
+from hostler.console import terminal
 from hostler.errors import Invalid
 
 

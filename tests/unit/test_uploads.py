@@ -7,8 +7,10 @@ import sys
 
 import pytest
 
-from hostler.host import disk, fetching, layout
-from hostler.host.failure import Failure
+from hostler.agent.state import layout
+from hostler.agent.store import fetching
+from hostler.shared import disk, store_paths
+from hostler.shared.failure import Failure
 
 CONTENT = bytes(8 << 20)
 FILE = {"digest": f"sha256:{hashlib.sha256(CONTENT).hexdigest()}", "size": len(CONTENT), "url": None}
@@ -16,12 +18,13 @@ FILE = {"digest": f"sha256:{hashlib.sha256(CONTENT).hexdigest()}", "size": len(C
 START = f"""
 import hostler.bridge, gevent, sys, types
 from hostler.errors import HostlerError, Unreachable
-from hostler.host import blobs, layout
-from hostler.remote import link
+from hostler.agent.store import blobs
+from hostler.remote import commands, link
 from hostler.remote.channels import LocalChannel
-from hostler.run import relaying
+from hostler.run.supply import relaying
+from hostler.shared import store_paths
 
-link._SILENCE_SECONDS = 6
+link.SILENCE_SECONDS = 6
 store, file = sys.argv[1], {FILE!r}
 plan = types.SimpleNamespace(snapshot={{"store": store}})
 
@@ -30,7 +33,7 @@ def host(open=LocalChannel):
 
 def deliver(read):
     try:
-        relaying.deliver(host(), "it", {{store + "/source": file}}, read, link.unheard)
+        relaying.deliver(host(), "it", {{store + "/source": file}}, read, commands.unheard)
     except HostlerError as error:
         print(error.message)
 """
@@ -52,13 +55,13 @@ def run(store, script):
 
 def test_a_host_may_stop_reading_for_longer_than_it_may_be_silent(tmp_path):
     script = """
-with blobs.locked(layout.blob_file(store, file["digest"])):
+with blobs.locked(store_paths.blob_file(store, file["digest"])):
     sending = gevent.spawn(deliver, relaying.from_disk)
     gevent.sleep(9)
 sending.get()
 """
     assert run(tmp_path, script) == ""
-    assert os.path.getsize(layout.blob_file(str(tmp_path), FILE["digest"])) == len(CONTENT)
+    assert os.path.getsize(store_paths.blob_file(str(tmp_path), FILE["digest"])) == len(CONTENT)
 
 
 def test_a_holder_that_is_lost_ends_the_upload_and_is_named(tmp_path):
@@ -76,5 +79,5 @@ def test_what_an_upload_has_left_needs_no_room_again(tmp_path, monkeypatch):
     fetcher = fetching.Fetcher(str(tmp_path), None, None, lambda *_: None)
     with pytest.raises(Failure, match="Make room"):
         fetcher.fetch("it", [FILE])
-    disk.write(f"{layout.blob_file(str(tmp_path), FILE['digest'])}.upload", os.urandom(6 << 20))
+    disk.write(f"{store_paths.blob_file(str(tmp_path), FILE['digest'])}.upload", os.urandom(6 << 20))
     assert fetcher.fetch("it", [FILE]) == {FILE["digest"]: "It is on the controller."}

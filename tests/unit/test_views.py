@@ -7,20 +7,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from hostler.host import logs as journal
-from hostler.host import overview
+from hostler.agent.observe import logs as journal
+from hostler.agent.observe import memory_use
 from hostler.views import logs, smoke, status
 
 HOSTILE = "a\x1b]0;title\x07b\x1b[2Jc\x9bd\re\nf\u202eg"
 FIGURES = {"answer": "Paris", "ready_seconds": None, "first_token_seconds": 0.25, "tokens_per_second": 40.0}
 
 
-def seen(state="running", image="localhost/e:1", model="org/m at 0123456789ab", rank=None):
+def seen(state="running", image="localhost/e:1", model="org/m at 0123456789ab", rank=None, commit=None):
     node = None if rank is None else {"hosts": ["a", "b", "c"], "rank": rank}
     return {
         "state": state,
         "release": "r1",
         "origins": {"image": image, "model": model},
+        "source": commit and {"git": "https://example.org/e", "commit": commit},
         "checks": {"port": 8000, "node": node},
         "answers": not rank,
         "restarts": 2,
@@ -34,12 +35,9 @@ def target(found, **declared):
     return SimpleNamespace(name="a", inputs=inputs, link=SimpleNamespace(call=lambda *words, **named: found))
 
 
-@pytest.mark.parametrize(
-    ("image", "commit"),
-    [("https://example.org/e main at 3f2a91c00000", "3f2a91c00000"), ("org/e:1 at 3f2a91c00000", None), ("e:1", None)],
-)
-def test_only_a_built_image_has_a_commit(image, commit):
-    assert status.row_of(seen(image=image)).commit == commit
+def test_only_a_built_image_has_a_commit():
+    assert status.row_of(seen(commit="3f2a91c00000")).commit == "3f2a91c00000"
+    assert status.row_of(seen(image="org/e:1 at 3f2a91c00000")).commit is None
 
 
 @pytest.mark.parametrize(
@@ -61,7 +59,7 @@ def test_the_heads_row_has_the_groups_state(capsys, states, failed, words):
 
 def test_smoke_asks_only_heads_that_run(monkeypatch):
     asked = []
-    monkeypatch.setattr(smoke.http, "smoke_check", lambda link, checks, *_: asked.append(checks) or FIGURES)
+    monkeypatch.setattr(smoke.http, "check_server", lambda link, checks, *_: asked.append(checks) or FIGURES)
     found = {"head": seen(rank=0), "worker": seen(rank=1), "off": seen("stopped"), "dead": seen("failed", rank=1)}
     trials = smoke.run(target(found, new="running", parked="stopped", old="absent"), False)
     assert {name: trial.result for name, trial in trials.items()} == {
@@ -76,7 +74,7 @@ def test_smoke_asks_only_heads_that_run(monkeypatch):
 
 
 def test_no_view_passes_on_a_control_sequence(capsys):
-    status.show({"a": {HOSTILE: status.row_of(seen(HOSTILE, f"u r at {HOSTILE}", HOSTILE))}}, {}, ["a"])
+    status.show({"a": {HOSTILE: status.row_of(seen(HOSTILE, HOSTILE, HOSTILE, commit=HOSTILE))}}, {}, ["a"])
     passed, failed = smoke.Trial("passed", "r", {**FIGURES, "answer": HOSTILE}), smoke.Trial("failed", error=HOSTILE)
     smoke.show({"a": {"one": passed, "two": failed}})
     logs.print_lines("a chat", HOSTILE)
@@ -99,11 +97,11 @@ def test_a_line_that_was_cut_in_pieces_is_joined_so_that_its_secret_can_be_found
 
 
 def test_memory_without_cgroups_counts_descendants():
-    before = overview.resident(os.getpid(), print)
+    before = memory_use.resident(os.getpid(), print)
     hog = [sys.executable, "-c", "held = b'x' * (200 << 20); print(flush=True); input()"]
     with subprocess.Popen(hog, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
-        during = overview.resident(os.getpid(), print)
+        during = memory_use.resident(os.getpid(), print)
         child.communicate(b"\n")
     assert 150 << 20 < during - before < 250 << 20
-    assert overview.resident(child.pid, print) is None
+    assert memory_use.resident(child.pid, print) is None

@@ -1,7 +1,7 @@
 import pytest
 
 from hostler.config.schema import Rollout
-from hostler.run.rollout import waves
+from hostler.run.rollout.waves import waves
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import json
 import struct
 
-from hostler.host import model_facts
-from hostler.host.model_files import Files
+from hostler.shared.model_headers import model_facts
+from hostler.shared.model_headers.files import Files
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 4096\n".encode()
 

@@ -1,10 +1,11 @@
 """From YAML text and what a host has installed to the plan."""
 
-from hostler.host import records, unit_files
+from hostler.agent.switch import records
 from hostler.pins.lockfile import Lockfile
 from hostler.plan.host import Planner
 from hostler.release import inputs, rendering, uploads
-from hostler.secret_values import Resolver
+from hostler.run.fleet.secret_sources import Resolver
+from hostler.shared import installed_files
 
 from . import projects, snapshots
 
@@ -47,8 +48,8 @@ def install(host, release, **overrides):
     status = {
         "record": {**record, "generation": 1, "passed": [release["id"]]},
         "release": release,
-        "unit_file": unit_files.installed_unit(release, "running"),
-        "entrypoint_file": unit_files.installed_entrypoint(release),
+        "unit_file": installed_files.installed_unit(release, "running"),
+        "entrypoint_file": installed_files.installed_entrypoint(release),
         "unit": _UNIT,
         "container": {"id": "1", "running": True, "unit": f"{name}.service", "release": release["id"]},
         "answers": True,

@@ -73,7 +73,7 @@ def snapshot(rootful=False, **overrides):
             "interfaces": {"eth0": "192.0.2.10/24"},
             "rdma": False,
         },
-        "evidence": {},
+        "preflight_facts": {},
         "gpus": [],
         "gpu_error": None,
         "cdi_problem": None,

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..config.problems import KeyPath
 from ..config.schema import Service
-from ..showing import flow
+from ..config.yaml_writer import flow
 from .draft import Draft
 from .words import Origin
 

@@ -2,7 +2,7 @@
 
 import re
 
-from .. import credentials
+from ..console import credentials
 from .words import UNKNOWN
 
 _SWITCHES = {"0", "1", "true", "false", "yes", "no", "on", "off"}

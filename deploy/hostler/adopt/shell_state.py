@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from .. import credentials
+from ..console import credentials
 from ..errors import Invalid
 from .secrecy import Secrecy
 from .shell_syntax import Part, Token

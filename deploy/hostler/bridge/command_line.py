@@ -12,9 +12,9 @@ import pyinfra
 import pyinfra_cli.cli
 from pyinfra.api.exceptions import PyinfraError
 
-from .. import interruption, terminal
+from ..console import interruption, terminal
 from ..errors import Exit, HostlerError, Invalid
-from ..run import report
+from ..run.report import drift
 from . import inventories
 from .session import Options, Session
 
@@ -131,9 +131,9 @@ class _Wrappers:
             if not self.is_dry:
                 session.apply.announce()
             elif self.arguments["json_output"]:
-                terminal.print_json(report.as_json(session.apply.targets))
+                terminal.print_json(drift.as_json(session.apply.targets))
             else:
-                report.show(session.apply.targets)
+                drift.show(session.apply.targets)
             if not self.is_dry and session.is_alone:
                 session.apply.look_for_obstacles()
                 if session.apply.has_failed or not session.apply.has_work:
@@ -174,6 +174,6 @@ class _Wrappers:
 
     def _exit(self) -> NoReturn:
         session = self._announce()
-        code = report.exit_code(session.apply.targets) if self.is_dry else session.apply.finish()
+        code = drift.exit_code(session.apply.targets) if self.is_dry else session.apply.finish()
         is_failed = self.other_failure or session.state.failed_hosts
         sys.exit(Exit.FAILED if is_failed and code in (Exit.OK, Exit.DRIFT) else code)

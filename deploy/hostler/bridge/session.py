@@ -12,13 +12,14 @@ from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.operation import add_op
 from pyinfra.api.operations import run_ops
 
-from .. import terminal, unexpected
 from ..config import strays
 from ..config.project import root_of
+from ..console import terminal, unexpected
 from ..errors import HostlerError
 from ..run.apply import Apply
-from ..run.fleet import Fleet, Selection
-from ..run.target import Target, on_each
+from ..run.fleet.fleet import Fleet
+from ..run.fleet.host import Target, on_each
+from ..run.fleet.selection import Selection
 from . import inventories, ssh
 
 _SESSIONS: "WeakKeyDictionary[Any, Session]" = WeakKeyDictionary()

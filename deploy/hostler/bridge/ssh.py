@@ -153,7 +153,7 @@ class HostConnection:
             )
         with self._asking:
             if HostConnection._typed_password is None:
-                from ..run.board import BOARD
+                from ..console.activity import BOARD
 
                 BOARD.close()
                 HostConnection._typed_password = password_prompt.ask(f"sudo password on {self._host.name}: ")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .. import terminal, unexpected
+from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError
 from . import adopt, completion, converge, describe, doctor, init, prune, recover, watch
 
@@ -65,8 +65,8 @@ for _command in (
     describe.show,
     describe.lock,
     recover.history,
-    recover.rollback,
-    recover.restart,
+    recover.rollback_command,
+    recover.restart_command,
     prune.prune,
     completion.completion,
 ):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .. import terminal
+from ..console import terminal
 
 
 @click.command()

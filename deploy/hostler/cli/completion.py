@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .. import terminal
+from ..console import terminal
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from .. import terminal
+from ..console import terminal
 from .scope import Scope, json_option, takes_inventory, yes_option
 
 
@@ -45,12 +45,12 @@ def check(scope: Scope, as_json: bool, deep: bool) -> None:
       hostler check inventories/fleet.py --json
     """
     session = scope.session(deep=deep)
-    from ..run import report
+    from ..run.report import drift
 
     session.connect(then=session.fleet.survey)
     targets = session.apply.targets
     if as_json:
-        terminal.print_json(report.as_json(targets))
+        terminal.print_json(drift.as_json(targets))
     else:
-        report.show(targets)
-    sys.exit(report.exit_code(targets))
+        drift.show(targets)
+    sys.exit(drift.exit_code(targets))

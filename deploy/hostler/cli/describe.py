@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import click
 
-from .. import terminal
+from ..console import terminal
 from ..errors import Exit
 from .scope import Scope, json_option, takes_inventory
 
@@ -24,12 +24,12 @@ def show(scope: Scope, as_json: bool, origins: bool) -> None:
       hostler show inventories/fleet.py --limit gpu1 --origins
     """
     selection = scope.selection()
-    from .. import showing
+    from ..views import merged_config
 
     if as_json:
-        terminal.print_json(showing.as_json(selection, origins))
+        terminal.print_json(merged_config.as_json(selection, origins))
     else:
-        terminal.say(showing.as_text(selection, origins))
+        terminal.say(merged_config.as_text(selection, origins))
 
 
 @click.command()

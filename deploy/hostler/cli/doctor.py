@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import terminal
+from ..console import terminal
 from ..errors import Exit, worst
 from .scope import Scope, json_option, takes_inventory
 
 if TYPE_CHECKING:
-    from ..run.target import Target
+    from ..run.fleet.host import Target
 
 _STYLES = {"refuse": "red", "warn": "yellow", "unknown": "dim"}
 
@@ -27,13 +27,14 @@ def doctor(scope: Scope, as_json: bool) -> None:
       hostler doctor inventories/hosts.py
     """
     session = scope.session(examining=True)
-    from ..run import evidence, node_links, summary
-    from ..run.target import on_each
+    from ..run.fleet.host import on_each
+    from ..run.prepare import node_links, preflight_facts
+    from ..run.report import summary
 
     def examine(target: "Target") -> None:
         session.fleet.survey(target)
-        evidence.ask_images(session.fleet, target)
-        evidence.gather(session.fleet, target, keep=False)
+        preflight_facts.ask_images(session.fleet, target)
+        preflight_facts.gather(session.fleet, target, keep=False)
 
     session.connect(then=examine)
     targets = session.apply.targets

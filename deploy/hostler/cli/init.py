@@ -10,7 +10,7 @@ from string import Template
 
 import click
 
-from .. import terminal
+from ..console import terminal
 from ..errors import Invalid
 
 _INVENTORY = "inventories/hosts.py"

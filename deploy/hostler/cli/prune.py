@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .. import terminal
+from ..console import terminal
 from .scope import Scope, takes_inventory, yes_option
 
 if TYPE_CHECKING:
-    from ..host.prune import Answer
-    from ..host.surplus import Item
-    from ..run.target import Target
+    from ..run.fleet.host import Target
+    from ..shared.types.pruning import PruneAnswer, PruneItem, PruneRequest
 
 
 @click.command()
@@ -31,26 +30,29 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
     """
     session = scope.session()
     session.fleet.widen()  # What the other services need counts too.
-    from ..host.disk import amount
-    from ..run import summary, supply, switching
-    from ..run.target import on_each
+    from ..run.fleet.host import on_each
+    from ..run.report import summary
+    from ..run.rollout import switching
+    from ..run.supply import needs
+    from ..shared import actions
+    from ..shared.sizes import amount
 
-    found: dict[Target, list[Item]] = {}
+    found: dict[Target, list[PruneItem]] = {}
     notes: dict[Target, list[str]] = {}
 
-    def ask(target: "Target", only: list[list[str]] | None = None) -> None:
+    def ask(target: "Target", only: "list[PruneItem] | None" = None) -> None:
         config = target.declared.config
-        request = {
+        request: PruneRequest = {
             "store": config.store,
             "who": switching.who(),
             "keep": config.keep_releases if keep is None else keep,
             "services": list(scope.services),
-            "declared": supply.needs(target),
-            "spared": [kind for kind, _ in supply.unknown_needs(target)],
+            "declared": needs.of(target),
+            "spared": [kind for kind, _ in needs.unknown(target)],
             "dry": dry,
             "only": only,
         }
-        answer = target.link.call("prune.run", request)
+        answer = target.link.call(actions.PRUNE, request)
         found[target], notes[target] = answer["items"], _why_more_stays(target, answer)
 
     def survey(target: "Target") -> None:
@@ -67,7 +69,7 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
     if chosen and not dry:
         if not yes:
             terminal.confirm("Remove these?")
-        on_each(chosen, lambda target: ask(target, [[item["kind"], item["name"]] for item in found[target]]))
+        on_each(chosen, lambda target: ask(target, found[target]))
         freed = sum(item["size"] for target in chosen if not target.error for item in found[target])
         terminal.say(f"Freed {amount(freed)}.")
     for target in targets:
@@ -76,11 +78,11 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
     sys.exit(summary.complain(targets))
 
 
-def _why_more_stays(target: "Target", answer: "Answer") -> list[str]:
+def _why_more_stays(target: "Target", answer: "PruneAnswer") -> list[str]:
     from ..plan.host import sharing_note
-    from ..run import supply
+    from ..run.supply import needs
 
-    notes = list(dict.fromkeys(why for _, why in supply.unknown_needs(target)))
+    notes = list(dict.fromkeys(why for _, why in needs.unknown(target)))
     if answer["sharers"]:
         notes.append(sharing_note(target.plan.snapshot["store"], answer["sharers"]))
     if answer["is_claimed"]:
@@ -88,8 +90,8 @@ def _why_more_stays(target: "Target", answer: "Answer") -> list[str]:
     return notes
 
 
-def _show(found: dict[str, list["Item"]]) -> None:
-    from ..host.disk import amount
+def _show(found: dict[str, list["PruneItem"]]) -> None:
+    from ..shared.sizes import amount
 
     rows = []
     for host, items in found.items():

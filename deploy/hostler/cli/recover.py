@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import terminal
+from ..console import terminal
 from .scope import Scope, json_option, takes_inventory, yes_option
 
 if TYPE_CHECKING:
     from ..bridge.session import Session
     from ..run.apply import Apply
-    from ..run.switching import Order
-    from ..run.target import Target
+    from ..run.fleet.host import Target
+    from ..run.rollout.order import Order
 
 
 def _plan(session: "Session", orders_for: "Callable[[Sequence[Target]], dict[Target, Order]]") -> "Apply":
-    from ..run import reruns
+    from ..run.rollout import rollback
 
     run = session.apply
 
     def survey(target: "Target") -> None:
         session.fleet.survey(target)
-        reruns.read_past(target)
+        rollback.read_past(target)
 
     session.connect(then=survey)
     run.reports_leftovers = False
@@ -35,8 +35,8 @@ def _plan(session: "Session", orders_for: "Callable[[Sequence[Target]], dict[Tar
 
 
 def _carry_out(run: "Apply", question: str, yes: bool) -> None:
-    from .. import interruption
-    from ..run import rollout
+    from ..console import interruption
+    from ..run.rollout import waves
 
     for target, order in run.orders.items():
         for line in [*(f"{change['service']}: {change['reasons'][0]}" for change in order.changes), *order.undo_words]:
@@ -44,14 +44,14 @@ def _carry_out(run: "Apply", question: str, yes: bool) -> None:
     if not yes:
         terminal.confirm(question)
     interruption.handle()
-    rollout.roll_out(run.orders)
+    waves.roll_out(run.orders)
 
 
-@click.command()
+@click.command("rollback")
 @takes_inventory
 @yes_option
 @click.option("--to", metavar="RELEASE", help="A release that `hostler history` lists, or the start of one.")
-def rollback(scope: Scope, yes: bool, to: str | None) -> None:
+def rollback_command(scope: Scope, yes: bool, to: str | None) -> None:
     """Go back to the previous release, in waves. Nothing is built or downloaded.
 
     \b
@@ -60,11 +60,11 @@ def rollback(scope: Scope, yes: bool, to: str | None) -> None:
       hostler rollback inventories/hosts.py --to 3f2a91c
     """
     session = scope.session()
-    from ..run import reruns
+    from ..run.rollout import rollback
 
-    run = _plan(session, lambda targets: reruns.rollback(targets, to))
+    run = _plan(session, lambda targets: rollback.rollback(targets, to))
     if not run.orders:
-        if error := reruns.nothing_to_roll_back(list(run.targets), to):
+        if error := rollback.nothing_to_roll_back(list(run.targets), to):
             raise error
         return terminal.say(f"Release {to} is the current one already.")
     _carry_out(run, "Roll back?", yes)
@@ -76,10 +76,10 @@ def rollback(scope: Scope, yes: bool, to: str | None) -> None:
     sys.exit(code)
 
 
-@click.command()
+@click.command("restart")
 @takes_inventory
 @yes_option
-def restart(scope: Scope, yes: bool) -> None:
+def restart_command(scope: Scope, yes: bool) -> None:
     """Restart the installed releases, in waves, with the smoke check.
 
     \b
@@ -87,9 +87,9 @@ def restart(scope: Scope, yes: bool) -> None:
       hostler restart inventories/fleet.py --service chat
     """
     session = scope.session()
-    from ..run import reruns
+    from ..run.rollout import restart
 
-    run = _plan(session, lambda targets: {target: reruns.restart(target) for target in targets})
+    run = _plan(session, lambda targets: {target: restart.restart(target) for target in targets})
     if not run.orders:
         return terminal.say("No selected service is deployed as running.")
     _carry_out(run, "Restart?", yes)
@@ -107,13 +107,14 @@ def history(scope: Scope, as_json: bool) -> None:
       hostler history inventories/hosts.py --service chat
     """
     session = scope.session()
-    from ..run import summary
+    from ..run.report import summary
+    from ..shared import actions
     from ..views import history as view
 
     found: dict[str, dict[str, Any]] = {}
 
     def read(target: "Target") -> None:
-        pasts = target.link.call("history.read", list(target.inputs) if scope.services else [], limit=30)
+        pasts = target.link.call(actions.READ_HISTORY, list(target.inputs) if scope.services else [], limit=30)
         found[target.name] = {name: past["entries"] for name, past in pasts.items()}
 
     session.connect(then=read)

@@ -11,7 +11,7 @@ from . import completion
 
 if TYPE_CHECKING:
     from ..bridge.session import Options, Session
-    from ..run.fleet import Selection
+    from ..run.fleet.selection import Selection
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -28,7 +28,8 @@ class Scope:
     def _open(self, **how: bool) -> tuple[Any, "Options"]:
         import logging
 
-        from .. import interruption, startup, unexpected
+        from .. import startup
+        from ..console import interruption, unexpected
 
         startup.collect_less_garbage()
         from ..bridge import inventories

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from .. import terminal
+from ..console import terminal
 from ..errors import Exit, Unreachable, worst
 from .scope import Scope, json_option, takes_inventory
 
 if TYPE_CHECKING:
     from ..bridge.session import Session
-    from ..run.target import Target
+    from ..run.fleet.host import Target
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ def status(scope: Scope, as_json: bool) -> None:
       hostler status inventories/fleet.py --service chat --json
     """
     session = scope.session(viewing=True)
-    from ..run import summary
+    from ..run.report import summary
     from ..views import status as view
 
     found, targets = _ask_each(session, view.read), session.apply.targets
@@ -83,7 +83,7 @@ def logs(scope: Scope, follow: bool, lines: int) -> None:
       hostler logs inventories/fleet.py --service chat -f
     """
     session = scope.session(viewing=True)
-    from ..run import summary
+    from ..run.report import summary
     from ..views import logs as view
 
     session.connect()
@@ -106,7 +106,7 @@ def smoke(scope: Scope, as_json: bool) -> None:
       hostler smoke inventories/fleet.py --service chat --json
     """
     session = scope.session(viewing=True)
-    from ..run import summary
+    from ..run.report import summary
     from ..views import smoke as view
 
     found, targets = _ask_each(session, view.run), session.apply.targets

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from ..config.schema import Backend, Service
 from ..config.validation import Complaint
-from ..host.evidence_shapes import Search
-from ..host.shapes import Gpu, Machine, Node, ProbeAnswer
 from ..preflight.causes import Signature
 from ..preflight.footprint import Footprint
 from ..preflight.verdicts import Verdict
+from ..shared.types.hosts import Machine
+from ..shared.types.images import ProbeAnswer, Search
+from ..shared.types.releases import Gpu, Node
 
 if TYPE_CHECKING:
     from ..preflight.case import Case

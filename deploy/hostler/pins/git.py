@@ -7,7 +7,7 @@ import tempfile
 
 from ..config.problems import did_you_mean
 from ..errors import HostlerError, Invalid
-from ..host.sources import GIT_ENV
+from ..shared.git_mirrors import GIT_ENV
 from .errors import Gone
 
 _SECONDS = 300

@@ -11,8 +11,8 @@ from typing import Literal, NotRequired, TypedDict
 from ..config.schema import Image, Service, Source
 from ..config.values import is_inner_path
 from ..errors import HostlerError, Invalid
-from ..host import disk
-from ..host.failure import Failure
+from ..shared import disk
+from ..shared.failure import Failure
 
 FORMAT = 1
 NAME = "hostler.lock"

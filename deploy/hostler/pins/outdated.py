@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from .. import engines, terminal
+from .. import engines
 from ..config.project import Project
+from ..console import terminal
 from ..errors import HostlerError, Invalid
 from ..release import selection
 from . import git, pinning

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..host.records import FAILED
-from ..host.shapes import Record, Release, ServiceStatus, Snapshot, UnitStatus
 from ..release.assembly import UNKNOWN_ID, Wanted
+from ..shared.types.hosts import ServiceStatus, Snapshot, UnitStatus
+from ..shared.types.releases import Record, Release
 from . import diffs
 from .findings import Finding
 
@@ -71,7 +71,7 @@ def _diff(unit: str, entrypoint: str, new: Release) -> str:
 def _comebacks(name: str, new: Release, record: Record, old: Release | None) -> Iterator[Finding]:
     if why := record["rejected"].get(new["id"]):
         yield Finding(
-            name, "brings-back", f"release {new['id']} {why}{' before' if why == FAILED else ''} on this host"
+            name, "brings-back", f"release {new['id']} {why}{' before' if why == 'failed' else ''} on this host"
         )
     for variable in _rotated(new, old) if old else ():
         if new["secrets"][variable] in record["used_secrets"]:

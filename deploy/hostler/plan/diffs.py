@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from .. import credentials
-from ..host.secrets import conceal
+from ..console import credentials
+from ..shared.concealing import conceal
 
 
 @lru_cache(maxsize=256)

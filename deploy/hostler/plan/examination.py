@@ -3,12 +3,11 @@
 from collections.abc import Collection
 
 from ..config.project import Declared
-from ..host.shapes import Snapshot
-from ..preflight import examiner, loads
+from ..preflight import examiner, fact_keys, loads
 from ..preflight.case import Case
 from ..preflight.verdicts import Verdict
-from ..release import evidence
 from ..release.assembly import Wanted
+from ..shared.types.hosts import Snapshot
 from .findings import Finding
 from .service import ServicePlan
 
@@ -55,12 +54,14 @@ def case_of(plan: ServicePlan, wanted: Wanted, snapshot: Snapshot, has_builder: 
         env=wanted.command.env,
         engine_label=f"{inputs.engine.name} {version}",
         origins=wanted.release["origins"],
-        models={key: evidence.model(mount, snapshot) for key, mount in inputs.mounts.items() if key[0] != "files"},
+        models={key: fact_keys.model(mount, snapshot) for key, mount in inputs.mounts.items() if key[0] != "files"},
         image=status["record"]["facts"] if status else None,
         build=build,
-        source=snapshot["evidence"].get(evidence.source_key(build, inputs.engine)) if build else None,
-        access=snapshot["evidence"].get(evidence.access_key(inputs.name)),
+        source=snapshot["preflight_facts"].get(fact_keys.source_key(build, inputs.engine)) if build else None,
+        access=snapshot["preflight_facts"].get(fact_keys.access_key(inputs.name)),
         will_build=plan.supplies.image == "build",
-        build_podman=snapshot["evidence"].get(evidence.builder_key(inputs.name)) if has_builder else snapshot["podman"],
+        build_podman=snapshot["preflight_facts"].get(fact_keys.builder_key(inputs.name))
+        if has_builder
+        else snapshot["podman"],
         download_bytes=plan.supplies.download_bytes,
     )

@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from .. import engines, secret_values
+from .. import engines
 from ..config.project import Declared
 from ..errors import HostlerError, Invalid
-from ..host import lock, podman, prerequisites
-from ..host.shapes import Change, Node, Outcome, Snapshot, SnapshotRequest
-from ..release import assembly, image, nodes
+from ..release import assembly, image, nodes, secret_values
 from ..release.inputs import Inputs
 from ..release.rendering import Templates
-from . import diffs, groups, service, upgrades
+from ..run.fleet.secret_sources import Resolver, Unresolved
+from ..shared import podman_support
+from ..shared.switch_terms import describe_holder
+from ..shared.types.hosts import Snapshot, SnapshotRequest
+from ..shared.types.releases import Node
+from ..shared.types.switches import Change, Outcome
+from . import diffs, service, switch_order, upgrades
 from .findings import Effect, Finding
 from .service import ServicePlan
 
@@ -53,7 +57,7 @@ class HostPlan:
 
     def switches(self) -> list[list[Change]]:
         changing = [plan for plan in self.services.values() if plan.switches]
-        return [[plan.change() for plan in group] for group in groups.of(changing)]
+        return [[plan.change() for plan in group] for group in switch_order.of(changing)]
 
 
 def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patience: float = 5) -> SnapshotRequest:
@@ -74,7 +78,7 @@ def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patien
 
 @dataclass(frozen=True)
 class Planner:
-    secrets: secret_values.Resolver
+    secrets: Resolver
     templates: Templates
     whole_hosts: bool
     examines_all: bool = False
@@ -134,7 +138,7 @@ class Planner:
         for variable, (_, reference) in secret_values.references(inputs.service).items():
             try:
                 values[variable] = self.secrets.value(reference)
-            except secret_values.Unresolved as error:
+            except Unresolved as error:
                 values[variable] = None
                 notes.append(Finding(name, "secret-unverified", f"{variable} was not compared: {error}"))
 
@@ -169,7 +173,7 @@ def _of_machine(declared: Declared, snapshot: Snapshot, plans: list[ServicePlan]
         yield Finding(None, "store-shared", sharing_note(snapshot["store"], sharers))
     if engine is None and wanted:
         yield _to_install("podman-missing", "podman", snapshot)
-    objection = engine and podman.objection(engine["version"], engine["quadlet"], snapshot["generator_mask"])
+    objection = engine and podman_support.objection(engine["version"], engine["quadlet"], snapshot["generator_mask"])
     if objection and plans:
         yield Finding(None, "podman-unsupported", objection)
     if not snapshot["git"] and any(
@@ -177,10 +181,10 @@ def _of_machine(declared: Declared, snapshot: Snapshot, plans: list[ServicePlan]
     ):
         yield _to_install("git-missing", "git", snapshot)
     if (init := snapshot["missing_init"]) and any(_needs_podmans_init(each.release["unit"]) for each in running):
-        if init == prerequisites.INIT:
+        if init == podman_support.INIT:
             yield _to_install("init-missing", init, snapshot)
         else:
-            yield Finding(None, "cannot-install", prerequisites.init_advice(init))
+            yield Finding(None, "cannot-install", podman_support.init_advice(init))
     if wanted and not snapshot["linger"]:
         yield Finding(None, "linger-off", f"linger is off for {snapshot['user']}, so nothing would start at boot")
     if snapshot["cdi_problem"] and any(each.hardware.backend == "cuda" for each in running):
@@ -208,9 +212,9 @@ def sharing_note(store: str, sharers: list[str]) -> str:
 def _of_switches(snapshot: Snapshot) -> Iterator[Finding]:
     holder = snapshot["holder"]
     if holder and holder["watched"]:
-        yield Finding(None, "switch-running", f"{lock.describe(holder)}. Run again when that switch has ended.")
+        yield Finding(None, "switch-running", f"{describe_holder(holder)}. Run again when that switch has ended.")
     elif holder:
-        yield Finding(None, "switch-unfinished", f"{lock.describe(holder)}; the host is ending that switch by itself")
+        yield Finding(None, "switch-unfinished", f"{describe_holder(holder)}; the host is ending that switch by itself")
     elif snapshot["unfinished"]:
         yield Finding(None, "switch-unfinished", "a switch was cut off")
     for outcome in snapshot["unreported"]:

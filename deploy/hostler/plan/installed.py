@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..host import layout, unit_files
-from ..host.shapes import FileState, Record, Release, ServiceStatus, Snapshot
-from ..terminal import count, duration
+from ..console.terminal import count, duration
+from ..shared import installed_files, store_paths
+from ..shared.types.hosts import ServiceStatus, Snapshot
+from ..shared.types.releases import FileState, Record, Release
 from . import diffs
 from .findings import Finding
 
@@ -22,10 +23,12 @@ def foreign_files(name: str, status: ServiceStatus, snapshot: Snapshot) -> Itera
 
 def files(name: str, status: ServiceStatus, record: Record, release: Release, snapshot: Snapshot) -> Iterator[Finding]:
     unit_path = f"{snapshot['quadlet_folder']}/{name}.container"
-    script_path = layout.entrypoint_file(record["store"], name, release["id"])
-    yield from _file(name, "unit", unit_path, status["unit_file"], unit_files.installed_unit(release, record["state"]))
+    script_path = store_paths.entrypoint_file(record["store"], name, release["id"])
     yield from _file(
-        name, "entrypoint", script_path, status["entrypoint_file"], unit_files.installed_entrypoint(release)
+        name, "unit", unit_path, status["unit_file"], installed_files.installed_unit(release, record["state"])
+    )
+    yield from _file(
+        name, "entrypoint", script_path, status["entrypoint_file"], installed_files.installed_entrypoint(release)
     )
     yield from foreign_files(name, status, snapshot)
     if not status["reloaded"] and not status["foreign"]:

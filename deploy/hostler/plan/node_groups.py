@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..config.project import Declared
-from ..release import evidence
+from ..preflight import fact_keys
 from .findings import Finding
 from .host import HostPlan
 
@@ -36,7 +36,7 @@ def reconcile(name: str, head: Declared, nodes: Mapping[str, HostPlan]) -> None:
             for host, plan in plans.items()
             if plan.wanted
         }
-        verdicts = group.rules(cases, nodes[head.name].snapshot["evidence"].get(evidence.reach_key(name)))
+        verdicts = group.rules(cases, nodes[head.name].snapshot["preflight_facts"].get(fact_keys.reach_key(name)))
         examination.attach(
             head, plans[head.name], [each for each in verdicts if each.id not in head.services[name].ignore]
         )

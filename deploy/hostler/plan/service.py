@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from ..host.shapes import Change, Record, Release, ServiceStatus, Snapshot
-from ..host.unit_files import UNIT_MARK
 from ..preflight.verdicts import Verdict
 from ..release.assembly import Wanted
 from ..release.inputs import Inputs
+from ..shared import installed_files
+from ..shared.types.hosts import ServiceStatus, Snapshot
+from ..shared.types.releases import Record, Release
+from ..shared.types.switches import Change
 from . import declared, installed, supplies
 from .findings import Effect, Finding
 from .supplies import Supplies
@@ -83,7 +85,9 @@ def to_stop_as_it_is(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
 
 def is_deployed(status: ServiceStatus) -> bool:
     record = status["record"]
-    return bool(record and record["release"]) or UNIT_MARK in (status["unit_file"] or {}).get("text", "")
+    return bool(record and record["release"]) or installed_files.UNIT_MARK in (status["unit_file"] or {}).get(
+        "text", ""
+    )
 
 
 def to_install(wanted: Wanted, snapshot: Snapshot, smoke_failure: str | None) -> ServicePlan:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..host import layout
-from ..host.shapes import ImageOrder, Record, Release, Snapshot
+from ..console.terminal import count
 from ..release.assembly import Wanted
 from ..release.mounts import Mount
-from ..terminal import count
+from ..shared import store_paths
+from ..shared.types.hosts import Snapshot
+from ..shared.types.images import ImageOrder
+from ..shared.types.releases import Record, Release
 from .findings import Finding
 
 ImageWork = Literal["build", "pull", "tag"]
@@ -84,7 +86,7 @@ def _tree(
     found.partly_fetched += status["partly_fetched"]
     if not in_use:
         return
-    folder = layout.tree_folder(snapshot["store"], tree)
+    folder = store_paths.tree_folder(snapshot["store"], tree)
     for kind, files in by_kind.items():
         others = f" and {count(len(files) - 1, 'other file')}" if len(files) > 1 else ""
         found.findings.append(Finding(name, f"model-{kind}", f"{folder}/{files[0]}{others}: {kind}"))
@@ -95,7 +97,7 @@ def _tree(
 
 
 def _path(found: Supplies, name: str, mount: Mount, snapshot: Snapshot, current: Release | None) -> None:
-    path = layout.expand(mount.watched_path or "", snapshot["home"])
+    path = store_paths.expand_home(mount.watched_path or "", snapshot["home"])
     status, digest = snapshot["paths"][path], mount.path_digest
     if status["fingerprint"] is None:
         detail = f"{path} does not exist, or {snapshot['user']} cannot see it. Put it back, or correct `{mount.label}`."

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from ..engines.base import DIALECT
-from ..host.shapes import ServiceStatus
 from ..release.assembly import Wanted
+from ..shared.types.hosts import ServiceStatus
 from . import declared
 from .findings import Finding
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from ..config.schema import Service
 from ..engines.base import Engine, Launch
-from ..host.evidence_shapes import DeviceAccess, ModelFacts, SourceFacts
-from ..host.shapes import Build, ImageFacts, Podman, Snapshot
+from ..shared.types.hosts import DeviceAccess, Podman, Snapshot
+from ..shared.types.images import Build, ImageFacts, SourceFacts
+from ..shared.types.models import ModelFacts
 from .footprint import to_number
 from .given import Given
 

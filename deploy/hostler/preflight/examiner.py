@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Iterator
 
 from .. import engines
-from ..host.draft import NO_WAY_BACK
+from ..shared.switch_terms import NO_WAY_BACK
 from . import flags, machine, memory, model, source
 from .case import Case
 from .verdicts import CHECKS, Check, Verdict

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..host.shapes import ProbeAnswer
+from ..shared.types.images import ProbeAnswer
 from .options import Options
 
 

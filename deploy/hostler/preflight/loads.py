@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..host.shapes import Gpu
+from ..shared.types.releases import Gpu
 from .case import Case
 from .footprint import Footprint, Share
 from .verdicts import Check

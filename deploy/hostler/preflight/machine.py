@@ -4,11 +4,11 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-from ..host import cdi
-from ..host.disk import amount
-from ..host.evidence_shapes import DeviceAccess
 from ..pins.registry import ARCHITECTURES
 from ..release import listening
+from ..shared import cdi_specs
+from ..shared.sizes import amount
+from ..shared.types.hosts import DeviceAccess
 from . import targets
 from .case import Case
 from .verdicts import Check, Verdict
@@ -125,9 +125,10 @@ def _confinement(case: Case, access: DeviceAccess) -> Iterator[Verdict]:
 
 def _nvidia(case: Case, access: DeviceAccess) -> Iterator[Verdict]:
     podman, spec, driver = case.snapshot["podman"], access["cdi_version"], access["nvidia_driver"]
-    if podman and cdi.is_too_new(spec, podman["version"]):
+    if podman and cdi_specs.is_too_new(spec, podman["version"]):
         evidence = f"The CDI spec has version {spec}, and podman {podman['version']} reads up to 0.6."
-        fix = f"Upgrade to podman 5.1, or write it with `nvidia-ctk cdi generate --feature-flag {cdi.OLDER_FORMAT}`."
+        command = f"nvidia-ctk cdi generate --feature-flag {cdi_specs.OLDER_FORMAT}"
+        fix = f"Upgrade to podman 5.1, or write it with `{command}`."
         yield CDI.refuse(evidence, fix)
     cuda = version(case.image["env"].get("CUDA_VERSION", "")) if case.image else ()
     if driver and cuda and version(driver) < (oldest := _DRIVERS.get(cuda[0], 0),):

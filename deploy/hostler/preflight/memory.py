@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..host.disk import amount
+from ..shared.sizes import amount
 from . import loads
 from .case import Case
 from .footprint import Footprint, cache_bytes

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..host import disk
-from ..host.evidence_shapes import ModelFacts
 from ..release.mounts import Key
+from ..shared.sizes import amount
+from ..shared.types.models import ModelFacts
 from . import model_flags
 from .case import Case
 from .verdicts import Check, Verdict
@@ -148,13 +148,13 @@ def _verifier(case: Case, model: ModelFacts) -> Iterator[Verdict]:
 
 def _description(key: Key, facts: ModelFacts) -> str:
     kind = facts["kind"] if key == ("model",) else None
-    experts = f" ({disk.amount(facts['expert_bytes'])} of it experts)" if facts["expert_bytes"] else ""
+    experts = f" ({amount(facts['expert_bytes'])} of it experts)" if facts["expert_bytes"] else ""
     context = facts.get("trained_context", facts["context_length"])
     details = [
         facts["architecture"],
         "chat with reasoning" if kind == "chat" and facts["reasons"] else kind,
         facts["quantisation"] or facts["dtype"],
-        disk.amount(facts["weight_bytes"]) + experts,
+        amount(facts["weight_bytes"]) + experts,
         context and f"a context of {context} tokens",
     ]
     return f"The {_name(key)} is {_FORMATS[facts['format']]}: {', '.join(str(each) for each in details if each)}."

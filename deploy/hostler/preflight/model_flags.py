@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ..host.evidence_shapes import ModelFacts
 from ..release import smoke_kind
+from ..shared.types.models import ModelFacts
 from .case import Case
 from .verdicts import Check, Verdict
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..config.problems import did_you_mean
-from ..host.evidence_shapes import SourceFacts, Stage
-from ..host.shapes import Build
+from ..shared.types.images import Build, SourceFacts, Stage
 from . import machine, stages, targets
 from .case import Case
 from .verdicts import Check, Verdict

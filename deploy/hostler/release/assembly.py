@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from .. import secret_values
 from ..errors import Invalid
-from ..host import layout
-from ..host.evidence_shapes import ModelFacts, ModelKind
-from ..host.shapes import Checks, ImageOrder, Node, Release, Snapshot
-from ..host.unit_files import UNIT_MARK
-from . import command, entrypoint, evidence, hardware, image, naming, rendering, smoke_kind, unit
+from ..preflight import fact_keys
+from ..shared import installed_files, store_paths
+from ..shared.types.hosts import Snapshot
+from ..shared.types.images import ImageOrder
+from ..shared.types.models import ModelFacts, ModelKind
+from ..shared.types.releases import Checks, Node, Release
+from . import command, entrypoint, hardware, image, naming, rendering, secret_values, smoke_kind, unit
 from .command import Command
 from .hardware import Hardware
 from .inputs import Inputs
@@ -65,12 +66,14 @@ def assemble(
     unit_text = templates.render(
         rendering.UNIT, {**unit.values(inputs, chosen, words.launch, snapshot, tag, names), "origins": origins}
     )
-    if UNIT_MARK + unit.RELEASE not in unit_text:
-        raise Invalid(f"templates/{rendering.UNIT} must keep the line `Label={UNIT_MARK}{{{{ release }}}}`.")
+    if installed_files.UNIT_MARK + unit.RELEASE not in unit_text:
+        raise Invalid(
+            f"templates/{rendering.UNIT} must keep the line `Label={installed_files.UNIT_MARK}{{{{ release }}}}`."
+        )
     image_env = record["facts"]["env"] if record else {}
     script = templates.render(rendering.ENTRYPOINT, entrypoint.values(inputs.name, words, image_env))
     paths = {
-        layout.expand(mount.watched_path, snapshot["home"]): mount.path_digest
+        store_paths.expand_home(mount.watched_path, snapshot["home"]): mount.path_digest
         for mount in inputs.mounts.values()
         if mount.watched_path
     }
@@ -91,6 +94,7 @@ def assemble(
         "entrypoint": script,
         "image": tag,
         "origins": origins,
+        "source": image.source(inputs),
         "trees": {mount.tree: mount.digests for mount in inputs.mounts.values() if mount.tree},
         "paths": paths,
         "secrets": names,
@@ -117,7 +121,7 @@ def _secret_names(
 def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[ModelKind, bool]:
     """The smoke check's kind, and whether the model reasons. With no facts, what is installed is taken to be right."""
     mount, current = inputs.mounts.get(("model",)), snapshot["services"][inputs.name]["release"]
-    known: ModelFacts | Checks | None = evidence.model(mount, snapshot)
+    known: ModelFacts | Checks | None = fact_keys.model(mount, snapshot)
     if known is None and mount and current:
         known = current["checks"]
     read, reasons = (known.get("kind"), known.get("reasons", False)) if known else (None, False)

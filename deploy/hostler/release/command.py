@@ -5,7 +5,8 @@ from typing import Any
 
 from ..engines.base import DRAFT, MODEL, ROCM_ENV, Launch
 from ..errors import HostlerError
-from ..host.shapes import ImageRecord, Snapshot
+from ..shared.types.hosts import Snapshot
+from ..shared.types.images import ImageRecord
 from . import arguments, image, listening
 from .hardware import Hardware
 from .inputs import Inputs

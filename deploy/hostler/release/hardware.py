@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from ..config.schema import Backend, Service
 from ..errors import HostlerError
-from ..host import cdi
-from ..host.shapes import Gpu, Machine, Node, Snapshot
+from ..shared import cdi_specs
+from ..shared.types.hosts import Machine, Snapshot
+from ..shared.types.releases import Gpu, Node
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Hardware:
     def env(self) -> dict[str, str]:
         """Only the chosen GPUs are passed, so a variable is needed only to put them in order."""
         indexes = [gpu["index"] for gpu in self.gpus]
-        if any(gpu["device"] == cdi.EVERY_GPU for gpu in self.gpus):
+        if any(gpu["device"] == cdi_specs.EVERY_GPU for gpu in self.gpus):
             # There, podman can only pass them all.
             return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, indexes))}
         if indexes == sorted(indexes):

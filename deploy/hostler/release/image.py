@@ -6,8 +6,10 @@ from pathlib import Path
 
 from ..engines.base import COMMIT, ORIGIN
 from ..errors import HostlerError
-from ..host.shapes import Build, ImageOrder, Probe, Snapshot
 from ..pins import registry
+from ..shared.types.hosts import Snapshot
+from ..shared.types.images import Build, ImageOrder, Probe
+from ..shared.types.releases import PinnedSource
 from . import naming
 from .hardware import Hardware
 from .inputs import Inputs
@@ -68,6 +70,13 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
 
 def _tag(name: str, made_of: object) -> str:
     return f"localhost/hostler/{naming.slug(name)}:{naming.digest(made_of)}"
+
+
+def source(inputs: Inputs) -> PinnedSource | None:
+    image, pin = inputs.service.image, inputs.image_pin
+    if image is None or image.git is None:
+        return None
+    return {"git": image.git, "commit": pin["id"][:12] if pin else None}
 
 
 def origin(inputs: Inputs) -> str:

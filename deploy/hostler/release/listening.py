@@ -3,7 +3,7 @@
 import re
 
 from ..config.schema import Service
-from ..host.shapes import Snapshot
+from ..shared.types.hosts import Snapshot
 from .inputs import Inputs
 
 

@@ -9,10 +9,11 @@ from ..config.rules import local_path
 from ..config.schema import Source
 from ..config.values import is_inner_path
 from ..errors import Invalid
-from ..host import layout
-from ..host.shapes import Snapshot, WantedFile, WantedTree
 from ..pins import hub
 from ..pins.lockfile import Pin
+from ..shared import store_paths
+from ..shared.types.files import WantedFile, WantedTree
+from ..shared.types.hosts import Snapshot
 from . import naming, selection, uploads
 
 Key = tuple[str, ...]
@@ -72,19 +73,19 @@ class Mount:
         """A file that is used where it is has a link in the tree, whose target the container needs as well."""
         status = snapshot["trees"].get(self.tree or "")
         names = (status["borrowed"] or []) if status and not (self.key[0] == "files" and self.entry) else []
-        return [(blob := layout.blob_file(snapshot["store"], self.digests[name]), blob) for name in sorted(names)]
+        return [(blob := store_paths.blob_file(snapshot["store"], self.digests[name]), blob) for name in sorted(names)]
 
     def volume(self, store: str, home: str) -> tuple[str, str]:
         """The path on the host, and the one in the container."""
         if self.source.path:
-            path = layout.expand(self.source.path, home)
+            path = store_paths.expand_home(self.source.path, home)
             if self.key[0] == "files":
-                return layout.expand(self.watched_path or path, home), self.inside
+                return store_paths.expand_home(self.watched_path or path, home), self.inside
             if self.source.file:
                 return path, self._folder
             is_split = selection.SPLIT_GGUF.fullmatch(path)
             return (path.rpartition("/")[0] or "/", self._folder) if is_split else (path, self.inside)
-        folder = layout.tree_folder(store, self.tree or "(not pinned)")
+        folder = store_paths.tree_folder(store, self.tree or "(not pinned)")
         if self.key[0] == "files":
             return (f"{folder}/{self.entry}" if self.entry else folder), self.inside
         return folder, self._folder

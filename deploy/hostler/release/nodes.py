@@ -8,7 +8,8 @@ from pathlib import Path
 from ..config.project import Declared
 from ..config.schema import Service
 from ..errors import HostlerError
-from ..host.shapes import Machine, Node, Snapshot
+from ..shared.types.hosts import Machine, Snapshot
+from ..shared.types.releases import Node
 from . import naming
 from .inputs import Inputs
 

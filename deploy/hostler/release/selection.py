@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from ..config.problems import did_you_mean
 from ..config.schema import Source
 from ..errors import Invalid
-from ..host import model_shards
+from ..shared.model_headers import weight_files
 
 SPLIT_GGUF = re.compile(r"(?P<stem>.*)-(?P<part>\d{5})-of-(?P<parts>\d{5})\.gguf")
 # In order of preference.
@@ -87,7 +87,7 @@ def _checkpoint(names: list[str]) -> list[str]:
 
 
 def _one_format(names: list[str]) -> list[str]:
-    if "config.json" in names and model_shards.named(names, model_shards.HUGGING_FACE):
+    if "config.json" in names and weight_files.named(names, weight_files.HUGGING_FACE):
         # Mistral's own format, beside the one that config.json describes.
         names = [name for name in names if not name.startswith("consolidated")]
     best = next((pattern for pattern in _FORMATS if any(fnmatchcase(name, pattern) for name in names)), None)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..host.evidence_shapes import ModelKind
+from ..shared.types.models import ModelKind
 
 _TASKS: dict[str, ModelKind] = {"embed": "embedding", "embedding": "embedding", "score": "rerank", "classify": "rerank"}
 

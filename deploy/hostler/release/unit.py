@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from ..engines.base import CACHE, Launch
 from ..errors import HostlerError
-from ..host import layout, unit_files
-from ..host.shapes import Snapshot
+from ..shared import installed_files, store_paths
+from ..shared.types.hosts import Snapshot
 from . import naming, quoting, waiting
 from .hardware import Hardware
 from .inputs import Inputs
@@ -40,8 +40,12 @@ def values(
     container = service.unit.get("Container", {})
     own_args = " ".join(container.get("PodmanArgs", []))
     sizes_shm = "ShmSize" in container or "--shm-size" in own_args or "--ipc" in own_args
-    entrypoint = layout.entrypoint_file(store, inputs.name, RELEASE)
-    watched = [layout.expand(path, snapshot["home"]) for each in inputs.mounts.values() if (path := each.watched_path)]
+    entrypoint = store_paths.entrypoint_file(store, inputs.name, RELEASE)
+    watched = [
+        store_paths.expand_home(path, snapshot["home"])
+        for each in inputs.mounts.values()
+        if (path := each.watched_path)
+    ]
     own_paths = waiting.own_paths(container.get("Volume", []))
     paths = [entrypoint, *(source for source, _ in volumes), *watched, *waiting.devices(hardware, service.rdma)]
     return {
@@ -66,7 +70,7 @@ def values(
         "cdi_specs": waiting.cdi_specs(snapshot["cdi_folders"]),
         "mount_units": waiting.mount_units([store, *watched, *(path for path in own_paths if "%" not in path)]),
         "plain_volumes": [line for line in container.get("Volume", []) if waiting.OWN_VOLUME.fullmatch(line)],
-        "starts_folder": f"{unit_files.STARTS}/{inputs.name}",
+        "starts_folder": f"{installed_files.STARTS}/{inputs.name}",
         # podman has no place for an init in a PID namespace that is not the container's own.
         "init": not re.search(r"--pid[=\s](?!private)", own_args),
         "volumes": volumes,

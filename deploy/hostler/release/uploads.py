@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Invalid
-from ..host import disk, weights
-from ..host.failure import Failure
+from ..shared import disk
+from ..shared.failure import Failure
 
 _FORMAT = 1
 
@@ -34,7 +34,7 @@ class Hashes:
         if self._known is None:
             self._known = self._read()
         try:
-            key, stamp = str(path.resolve()), [*(weights.stamp(str(path)) or []), path.stat().st_ctime_ns]
+            key, stamp = str(path.resolve()), [*(disk.stamp(str(path)) or []), path.stat().st_ctime_ns]
             if self._known.get(key, {}).get("stamp") != stamp:
                 with open(path, "rb") as file:
                     self._known[key] = {"stamp": stamp, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}

@@ -12,6 +12,7 @@ from podman.domain.containers_manager import ContainersManager
 from podman.errors import NotFound
 
 from ..errors import HostlerError
+from ..shared import actions
 from . import tunnel
 from .http import SocketAdapter
 from .link import Link
@@ -28,7 +29,7 @@ class Containers:
         # PodmanClient would read the controller's own podman connections. This name is never looked up.
         self._api = APIClient(base_url="http://localhost", version=_OLDEST_API)
         self._api.trust_env = False
-        self._api.mount("http://", SocketAdapter(lambda: tunnel.open_socket(link, "podman_api.dial", None)))
+        self._api.mount("http://", SocketAdapter(lambda: tunnel.open_socket(link, actions.CONNECT_TO_PODMAN, None)))
 
     def close(self) -> None:
         self._api.close()

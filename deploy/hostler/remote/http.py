@@ -1,10 +1,8 @@
 """requests, over sockets that lead through the SSH connection. So a port on the host's loopback works too."""
 
 import http.client
-import json
 import socket
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -12,14 +10,17 @@ import requests
 import urllib3
 
 from ..errors import HostlerError, Unreachable
-from ..host import smoke
-from ..host.failure import Failure
-from ..host.headway import Look
-from ..host.patience import Patience
-from ..host.secrets import conceal
-from ..host.shapes import Checks, Figures, Progress
+from ..shared import actions
+from ..shared.concealing import conceal
+from ..shared.failure import Failure
+from ..shared.smoke import smoke_check
+from ..shared.smoke.patience import Patience
+from ..shared.types.network import Endpoint, Look, WatchRequest
+from ..shared.types.progress import Progress
+from ..shared.types.releases import Checks, Figures
 from . import tunnel
-from .link import Link, unheard
+from .commands import unheard
+from .link import Link
 
 _TRIES = 3
 
@@ -46,7 +47,7 @@ class SocketAdapter(requests.adapters.HTTPAdapter):
         self._pool.close()
 
 
-def smoke_check(link: Link, checks: Checks, name: str, progress: Progress = unheard) -> Figures:
+def check_server(link: Link, checks: Checks, name: str, progress: Progress = unheard) -> Figures:
     """Raises Unreachable where the connection, and not the server, may be at fault, and Busy where neither is."""
     for _ in range(_TRIES):
         before = link.connection.reconnections
@@ -54,20 +55,19 @@ def smoke_check(link: Link, checks: Checks, name: str, progress: Progress = unhe
             return _ask(link, checks, Patience(partial(_looks, link, checks), name, progress))
         except HostlerError:
             # This reconnects if it has to. A failure counts only on a connection that held throughout.
-            link.call("relay.ping", None)
+            link.call(actions.PING, None)
             if link.connection.reconnections == before:
                 raise
     raise Unreachable("The connection was lost during each try of the smoke check.")
 
 
 def _looks(link: Link, checks: Checks, own: int, patience: float) -> Generator[Look, None, None]:
-    with closing(link.start("headway.follow", [checks, own, patience])) as call:
-        yield from (Look(*json.loads(event["detail"])) for event in call.events() if "step" in event)
+    return link.follow(actions.WATCH_HEADWAY, WatchRequest(checks=checks, own=own, patience=patience))
 
 
 def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
     headers = {"Content-Type": "application/json"}
-    if checks["key_secret"] and (key := link.call("secrets.reveal", checks["key_secret"])):
+    if checks["key_secret"] and (key := link.call(actions.REVEAL_SECRET, checks["key_secret"])):
         headers["Authorization"] = f"Bearer {key}"
     else:
         key = ""
@@ -86,13 +86,15 @@ def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
         )
         return reply.status_code, reply.iter_content(None if reply.raw.chunked else 1024)
 
+    def connect() -> socket.socket:
+        endpoint = Endpoint(address=checks["address"], port=checks["port"])
+        return tunnel.open_socket(link, actions.CONNECT_TO_PORT, endpoint, lambda step, detail: patience.tick())
+
     with requests.Session() as session:
         session.trust_env = False
-        target = checks["address"], checks["port"]
-        connect = partial(tunnel.open_socket, link, "relay.connect", target, lambda step, detail: patience.tick())
         session.mount("http://", SocketAdapter(connect, patience.response_class()))
         try:
-            return patience.insist(lambda: smoke.verdict(send, checks), checks["timeout"])
+            return patience.insist(lambda: smoke_check.verdict(send, checks), checks["timeout"])
         except Unreachable:
             raise
         except (Failure, HostlerError) as failure:

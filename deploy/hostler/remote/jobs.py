@@ -3,19 +3,19 @@
 import secrets
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gevent
 
 from ..errors import HostlerError, Unreachable
-from ..host.agent import RECEIPT
-from ..host.shapes import Progress
-from .link import Call, Link
-
-if TYPE_CHECKING:
-    from ..host.jobs import JobCall
+from ..shared.protocol import RECEIPT, Job, Request, Result
+from ..shared.types.messages import JobCall
+from ..shared.types.progress import Progress
+from .commands import Command
+from .link import Link
 
 _RECONNECT_SECONDS = 45
+_HEARTBEAT_SECONDS = 2
 _BACKGROUND_TRIES = 3
 # For a host that lets SSH in and then loses each connection soon.
 _TRIES_IN_A_ROW = 8
@@ -25,11 +25,13 @@ class JobDied(HostlerError):
     """The job ended with no result: it was killed, or the host rebooted."""
 
 
-def run(link: Link, name: str, action: str, request: object, progress: Progress, background: bool) -> Any:
-    job: JobCall = {
+def run(
+    link: Link, name: str, job: Job[Request, Result], request: Request, progress: Progress, background: bool
+) -> Result:
+    call: JobCall = {
         "job": name,
         "run": secrets.token_hex(8),
-        "action": action,
+        "action": job.name,
         "request": request,
         "background": background,
         "seen": 0,
@@ -38,7 +40,7 @@ def run(link: Link, name: str, action: str, request: object, progress: Progress,
     while True:
         began = time.monotonic()
         try:
-            return _follow(link, job, progress)
+            return _follow(link.attend(job, call), call, progress)
         except Unreachable as error:
             fruitless = fruitless + 1 if time.monotonic() - began < _RECONNECT_SECONDS else 1
             if fruitless > _TRIES_IN_A_ROW:
@@ -47,40 +49,40 @@ def run(link: Link, name: str, action: str, request: object, progress: Progress,
             _reconnect(link, error)
 
 
-def run_resumable(link: Link, name: str, action: str, request: object, progress: Progress) -> Any:
+def run_resumable(link: Link, name: str, job: Job[Request, Result], request: Request, progress: Progress) -> Result:
     """For work at low priority that carries on where it stopped, so that a reboot only delays it."""
     with link.long_turns:
         for _ in range(_BACKGROUND_TRIES - 1):
             with suppress(JobDied):
-                return run(link, name, action, request, progress, background=True)
+                return run(link, name, job, request, progress, background=True)
             progress("resume", "the job was cut off; starting it again")
-        return run(link, name, action, request, progress, background=True)
+        return run(link, name, job, request, progress, background=True)
 
 
-def _follow(link: Link, job: "JobCall", progress: Progress) -> Any:
-    call = link.start("jobs.attend", job)
-    beating = gevent.spawn(_beat, call)
+def _follow(command: Command[Result], call: JobCall, progress: Progress) -> Result:
+    beating = gevent.spawn(_beat, command)
     try:
-        for event in call.events():
-            job["seen"] = event.get("seen", job["seen"])
-            if "step" in event:
-                progress(event["step"], event["detail"])
-            elif "died" in event:
-                raise JobDied(f"The job {job['job']} was killed, or the host rebooted. Its log is {event['died']}.")
-            elif "result" in event:
-                with suppress(Unreachable):
-                    call.send(RECEIPT)
-                return event["result"]
+        replies = command.replies()
+        while "result" not in (reply := next(replies)):
+            call["seen"] = reply.get("seen", call["seen"])
+            if "step" in reply:
+                progress(reply["step"], reply["detail"])
+            elif "died" in reply:
+                raise JobDied(f"The job {call['job']} was killed, or the host rebooted. Its log is {reply['died']}.")
+        with suppress(Unreachable):
+            command.send(RECEIPT)
+        result: Result = reply["result"]
+        return result
     finally:
         beating.kill()
-        call.close()
+        command.close()
 
 
-def _beat(call: Call) -> None:
+def _beat(command: Command[Any]) -> None:
     with suppress(Unreachable):
         while True:
-            time.sleep(2)
-            call.send(b"\n")
+            time.sleep(_HEARTBEAT_SECONDS)
+            command.send(b"\n")
 
 
 def _reconnect(link: Link, cause: Unreachable) -> None:

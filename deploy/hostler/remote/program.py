@@ -1,14 +1,21 @@
-"""The host-side package as it is sent, and the command that receives it."""
+"""The host-side code as it is sent, and the command that receives it."""
 
 import re
 import shlex
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+from ..shared import actions, protocol
+from ..shared.protocol import Action, Job
 
 PASSWORD_PROMPT = b"@hostler-password"
 READY = b"@hostler-ready"
 
-_FOLDER = Path(__file__).parents[1] / "host"
+_TOP = Path(__file__).parents[2]
+_TYPES = "hostler.shared.types"
+_IMPORT = re.compile(r"(?m)^ *from (\.+)([\w.]*) import (\([^)]*\)|[^#\n]*)")
+_LOWER_CASE_NAME = re.compile(r"\b[a-z]\w*")
 _BOOTSTRAP = (
     "import sys;"
     'sys.version_info<(3,9) and sys.exit("Python %d.%d is too old"%sys.version_info[:2]);'
@@ -24,24 +31,40 @@ def command(root: bool) -> str:
 
 
 @cache
-def _source(module: str) -> str:
-    return (_FOLDER / f"{module}.py").read_text()
-
-
-def _imports(module: str) -> set[str]:
-    lines = re.findall(r"(?m)^\s*from \.(\w*) import (\([^)]*\)|.*)", _source(module))
-    return {name for single, several in lines for name in ([single] if single else re.findall(r"\w+", several))}
+def text(action: Action[Any, Any]) -> bytes:
+    """Only the modules that this action can import. A job's come with those that start it and follow it."""
+    roots = [protocol.CALL_PROCESS, action.module]
+    if isinstance(action, Job):
+        roots += [actions.ATTEND_JOB.module, protocol.JOB_PROCESS]
+    needed, waiting = {protocol.LOADER}, {_path_of(module) for module in roots}
+    while waiting:
+        needed |= waiting
+        waiting = {path for each in waiting for path in _needed_by(each)} - needed
+    # The top package's own text is the controller's public surface.
+    sources = {**{path: _source(path) for path in sorted(needed)}, "hostler/__init__.py": ""}
+    return protocol.program_text(sources, protocol.CALL_PROCESS).encode()
 
 
 @cache
-def text(module: str) -> bytes:
-    """What `module` needs. A job may go on to run anything, so starting one takes the whole package."""
-    needed = {"__init__", "loader", "agent", "commands", "environment", "layout", "failure", "quoting"}
-    waiting = {module}
-    while waiting:
-        needed |= waiting
-        waiting = {name for each in waiting for name in _imports(each)} - needed - {"shapes"}
-    if "jobs" in needed:
-        needed = {path.stem for path in _FOLDER.glob("*.py")}
-    sources = {name: _source(name) for name in sorted(needed)}
-    return f"{sources['loader']}\nstart({sources!a})\n".encode()
+def _source(path: str) -> str:
+    return (_TOP / path).read_text()
+
+
+@cache
+def _path_of(module: str) -> str:
+    """The file of a module or, for a name in a module, of that module."""
+    stem = module.replace(".", "/")
+    found = (path for path in (f"{stem}.py", f"{stem}/__init__.py") if (_TOP / path).is_file())
+    return next(found, None) or _path_of(module.rpartition(".")[0])
+
+
+@cache
+def _needed_by(path: str) -> set[str]:
+    """Its package, and what it imports. Parsing it properly would cost a check a tenth of a second."""
+    package = path.split("/")[:-1]
+    names = [".".join(package), ".".join(package[:-1])]
+    for dots, module, imported in _IMPORT.findall(_source(path)):
+        base = ".".join(package[: len(package) - len(dots) + 1])
+        names += [f"{base}.{module}"] if module else []
+        names += [".".join(filter(None, [base, module, name])) for name in _LOWER_CASE_NAME.findall(imported)]
+    return {_path_of(name) for name in names if name.startswith("hostler.") and not name.startswith(_TYPES)}

@@ -6,37 +6,41 @@ from contextlib import suppress
 import gevent
 
 from ..errors import Unreachable
-from ..host.shapes import Progress
-from .link import Call, Link, unheard
+from ..shared.protocol import Request, Tunnel
+from ..shared.types.progress import Progress
+from .commands import Command, unheard
+from .link import Link
 
 
-def open_socket(link: Link, action: str, request: object, progress: Progress = unheard) -> socket.socket:
+def open_socket(
+    link: Link, action: Tunnel[Request, None], request: Request, progress: Progress = unheard
+) -> socket.socket:
     """The action answers once, and from then on passes raw bytes."""
-    call = link.start(action, request, heartbeat=False)
+    command = link.open(action, request, heartbeat=False)
     try:
-        call.result(progress)
+        command.result(progress)
     except BaseException:
-        call.close()
+        command.close()
         raise
-    call.channel.settimeout(None)
+    command.channel.settimeout(None)
     near, far = socket.socketpair()
-    gevent.spawn(_towards_host, far, call)
-    gevent.spawn(_from_host, call, far)
+    gevent.spawn(_towards_host, far, command)
+    gevent.spawn(_from_host, command, far)
     return near
 
 
-def _towards_host(far: socket.socket, call: Call) -> None:
+def _towards_host(far: socket.socket, command: Command[None]) -> None:
     with suppress(OSError, Unreachable):
         while data := far.recv(1 << 16):
-            call.send(data)
-    call.close()
+            command.send(data)
+    command.close()
     far.close()
 
 
-def _from_host(call: Call, far: socket.socket) -> None:
+def _from_host(command: Command[None], far: socket.socket) -> None:
     with suppress(OSError, ValueError):
-        far.sendall(call.unread)
-        while data := call.channel.recv(1 << 16):
+        far.sendall(command.unread)
+        while data := command.channel.recv(1 << 16):
             far.sendall(data)
     with suppress(OSError):
         far.shutdown(socket.SHUT_WR)

@@ -3,13 +3,15 @@
 import shlex
 from collections.abc import Sequence
 
-from .. import terminal
+from ..console import terminal
 from ..errors import Exit, worst
 from ..plan.findings import Effect
-from . import preparation, report, rollout, summary, switching
-from .fleet import Fleet
-from .switching import Order
-from .target import Target, on_each, side_by_side
+from .fleet.fleet import Fleet
+from .fleet.host import Target, on_each, side_by_side
+from .prepare import preparation
+from .report import drift, summary
+from .rollout import switching, waves
+from .rollout.order import Order
 
 
 class Apply:
@@ -32,8 +34,8 @@ class Apply:
 
     def announce(self) -> None:
         if not self._as_json:
-            report.show(self.targets)
-            report.recap(self.targets)
+            drift.show(self.targets)
+            drift.recap(self.targets)
             self._has_reported = True
             self._shown = [target for target in self.targets if target.error]
         for move in self.fleet.new_pins:
@@ -62,7 +64,7 @@ class Apply:
             for target in self.targets
             if (groups := target.plan.switches())
         }
-        rollout.roll_out(self.orders)
+        waves.roll_out(self.orders)
 
     def finish(self) -> Exit:
         surveyed = [target for target in self.targets if target.latest_plan]

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Mapping, Sequence
 
-from .. import terminal
-from ..host.shapes import HistoryEntry
-from ..run import summary
+from ..console import terminal
+from ..run.report import summary
+from ..shared.types.switches import HistoryEntry
 
 
 def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:

@@ -8,12 +8,15 @@ from contextlib import closing, suppress
 
 import gevent
 
-from .. import terminal
+from ..console import terminal
 from ..errors import Exit, HostlerError, Unreachable
-from ..host.secrets import conceal
+from ..release.secret_values import references
 from ..remote import containers
-from ..run.target import Target, on_each
-from ..secret_values import Resolver, Unresolved, references
+from ..run.fleet.host import Target, on_each
+from ..run.fleet.secret_sources import Resolver, Unresolved
+from ..shared import actions
+from ..shared.concealing import conceal
+from ..shared.types.hosts import LogRequest
 
 _POLL_SECONDS = 2
 
@@ -64,7 +67,7 @@ def show(targets: Sequence[Target], secrets: Resolver, last: int, follow: bool) 
         if not (lines or follow or target.error) and last and services_of(target):
             advice = ""
             with suppress(HostlerError):
-                advice = target.link.call("logs.advice", f"{services_of(target)[0]}.service")
+                advice = target.link.call(actions.EXPLAIN_NO_LOGS, f"{services_of(target)[0]}.service")
             terminal.tell(f"{target.name}: no lines. {advice}", "yellow")
 
 
@@ -84,7 +87,7 @@ def _read_host(target: Target, last: int, follow: bool, emit: Callable[[str, str
         filed = [name for name, container in found.items() if containers.logs_to_file(container)]
 
         def pass_on(name: str, container: containers.Container, count: int | None) -> None:
-            hidden = target.link.call("logs.hidden", None)
+            hidden = target.link.call(actions.REVEAL_ALL_SECRETS, None)
             for line in containers.log_lines(container, count, follow):
                 emit(name, conceal(line, hidden))
 
@@ -106,9 +109,10 @@ def _read_host(target: Target, last: int, follow: bool, emit: Callable[[str, str
             for name in () if follow else filed:
                 pass_on(name, found[name], last)
             if counts := {name: last for name in names if name not in filed}:
-                target.link.call("logs.read", {"services": counts, "follow": follow}, emit)
+                for line in target.link.follow(actions.READ_LOGS, LogRequest(services=counts, follow=follow)):
+                    emit(line["service"], line["text"])
             while follow:
-                target.link.call("relay.ping", None)
+                target.link.call(actions.PING, None)
                 time.sleep(5 * _POLL_SECONDS)
         finally:
             gevent.killall(watchers)

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from .. import terminal
+from ..console import terminal
+from ..console.activity import BOARD
 from ..errors import HostlerError, Unreachable
-from ..host.overview import Overview
-from ..host.patience import Busy
-from ..host.ports import is_headless
-from ..host.shapes import Figures
 from ..remote import http
-from ..run import summary
-from ..run.board import BOARD
-from ..run.target import Target
+from ..run.fleet.host import Target
+from ..run.report import summary
+from ..shared.smoke.patience import Busy
+from ..shared.switch_terms import is_headless
+from ..shared.types.hosts import Overview
+from ..shared.types.releases import Figures
 from . import status
 
 
@@ -45,7 +45,7 @@ def _try(target: Target, name: str, overview: Overview | None) -> Trial:
         return Trial("worker", release)
     try:
         with BOARD.task(target.name) as progress:
-            return Trial("passed", release, http.smoke_check(target.link, overview["checks"], name, progress))
+            return Trial("passed", release, http.check_server(target.link, overview["checks"], name, progress))
     except Busy:
         return Trial("busy", release)
     except Unreachable:

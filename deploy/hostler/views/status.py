@@ -5,12 +5,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .. import terminal
+from ..console import terminal
 from ..errors import HostlerError, Unreachable
-from ..host.disk import amount
-from ..host.overview import Overview
 from ..remote import containers
-from ..run.target import Target
+from ..run.fleet.host import Target
+from ..shared import actions
+from ..shared.sizes import amount
+from ..shared.types.hosts import Overview
 
 NOT_DEPLOYED = "not deployed"
 _SECONDS = 30
@@ -35,7 +36,7 @@ class Row:
 
 def overviews(target: Target, is_narrowed: bool) -> dict[str, Overview | None]:
     """Declared services first. None stands for one that is not deployed."""
-    found = target.link.call("overview.read", list(target.inputs) if is_narrowed else [], limit=_SECONDS)
+    found = target.link.call(actions.READ_OVERVIEW, list(target.inputs) if is_narrowed else [], limit=_SECONDS)
     declared = [name for name, each in target.inputs.items() if each.service.state != "absent"]
     return {name: found.get(name) for name in [*declared, *found]}
 
@@ -56,7 +57,7 @@ def read(target: Target, is_narrowed: bool) -> dict[str, Row]:
                 except HostlerError as error:
                     terminal.tell(f"{target.name}: {name}: no health is shown. {error.message}", "yellow")
                 if row.memory_bytes is None:
-                    row.memory_bytes = target.link.call("overview.resident", overview["pid"], limit=_SECONDS)
+                    row.memory_bytes = target.link.call(actions.MEASURE_MEMORY, overview["pid"], limit=_SECONDS)
     return rows
 
 
@@ -64,12 +65,10 @@ def row_of(overview: Overview | None) -> Row:
     if overview is None:
         return Row(NOT_DEPLOYED)
     image, node, uptime = overview["origins"]["image"], overview["checks"]["node"], overview["uptime"]
-    source, _, pin = image.rpartition(" at ")
     return Row(
         overview["state"],
         overview["release"],
-        # A built image's source is a URL and a ref. A pulled one's is one word, and its pin is no commit.
-        commit=pin if " " in source else None,
+        commit=overview["source"]["commit"] if overview["source"] else None,
         image=image,
         model=overview["origins"].get("model"),
         port=overview["checks"]["port"],

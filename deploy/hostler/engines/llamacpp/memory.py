@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ...host.evidence_shapes import ModelFacts
 from ...preflight.footprint import GGML_WIDTHS, MIB, Footprint, Share, cache_bytes, to_number
+from ...shared.types.models import ModelFacts
 
 if TYPE_CHECKING:
     from ...preflight.case import Case

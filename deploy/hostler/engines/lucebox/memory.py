@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...host.evidence_shapes import ModelFacts
-from ...host.shapes import Gpu
 from ...preflight.footprint import GGML_WIDTHS, GIB, MIB, Footprint, Share, cache_bytes, to_number
+from ...shared.types.models import ModelFacts
+from ...shared.types.releases import Gpu
 
 if TYPE_CHECKING:
     from ...preflight.case import Case

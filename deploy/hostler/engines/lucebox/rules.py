@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...config.problems import did_you_mean
-from ...host.disk import amount
-from ...host.evidence_shapes import Search
 from ...preflight.footprint import MIB
 from ...preflight.verdicts import Check, Verdict
+from ...shared.sizes import amount
+from ...shared.types.images import Search
 from . import memory
 from .memory import BUDGET, DEEPSEEK, STREAM_DEVICE, Layout
 

@@ -3,10 +3,10 @@
 import re
 from typing import TYPE_CHECKING
 
-from ...host.evidence_shapes import ModelFacts
 from ...preflight.footprint import GIB, Footprint, Share, cache_bytes, to_number
 from ...preflight.given import Given
 from ...release import arguments
+from ...shared.types.models import ModelFacts
 from .spellings import DATA, PIPELINE, PREFILL, TENSOR, among
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from ...host.shapes import ProbeAnswer
 from ...preflight.given import Given
+from ...shared.types.images import ProbeAnswer
 
 FLAG_FORMS: Final = ("prefixes", "underscores", "dots")
 TENSOR, PIPELINE, DATA = "--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size"

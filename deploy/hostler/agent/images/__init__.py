@@ -1,0 +1,1 @@
+"""Builds, pulls, loads and probes images."""

@@ -1,0 +1,86 @@
+"""What a Containerfile declares: its arguments, its stages, and which newer syntax each of them uses."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ...shared.types.images import SourceFacts, Stage
+
+_NEWER_OPTIONS = ("--exclude", "--parents", "--link")
+_HEREDOC = re.compile(r"""\d*<<-?(["']?)([A-Za-z_][\w.-]*)\1""")
+_CONTEXT = re.compile(r"`([\w-]+)` named (?:build )?context|--build-context[ =]([\w-]+)=")
+_WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
+
+
+def read(name: str, text: str) -> SourceFacts:
+    arguments: dict[str, str] = {}
+    stages: list[Stage] = []
+    for keyword, rest in _instructions(text):
+        if keyword == "FROM":
+            stages.append(_stage(rest))
+        elif keyword == "ARG":
+            for argument, _, default in (word.partition("=") for word in _unquoted(rest)):
+                # The first default is kept, as that is the one that FROM lines see.
+                arguments[argument] = arguments.get(argument) or default
+                if stages:
+                    stages[-1]["arguments"].append(argument)
+        elif stages and keyword in ("RUN", "COPY", "ADD"):
+            _note_step(stages[-1], rest)
+    # Only a comment can tell a named context from a short image name.
+    contexts = {before or after for before, after in _CONTEXT.findall(text)} - {stage["name"] for stage in stages}
+    for stage in stages:
+        stage["contexts"] = [need for need in stage["needs"] if need in contexts]
+    return {"file": name, "arguments": arguments, "stages": stages, "found": {}}
+
+
+def _instructions(text: str) -> Iterator[tuple[str, str]]:
+    lines, pending = iter(text.lstrip("\ufeff").splitlines()), ""
+    for line in lines:
+        if line.strip()[:1] in ("", "#"):
+            continue
+        if line.rstrip().endswith("\\"):
+            pending += line.rstrip()[:-1]
+            continue
+        keyword, rest = [*(pending + line).split(None, 1), ""][:2]
+        pending = ""
+        yield keyword.upper(), rest
+        for end in _heredocs(rest) if keyword.upper() in ("RUN", "COPY", "ADD") else ():
+            # Its body is no part of the build file's own language: `from a import b as c` starts no stage.
+            next((body for body in lines if body.strip() == end), None)
+
+
+def _heredocs(rest: str) -> list[str]:
+    return [found[2] for found in map(_HEREDOC.fullmatch, _WORD.findall(rest)) if found]
+
+
+def _unquoted(rest: str) -> list[str]:
+    try:
+        return shlex.split(rest)
+    except ValueError:
+        return rest.split()
+
+
+def _stage(rest: str) -> Stage:
+    words = [word for word in rest.split() if not word.startswith("--")]
+    return {
+        "name": words[2] if len(words) > 2 else "",
+        "needs": words[:1],
+        "contexts": [],
+        "arguments": [],
+        "syntax": [],
+    }
+
+
+def _note_step(stage: Stage, rest: str) -> None:
+    used = ["a heredoc"] if _heredocs(rest) else []
+    for word in rest.split():
+        if not word.startswith("--"):
+            break
+        stage["needs"] += re.findall(r"(?:^--|[=,])from=([^,]+)", word)
+        used.append(word.partition("=")[0])
+    stage["syntax"] = [each for each in (*_NEWER_OPTIONS, "a heredoc") if each in used or each in stage["syntax"]]

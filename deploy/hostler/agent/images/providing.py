@@ -1,0 +1,73 @@
+"""Puts an image under the tag that its inputs hash to, and notes what a release needs to know about it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...shared import actions, commands
+from ...shared.failure import Failure
+from ..runtime import podman
+from ..state import ledgers
+from . import build, probing, unsynced_images
+
+if TYPE_CHECKING:
+    from ...shared.types.images import ImageJob, ImageOrder, ImageRecord
+    from ...shared.types.progress import Progress
+
+
+@actions.PROVIDE_IMAGE.handler
+def provide(job: ImageJob, progress: Progress) -> None:
+    order = job["image"]
+    tag = order["tag"]
+    if not job["was_loaded"]:
+        unsynced_images.discard(progress)
+    earlier: ImageRecord | None = ledgers.ledger("images").get(tag)
+    if earlier and podman.image(earlier["facts"]["id"]):
+        commands.run(["podman", "tag", earlier["facts"]["id"], tag])
+    elif own := order["local"] or (order["pull"] and podman.image(order["pull"]) and order["pull"]):
+        commands.run(["podman", "tag", "--", own, tag])
+    else:
+        if not job["was_loaded"]:
+            with unsynced_images.making(order):
+                _make(job["store"], order, progress)
+        # Only what Hostler brought here may be pruned.
+        with ledgers.editing("made") as made:
+            made[tag] = int(commands.run(["podman", "image", "inspect", "--format={{.Size}}", tag]))
+    facts = podman.image(tag)
+    if facts is None:
+        raise Failure(f"{tag} vanished just after it was made. Is something pruning images on this host?")
+    # Whoever made the image, a release is about to depend on it.
+    unsynced_images.settle(tag)
+    record: ImageRecord = {"facts": facts, "probes": earlier["probes"] if earlier else {}}
+    # Noted before the probes, so that a failing one does not cost the build.
+    _note(tag, record)
+    for probe in order["probes"]:
+        if probe["key"] not in record["probes"]:
+            progress("inspect", "asking the engine what it supports")
+            record["probes"][probe["key"]] = probing.ask(tag, probe, facts["command"])
+            _note(tag, record)
+
+
+def _make(store: str, order: ImageOrder, progress: Progress) -> None:
+    if order["build"]:
+        return build.run(store, order["tag"], order["build"], progress)
+    progress("pull", order["pull"] or "")
+    commands.stream(["podman", "pull", "--", order["pull"] or ""], lambda line: progress("pull", line))
+    commands.run(["podman", "tag", "--", order["pull"] or "", order["tag"]])
+
+
+@actions.EXAMINE_IMAGE.handler
+def examine(order: ImageOrder, progress: Progress) -> ImageRecord | None:
+    """The same answers for an image that happens to be here, with nothing tagged or noted."""
+    facts = podman.image(order["local"] or order["pull"] or order["tag"]) if commands.which("podman") else None
+    if facts is None:
+        return None
+    return {
+        "facts": facts,
+        "probes": {probe["key"]: probing.ask(facts["id"], probe, facts["command"]) for probe in order["probes"]},
+    }
+
+
+def _note(tag: str, record: ImageRecord) -> None:
+    with ledgers.editing("images") as images:
+        images[tag] = record

@@ -1,0 +1,76 @@
+"""The smoke check's transport on the host. It goes straight to the address, whatever proxy variables say."""
+
+from __future__ import annotations
+
+import http.client
+import socket
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ...shared.smoke import smoke_check
+from ...shared.smoke.patience import Patience
+from ..runtime import secrets
+from ..system import ports
+from . import headway
+
+if TYPE_CHECKING:
+    from ...shared.types.progress import Progress
+    from ...shared.types.releases import Checks, Figures
+
+_CONNECT_SECONDS = 2
+
+
+class Prober:
+    """Asks one server. Its methods raise Busy where the server works for others and never gets to the request."""
+
+    def __init__(self, checks: Checks, name: str, progress: Progress) -> None:
+        self._checks = checks
+        self.patience = Patience(partial(headway.looks, checks), name, progress)
+        self._headers = {"Content-Type": "application/json"}
+        for key in secrets.values([checks["key_secret"]] if checks["key_secret"] else []).values():
+            self._headers["Authorization"] = f"Bearer {key}"
+
+    def verdict(self) -> Figures:
+        return self.patience.insist(lambda: smoke_check.verdict(self._send, self._checks), self._checks["timeout"])
+
+    def require_listing(self, timeout: float) -> None:
+        try:
+            smoke_check.listed_models(self._send, timeout)
+        finally:
+            self.patience.close()
+
+    def _connect(self) -> socket.socket:
+        target = ports.reachable(self._checks["address"]), self._checks["port"]
+        while True:
+            try:
+                return socket.create_connection(target, _CONNECT_SECONDS)
+            except socket.timeout:  # Its backlog is full.
+                self.patience.tick()
+
+    def _send(self, path: str, body: bytes | None, timeout: float) -> tuple[int, Iterator[bytes]]:
+        self.patience.begin(path, timeout)
+        connection = http.client.HTTPConnection(ports.reachable(self._checks["address"]), self._checks["port"])
+        connection.response_class = self.patience.response_class()
+        connection.sock = self._connect()
+        connection.sock.settimeout(timeout)
+        try:
+            connection.request("POST" if body else "GET", path, body, self._headers)
+            response = connection.getresponse()
+        except Exception as error:
+            connection.close()  # So that a probe which has given up leaves the queue.
+            if isinstance(error, (OSError, http.client.HTTPException)):
+                raise OSError(str(error) or type(error).__name__) from None
+            raise
+
+        def pieces() -> Iterator[bytes]:
+            try:
+                while not response.isclosed() and (piece := response.read1(65536)):
+                    yield piece
+            except http.client.HTTPException:
+                raise OSError("the connection closed in mid-answer") from None
+            finally:
+                response.close()
+                connection.close()
+
+        return response.status, pieces()

@@ -1,0 +1,1 @@
+"""Frees what no kept release needs."""

@@ -1,0 +1,164 @@
+"""Lists what a prune may free: what Hostler's own records show that it made here, and that nothing needs."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from ...shared import commands, disk, documents, file_locks, store_paths
+from ..images import build
+from ..runtime import secrets, unit_files
+from ..state import deployed, layout, ledgers
+from ..store import claims, stores
+from ..system import jobs
+
+if TYPE_CHECKING:
+    from ...shared.types.pruning import ItemKind, PruneItem, PruneWishes
+    from ...shared.types.releases import Release
+
+
+class Survey:
+    def __init__(self, wishes: PruneWishes, staked: dict[str, Any]) -> None:
+        self.store, self.spared = layout.store(wishes["store"]), wishes["spared"]
+        stores.require_present(self.store)
+        self.sharers = stores.sharers(self.store)
+        needs = [wishes["declared"], *claims.standing(staked).values()]
+        installed = unit_files.installed_texts()
+        self.releases: list[PruneItem] = []
+        kept = self._sort_releases(wishes, {name for each in needs for name in each["releases"]}, installed)
+        self.units = "\n".join([installed, *(each["unit"] for each in kept)])
+        self.trees = {tree for each in needs for tree in each["trees"]}
+        self.trees |= {tree for each in kept for tree in each["trees"]}
+        self.trees |= {tree for tree in ledgers.ledger("trees") if tree in self.units}
+        self.digests = {digest for each in needs for digest in each["digests"]}
+        self.digests |= {digest for each in kept for files in each["trees"].values() for digest in files.values()}
+        self.images = {tag for each in needs for tag in each["images"]} | {each["image"] for each in kept}
+        self.images |= {tag for tag in ledgers.ledger("images") if tag in self.units}
+        self.sources = {url for each in needs for url in each["sources"]}
+        self.sources |= {each["source"]["git"] for each in kept if each["source"]}
+        paths = [path for each in needs for path in each["paths"]] + [path for each in kept for path in each["paths"]]
+        self.paths = [os.path.realpath(layout.expand(path)) for path in paths]
+        # A builder, or a host that only shares, works for an apply that has no claim on it.
+        self.jobs = [job for job in disk.own_names(jobs.FOLDER) if _is_running(job)]
+        self.is_busy = bool(claims.standing(staked) or self.jobs)
+        self.images |= set(ledgers.ledger("archives")) if self.is_busy else set()
+        self.images |= {
+            tag for tag in ledgers.ledger("images") if any(tag.rpartition(":")[2] in job for job in self.jobs)
+        }
+
+    def _sort_releases(self, wishes: PruneWishes, claimed: set[str], installed: str) -> list[Release]:
+        """Returns those that stay, among them those of a service whose record is lost."""
+        records = {service: record for service in deployed.services() if (record := deployed.record(service))}
+        kept: list[Release] = []
+        for store in {self.store, *(record["store"] for record in records.values() if record["release"])}:
+            stores.require_present(store)
+            for service in disk.own_names(f"{store}/releases"):
+                record, earlier = records.get(service), []
+                unwanted: set[str] = set()
+                is_chosen = store == self.store and service in (wishes["services"] or records)
+                if record and is_chosen and not self.sharers:
+                    earlier = [each for each in reversed(record["passed"]) if each != record["release"]]
+                    unwanted = deployed.releases_made(service) - {
+                        record["release"],
+                        *earlier[: wishes["keep"]],
+                        *claimed,
+                    }
+                for name in disk.own_names(f"{store}/releases/{service}"):
+                    release = deployed.release(store, service, name)
+                    if release and name in unwanted and name not in installed:
+                        self.releases.append(_item("release", f"{service}/{name}", 0, rollback=name in earlier))
+                    elif release:
+                        kept.append(release)
+        return kept
+
+    def items(self) -> list[PruneItem]:
+        in_store = [] if self.sharers else [*self.releases, *self._trees(), *self._blobs(), *self._sources()]
+        found = [*in_store, *self._images(), *self._stages(), *self._caches(), *self._secrets()]
+        return [item for item in found if item["kind"] not in self.spared]
+
+    def _is_pointed_at(self, path: str) -> bool:
+        real = f"{disk.entry(path)}/"
+        return any(real.startswith(f"{each}/") or f"{each}/".startswith(real) for each in self.paths)
+
+    def _trees(self) -> list[PruneItem]:
+        folders = {tree: store_paths.tree_folder(self.store, tree) for tree in ledgers.ledger("trees")}
+        return [
+            _item("files", tree, 0)
+            for tree, folder in folders.items()
+            if tree not in self.trees and os.path.isdir(folder) and not self._is_pointed_at(folder)
+        ]
+
+    def _blobs(self) -> list[PruneItem]:
+        needed = {os.path.basename(store_paths.blob_file(self.store, digest)) for digest in self.digests}
+        archives = {
+            store_paths.blob_file(self.store, each["file"]["digest"]) for each in ledgers.ledger("archives").values()
+        }
+        needed |= {os.path.basename(path) for path in archives if self.is_busy}
+        verified, found = ledgers.ledger("verified"), []
+        leftovers = r"(sha256|git-sha1)-\w+\.(part(\.json)?|upload)" + ("" if self.is_busy else r"|archive-\w+\.part")
+        for name in disk.own_names(f"{self.store}/blobs"):
+            path, (blob, dot, _) = f"{self.store}/blobs/{name}", name.partition(".")
+            # A user's own file is among the verified too, if a `path` or `reuse` has led here.
+            is_blob = path in verified and name == verified[path]["digest"].replace(":", "-")
+            is_ours = is_blob or path in archives or re.fullmatch(leftovers, name)
+            is_in_use = (
+                blob in needed
+                or blob in self.units
+                or self._is_pointed_at(path)
+                or (dot and file_locks.is_locked(f"{self.store}/blobs/locks/{blob}"))
+            )
+            if is_ours and not is_in_use:
+                found.append(_item("weights", name, 0 if os.path.islink(path) else os.stat(path).st_blocks * 512))
+        return found
+
+    def _images(self) -> list[PruneItem]:
+        made = ledgers.ledger("made")
+        return [_item("image", tag, made.get(tag, 0)) for tag in ledgers.ledger("images") if tag not in self.images]
+
+    def _stages(self) -> list[PruneItem]:
+        """A build's earlier stages are no parents of its image, so they outlast it."""
+        if self.is_busy or not commands.which("podman"):
+            return []
+        filters = ["--filter=dangling=true", f"--filter=label={build.STAGE_LABEL}"]
+        found = json.loads(commands.run(["podman", "images", "--format=json", *filters]))
+        return [
+            _item("build stage", each["Id"][:12], each["Size"])
+            for each in found
+            if each["Labels"][build.STAGE_LABEL] not in self.images
+        ]
+
+    def _sources(self) -> list[PruneItem]:
+        if any(job.startswith(("image-", "source-")) for job in self.jobs):
+            return []
+        folder = f"{self.store}/sources"
+        mirrors = [name.removesuffix(".json") for name in disk.names(folder) if name.endswith(".git.json")]
+        unneeded = [name for name in mirrors if not self.sources.intersection(documents.load(f"{folder}/{name}.json"))]
+        return [_item("source", name, _folder_size(f"{folder}/{name}")) for name in unneeded]
+
+    def _caches(self) -> list[PruneItem]:
+        if self.is_busy or not commands.which("podman"):
+            return []
+        rows = commands.run(["podman", "volume", "ls", "--format={{.Name}} {{.Mountpoint}}"]).splitlines()
+        ours = rf"hostler-cache-({'|'.join(map(re.escape, deployed.services()))})-[0-9a-f]{{12}} "
+        volumes = dict(row.partition(" ")[::2] for row in rows if re.match(ours, row))
+        return [
+            _item("cache", name, _folder_size(folder)) for name, folder in volumes.items() if name not in self.units
+        ]
+
+    def _secrets(self) -> list[PruneItem]:
+        leaving = [item["name"] for item in self.releases]
+        return [_item("secret", name, 0) for name in secrets.unneeded(leaving)]
+
+
+def _is_running(job: str) -> bool:
+    return os.path.isdir(f"{jobs.FOLDER}/{job}") and file_locks.is_locked(f"{jobs.FOLDER}/{job}/alive")
+
+
+def _item(kind: ItemKind, name: str, size: int, rollback: bool = False) -> PruneItem:
+    return {"kind": kind, "name": name, "size": size, "rollback": rollback}
+
+
+def _folder_size(top: str) -> int:
+    return sum(os.lstat(f"{folder}/{name}").st_size for folder, _, names in os.walk(top) for name in names)

@@ -1,0 +1,108 @@
+"""Podman secrets. Each version has a name of its own, and values travel by pipe only."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from ...shared import actions, commands, disk
+from ..state import deployed, ledgers
+from . import podman, unit_files
+
+if TYPE_CHECKING:
+    from ...shared.types.progress import Progress
+
+
+def _inspect(names: list[str], *options: str) -> dict[str, dict[str, Any]]:
+    if not names:
+        return {}
+    done = commands.attempt(["podman", "secret", "inspect", *options, "--", *names], timeout=20)
+    return {item["Spec"]["Name"]: item for item in json.loads(done.stdout or "[]") or []}
+
+
+def _stamp(item: dict[str, Any]) -> str:
+    return f"{item['ID']} {item['UpdatedAt']}"
+
+
+def _are_on_file(made: dict[str, str], storage: str) -> bool:
+    """Whether podman's own files show all of them as they were made. Starting podman costs a quarter of a snapshot."""
+    try:
+        index = json.loads(disk.peek(f"{storage}/secrets/secrets.json"))
+        for name, stamp in made.items():
+            entry = index["secrets"][index["nameToID"][name]]
+            if entry["driver"] != "file" or f"{entry['id']} {entry['updatedAt']}" != stamp:
+                return False
+            if entry["id"] not in json.loads(disk.peek(f"{entry['driverOptions']['path']}/secretsdata.json")):
+                return False
+    except (ValueError, KeyError, TypeError):
+        return False
+    return True
+
+
+def survey(storage: str = "") -> dict[str, Literal["intact", "changed"]]:
+    """The secrets that Hostler made and that still exist, and whether each is still the one it made.
+
+    `storage` is podman's folder, if podman has just named it. Anything but a full match there is left to podman.
+    """
+    made = ledgers.ledger("secrets")
+    if storage and _are_on_file(made, storage):
+        return dict.fromkeys(made, "intact")
+    return {name: "intact" if _stamp(item) == made[name] else "changed" for name, item in _inspect(list(made)).items()}
+
+
+def values(names: list[str]) -> dict[str, str]:
+    return {name: item["SecretData"] for name, item in _inspect(names, "--showsecret").items()}
+
+
+@actions.REVEAL_SECRET.handler
+def reveal(name: str, progress: Progress) -> str | None:
+    """For the controller's smoke check: after a rollback, only the host has the key that the server wants."""
+    return values([name]).get(name)
+
+
+@actions.REVEAL_ALL_SECRETS.handler
+def reveal_all(request: None, progress: Progress) -> list[str]:
+    """Every version of every secret that the host still has, so that they can be concealed in logs."""
+    return list(values(list(ledgers.ledger("secrets"))).values())
+
+
+def create(wanted: dict[str, str]) -> None:
+    present = survey() if wanted else {}
+    for name, value in wanted.items():
+        if present.get(name) != "intact":
+            with ledgers.editing("secrets") as made:
+                commands.attempt(["podman", "secret", "rm", "--", name])
+                commands.run(["podman", "secret", "create", "--", name, "-"], stdin=value.encode())
+                disk.sync_file_system(podman.storage_folder())
+                made[name] = _stamp(_inspect([name])[name])
+
+
+def unneeded(leaving: Sequence[str] = ()) -> list[str]:
+    """All but the versions of each service's current release, and of those that it can be rolled back to.
+
+    `leaving` names releases that are about to go, as SERVICE/RELEASE.
+    """
+    made = ledgers.ledger("secrets")
+    needed: set[str] = set()
+    for service in deployed.services() if made else ():
+        record = deployed.record(service)
+        if record and record["release"]:
+            for release_id in {record["release"], *record["passed"]}:
+                if f"{service}/{release_id}" not in leaving:
+                    release = deployed.release(record["store"], service, release_id)
+                    # A release that cannot be read may need any of them.
+                    needed.update(release["secrets"].values() if release else record["used_secrets"])
+    installed = unit_files.installed_texts() if made else ""
+    return [name for name in made if name not in needed and name not in installed]
+
+
+def remove(names: list[str]) -> None:
+    """One that somebody has replaced by hand is theirs, and is only forgotten."""
+    present = survey() if names else {}
+    for name in names:
+        with ledgers.editing("secrets") as made:
+            if present.get(name) != "intact" or not commands.attempt(["podman", "secret", "rm", "--", name]).returncode:
+                made.pop(name, None)
+    if present:
+        disk.sync_file_system(podman.storage_folder())  # podman keeps everybody's secrets in one file.

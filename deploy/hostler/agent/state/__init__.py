@@ -1,0 +1,1 @@
+"""What Hostler remembers on this host, and where."""

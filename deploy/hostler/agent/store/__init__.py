@@ -1,0 +1,1 @@
+"""Weights and other large files: fetching, verifying, staging and sharing them."""

@@ -1,0 +1,159 @@
+"""One switch: stop, start, prove, and then commit or restore."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ...shared.failure import Failure
+from ...shared.sizes import MIB
+from ...shared.switch_terms import NODE_LOST
+from ..system import gpus
+from . import commit, gates, journal, restore, room, servers
+from .proving import Trial
+
+if TYPE_CHECKING:
+    from ...shared.types.progress import Progress, Step
+    from ...shared.types.releases import Proof
+    from ...shared.types.switches import Outcome, Server, Switch
+
+# For a unit that runs no server, such as one in a restart loop.
+_QUIET_SECONDS = 30
+
+
+class Attempt:
+    def __init__(self, switch: Switch, doors: gates.Gates, progress: Progress) -> None:
+        self.switch = switch
+        self.gates = doors
+        self.progress = progress
+        self.cards = list({gpu["pci"]: gpu for server in switch["start"] for gpu in server["gpus"]}.values())
+        self.ceilings: dict[str, int] = {}
+        self.trials: list[Trial] = []
+        self.on_trial: Trial | None = None
+
+    def make(self, soak: float) -> Outcome:
+        switch = self.switch
+        try:
+            room.reserve(switch)
+            self._stop_old()
+            servers.rename(switch["renames"])
+            servers.define(switch["start"])
+            for server in switch["start"]:
+                self.prove(server, start=True)
+            self._soak(soak)
+            self.gates.wait("gate-commit", self._require_all_alive)
+            self.progress("commit", ", ".join(switch["records"]))
+        except Exception as error:
+            switch["culprit"] = self.on_trial.server["unit"] if self.on_trial else None
+            return restore.after(switch, self._explain(error), self.ceilings, self.progress)
+        return self._commit()
+
+    def _commit(self) -> Outcome:
+        room.release(self.switch)
+        committing: Switch = {**self.switch, "committing": True}
+        is_journalled = False
+        try:
+            commit.keep_late_edits(committing)
+            journal.save(committing)
+            is_journalled = True
+            commit.write(committing)
+        except (Failure, OSError) as error:
+            if not self._can_go_back(is_journalled):
+                return commit.put_off(committing, commit.outcome_of(committing, "committed"), error)
+            failure = Failure(f"It passed, and could not be committed. {Failure.of(error).message}")
+            return restore.after(self.switch, failure, self.ceilings, self.progress)
+        return commit.complete(committing)
+
+    def _can_go_back(self, is_journalled: bool) -> bool:
+        """A server that has passed is not stopped for one that could not start, or that a recovery would stop again."""
+        try:
+            room.require_for_start(self.switch)
+            if is_journalled:
+                journal.save(self.switch)
+        except (Failure, OSError):
+            return False
+        return True
+
+    def _report_and_listen(self, step: Step, detail: str) -> None:
+        self.progress(step, detail)
+        self.gates.listen()
+
+    def _require_all_alive(self) -> None:
+        for trial in self.trials:
+            self.on_trial = trial
+            trial.require_alive()
+        self.on_trial = None
+
+    def _stop_old(self) -> None:
+        used = gpus.memory_in_use(self.cards)
+        for unit in self.switch["quiet"]:
+            servers.halt_unit(unit, _QUIET_SECONDS)
+        for server in self.switch["stop"]:
+            self.progress("stop", server["container"] or server["unit"])
+            servers.halt(server)
+        for gpu in self.cards if self.switch["stop"] else []:
+            pci, proofs = gpu["pci"], [server["proof"] for server in self.switch["stop"] if server["release"]]
+            if len(proofs) < len(self.switch["stop"]):
+                self.ceilings[pci] = gpu["vram"] // 10  # What a hand-written server took is not known.
+            elif taken := sum(proof["vram"].get(pci, 0) for proof in proofs if proof):
+                self.ceilings[pci] = max(used.get(pci, 0) - taken * 4 // 5, gpu["vram"] // 10)
+        gpus.await_release(self.cards, self.ceilings, self.progress)
+        self.ceilings = {pci: idle + 256 * MIB for pci, idle in gpus.memory_in_use(self.cards).items()}
+
+    def prove(self, server: Server, start: bool) -> None:
+        idle = gpus.memory_in_use(server["gpus"])
+        trial = self.on_trial = Trial(server, self._report_and_listen)
+        if start:
+            self.progress("start", trial.name)
+            servers.start(server)
+        proof = trial.prove()
+        if proof["figures"] and self.switch["action"] == "apply":
+            trial.require_speed(proof["figures"], self._speed_before(server) if start else None)
+        if start:
+            proof["vram"] = {
+                pci: max(now - idle.get(pci, now), 0) for pci, now in gpus.memory_in_use(server["gpus"]).items()
+            }
+        else:
+            self._keep_what_a_recheck_cannot_measure(server, proof)
+        server["proof"] = proof
+        self.trials.append(trial)
+        self.on_trial = None
+
+    def _keep_what_a_recheck_cannot_measure(self, server: Server, proof: Proof) -> None:
+        earlier = self.switch["records"][server["container"] or ""]["proof"]
+        proof["command"], proof["vram"] = (earlier["command"], earlier["vram"]) if earlier else (None, {})
+        if proof["figures"]:
+            proof["figures"]["ready_seconds"] = None
+
+    def _speed_before(self, server: Server) -> float | None:
+        stopped, starting = self.switch["stop"], [each["unit"] for each in self.switch["start"]]
+        gone = [each for each in stopped if each["unit"] not in starting]
+        for earlier in [each for each in stopped if each["unit"] == server["unit"]] or gone:
+            if earlier["proof"] and earlier["proof"]["figures"]:
+                return earlier["proof"]["figures"]["tokens_per_second"]
+        return None
+
+    def _soak(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        answering = [trial for trial in self.trials if trial.server["standard"] == "generates"]
+        while answering and (left := until - time.monotonic()) > 0:
+            for trial in answering:
+                self.on_trial = trial
+                self._report_and_listen("soak", f"{trial.name}: {left:.0f} s left")
+                trial.soak_step(until)
+        # A server that started later may have taken an earlier one's memory.
+        for trial in self.trials[:-1]:
+            self.on_trial = trial
+            trial.confirm()
+        self.on_trial = None
+
+    def _explain(self, error: Exception) -> Failure:
+        failure, trial = Failure.of(error), self.on_trial
+        if trial is None:
+            return failure
+        log = failure.log
+        with suppress(Failure, ValueError):
+            log = trial.log() or log
+        kind = failure.kind or ("node-lost" if any(NODE_LOST in line for line in log) else None)
+        return Failure(f"{trial.name} failed. {failure.message}", log, kind)

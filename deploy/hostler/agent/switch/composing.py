@@ -1,0 +1,221 @@
+"""Turns requested changes into a switch, and refuses one that cannot work. Nothing here touches a server."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from ...shared import disk, documents, installed_files, store_paths
+from ...shared.failure import Failure
+from ...shared.switch_terms import NO_WAY_BACK, is_headless
+from ..observe import services
+from ..runtime import generator, podman, prerequisites, unit_files
+from ..state import deployed, layout, ledgers
+from ..store import stores
+from ..system import systemd
+from . import port_check, records, room, servers, way_back
+
+if TYPE_CHECKING:
+    from ...shared.types.hosts import Container, ServiceStatus, UnitStatus
+    from ...shared.types.releases import FileState, Release
+    from ...shared.types.switches import Change, Server, Switch, SwitchRequest
+
+# A candidate's files and devices have just been seen, so it need not wait for them as a boot does.
+_NO_WAITING = "\n[Service]\nEnvironment=HOSTLER_WAIT=5\n"
+
+
+class Draft:
+    def __init__(self, switch_id: str, request: SwitchRequest) -> None:
+        self.store = layout.store(request["store"])
+        stores.require_present(self.store)
+        self.coming = list(request["secrets"])
+        # The units that this switch stops, each with its container's name if that is known.
+        self.leaving: dict[str, str | None] = {}
+        # A container tells it for nothing, and asking podman takes long.
+        self.storage = ""
+        self.waived: set[str] = set()
+        self.switch: Switch = {
+            "id": switch_id,
+            "who": request["who"],
+            "action": request["action"],
+            "committing": False,
+            "stop": [],
+            "quiet": [],
+            "waking": [],
+            "start": [],
+            "recheck": [],
+            "files": {},
+            "files_before": {},
+            "aside": {},
+            "records": {},
+            "records_before": {},
+            "releases": [],
+            "reasons": {},
+            "failure": None,
+            "culprit": None,
+            "renames": [],
+        }
+
+    def change(self, changes: list[Change]) -> Switch:
+        for change in changes:
+            self._add(change)
+        return self._finish()
+
+    def undo(self, done: Switch) -> Switch:
+        """The switch that takes back an earlier one."""
+        for name, before in done["records_before"].items():
+            service = self._observe(name)
+            now = service["record"]
+            if now is None or done["id"] not in (now["undo"], now["takeover"]):
+                raise Failure(f"{name} has changed again since that switch, so it cannot be taken back.")
+            if f"{name}.service" in {server["unit"] for server in done["start"] + done["stop"]}:
+                self._stop(name, service)
+            self._keep_edits(name, service, done["files_before"])
+            self.switch["records"][name] = records.taken_back(now, before)
+            self.switch["reasons"][name] = [f"takes back the switch {done['id']}"]
+        for path, content in done["files_before"].items():
+            if content is not None or not path.startswith(f"{self.store}/releases/"):
+                self._write(path, content)
+        for server in done["stop"]:
+            name, fragment = server["container"] or "", server["fragment"]
+            if fragment is None and server["release"]:
+                # Its own files said how it ran, and they now say how its successor runs.
+                release = deployed.release(self.store, name, server["release"])
+                if release is None:
+                    raise Failure(f"Release {server['release']} of {name} has been pruned, so it cannot come back.")
+                fragment = generator.convert(name, release["unit"])
+            self.switch["start"].append({**server, "fragment": fragment, "obstacle": None})
+        self.switch["renames"] = servers.reverse(done.get("renames", []))
+        return self._finish()
+
+    def _observe(self, name: str) -> ServiceStatus:
+        service = services.observe(name, systemd.status(f"{name}.service"), podman.container(name))
+        self.switch["records_before"][name] = service["record"]
+        self.storage = service["container"]["storage"] if service["container"] else self.storage
+        return service
+
+    def _add(self, change: Change) -> None:
+        name, release = change["service"], change["release"]
+        service = self._observe(name)
+        record = service["record"]
+        if (record["generation"] if record else 0) != change["generation"]:
+            raise Failure(f"Another run changed {name} after this plan was made. Run again for a new plan.")
+        if NO_WAY_BACK in change["waived"]:
+            self.waived.update([f"{name}.service", *change["replaces"]])
+        runs = change["state"] == "running"
+        if change["restart"] or not runs:
+            self._stop(name, service)
+        for unit in change["replaces"]:
+            self._retire(unit)
+        self._install(name, release, change, service)
+        if release and runs and change["restart"]:
+            self.switch["start"].append(self._candidate(release))
+        elif release and runs and change["recheck"]:
+            self.switch["recheck"].append(way_back.server_of(self.store, release, None))
+        self.switch["records"][name] = records.changed(service, change, self.store, self.switch)
+        self.switch["reasons"][name] = change["reasons"]
+
+    def _stop(self, name: str, service: ServiceStatus) -> None:
+        container = service["container"]
+        owner = container["unit"] if container and container["running"] else None
+        if owner not in (None, f"{name}.service"):
+            return  # That unit's container has this name. It must be among those replaced, as is checked last.
+        self._note_stopping(f"{name}.service", way_back.of_service(name, service, self.coming), service["unit"])
+        self.leaving[f"{name}.service"] = name
+
+    def _note_stopping(self, unit: str, server: Server | None, status: UnitStatus | None) -> None:
+        if server is None and status and status["active"] in ("activating", "deactivating"):
+            self.switch["waking"].append(unit)
+        if server is None or server["parked_as"]:
+            self.switch["quiet"].append(unit)
+        if server and unit not in [each["unit"] for each in self.switch["stop"]]:
+            self.switch["stop"].append(server)
+
+    def _retire(self, unit: str) -> None:
+        status = systemd.status(unit)
+        self._note_stopping(unit, way_back.of_unit(unit, status), status)
+        self.leaving.setdefault(unit, None)
+        quadlet = [status["source"]] if status["source"].endswith(".container") else []
+        for path in [
+            *quadlet,
+            *unit_files.quadlet_dropins(unit.removesuffix(".service")),
+            *unit_files.enabling_links(unit),
+        ]:
+            self._write(path, None, aside=True)
+
+    def _install(self, name: str, release: Release | None, change: Change, service: ServiceStatus) -> None:
+        files: dict[str, FileState | None] = dict.fromkeys(file["path"] for file in service["foreign"])
+        files.update(dict.fromkeys(unit_files.enabling_links(f"{name}.service")))
+        files[layout.unit_file(name)] = installed_files.installed_unit(release, change["state"]) if release else None
+        if release:
+            self.switch["releases"].append(release)
+            files[store_paths.release_file(self.store, name, release["id"])] = documents.as_file(release)
+            files[store_paths.entrypoint_file(self.store, name, release["id"])] = installed_files.installed_entrypoint(
+                release
+            )
+            if not change["restart"] or change["state"] != "running":
+                generator.convert(name, release["unit"])
+        self._keep_edits(name, service, files)
+        for path, content in files.items():
+            self._write(path, content)
+
+    def _keep_edits(self, name: str, service: ServiceStatus, files: dict[str, FileState | None]) -> None:
+        for path in [*services.tampered(name, service), *unit_files.enabling_links(f"{name}.service")]:
+            if path in files:
+                self._write(path, files[path], aside=True)
+
+    def _write(self, path: str, content: FileState | None, aside: bool = False) -> None:
+        folder = os.path.dirname(path)
+        if content is None and folder.endswith(".d") and os.path.islink(folder):
+            path = folder  # Other units may share the drop-ins that it leads to.
+        before = disk.capture(path)
+        self.switch["files"][path], self.switch["files_before"][path] = content, before
+        if aside and before and (content is None or before.get("text") != content.get("text")):
+            self.switch["aside"].setdefault(path, unit_files.place_aside(self.switch["id"], path))
+
+    def _candidate(self, release: Release) -> Server:
+        name = release["service"]
+        image = podman.image(release["image"])
+        recorded = ledgers.ledger("images").get(release["image"])
+        lack = way_back.lack(self.store, release, self.coming)
+        if image is None or (recorded and recorded["facts"]["id"] != image["id"]):
+            lack = f"its image {release['image']} was removed or re-tagged"
+        if lack:
+            raise Failure(f"Release {release['id']} of {name} cannot start: {lack}.")
+        converted = generator.convert(name, release["unit"])
+        prerequisites.require_for(name, converted, release["checks"]["address"])
+        return way_back.server_of(self.store, release, converted + _NO_WAITING)
+
+    def _finish(self) -> Switch:
+        switch = self.switch
+        # A head waits for its workers, so two hosts that are each other's workers must start those first.
+        for listed in (switch["start"], switch["stop"]):
+            listed.sort(key=lambda server: not is_headless(server["checks"]))
+        for server in switch["start"]:
+            if server["release"] and (namesake := podman.container(server["container"] or "")):
+                self._make_way(server, namesake)
+            if server["checks"]["port"] and not is_headless(server["checks"]):
+                port_check.require_free(server, self.leaving)
+        for server in switch["stop"] if switch["start"] else []:
+            if server["serving"] and server["obstacle"] and server["unit"] not in self.waived:
+                raise Failure(
+                    f"{server['unit']} could not be started again if the new release failed: {server['obstacle']}. "
+                    f"Put that right, or take the risk with `ignore: [{NO_WAY_BACK}]`."
+                )
+        if switch["start"]:
+            switch["storage"] = self.storage or podman.storage_folder()
+        room.require(switch)
+        return switch
+
+    def _make_way(self, server: Server, namesake: Container) -> None:
+        """A unit's start deletes whichever container has its name, so one that is meant to last is renamed."""
+        stopping, name = self.switch["stop"], namesake["name"]
+        if namesake["running"] and namesake["unit"] not in (None, server["unit"], *(each["unit"] for each in stopping)):
+            raise Failure(
+                f"{namesake['unit']} runs a container named {name}. "
+                "Stop that container, name its unit in `replaces`, or rename the service."
+            )
+        is_ours = namesake["release"] is not None and namesake["unit"] == server["unit"]
+        is_parked = any(each["parked_as"] and each["container"] == name for each in stopping)
+        if not (is_ours or is_parked or namesake["auto_remove"]):
+            self.switch["renames"].append({"id": namesake["id"], "name": name, "new_name": way_back.parked_name(name)})

@@ -1,0 +1,60 @@
+"""A node of a group stops its server, and commits, only on the controller's word. Hearing nothing, it restores."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING, Callable
+
+from ...shared import actions, disk
+from ...shared.failure import Failure
+from ..state import lock
+from ..system import jobs
+
+if TYPE_CHECKING:
+    from ...shared.types.progress import Progress
+    from ...shared.types.switches import Gate, GateSignal, Signal, Switch
+
+# A controller needs this long to notice a lost connection and make a new one.
+_SILENCE_SECONDS = 75
+_POLL_SECONDS = 0.25
+
+
+@actions.SIGNAL_GATE.handler
+def tell(request: GateSignal, progress: Progress) -> None:
+    disk.write(_signal_file(request["job"], request["signal"]), "")
+
+
+def _signal_file(job: str, signal: Signal) -> str:
+    return f"{jobs.FOLDER}/{job}/told-{signal}"
+
+
+class Gates:
+    """For a switch that starts no node, all are open."""
+
+    def __init__(self, job: str, switch: Switch, progress: Progress) -> None:
+        limits = [server["checks"]["load_timeout"] for server in switch["start"] if server["checks"]["node"]]
+        self._limit = min(_SILENCE_SECONDS, *limits) if limits else None
+        self._job, self._progress, self._heard = job, progress, time.monotonic()
+
+    def _was_told(self, signal: Signal) -> bool:
+        return os.path.exists(_signal_file(self._job, signal))
+
+    def listen(self) -> None:
+        if self._limit is None:
+            return
+        if self._was_told("abort"):
+            raise Failure("It was called off, because another node of its group failed.", kind="called-off")
+        if lock.is_watched(self._job):
+            self._heard = time.monotonic()
+        elif time.monotonic() - self._heard > self._limit:
+            raise Failure(f"The controller, which confirms a group's switch, was silent for {self._limit:g} s.")
+
+    def wait(self, gate: Gate, meanwhile: Callable[[], None] = lambda: None) -> None:
+        if self._limit is None:
+            return
+        self._progress(gate, "waiting for the other nodes")
+        while not self._was_told(gate):
+            self.listen()
+            meanwhile()
+            time.sleep(_POLL_SECONDS)

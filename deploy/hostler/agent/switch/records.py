@@ -1,0 +1,79 @@
+"""How a service's record follows from a switch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..store import weights
+
+if TYPE_CHECKING:
+    from ...shared.types.hosts import ServiceStatus
+    from ...shared.types.releases import Proof, Record
+    from ...shared.types.switches import Change, Switch
+
+
+def blank(store: str) -> Record:
+    return {
+        "generation": 0,
+        "store": store,
+        "state": "absent",
+        "release": None,
+        "proof": None,
+        "inputs": {},
+        "passed": [],
+        "rejected": {},
+        "used_secrets": [],
+        "undo": None,
+        "takeover": None,
+        "joint": None,
+    }
+
+
+def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) -> Record:
+    before = service["record"] or blank(store)
+    release = change["release"]
+    record: Record = {**before, "generation": before["generation"] + 1, "store": store, "state": change["state"]}
+    record["undo"] = switch["id"]
+    if release is None:
+        return {**record, "release": None, "proof": None, "inputs": {}, "passed": [], "takeover": None}
+    record["release"] = release["id"]
+    record["used_secrets"] = sorted({*before["used_secrets"], *release["secrets"].values()})
+    record["rejected"] = {key: why for key, why in before["rejected"].items() if key != release["id"]}
+    if change["restart"]:
+        record["joint"] = switch["id"].partition("-")[0] if release["checks"]["node"] else None
+    if before["release"] is None:
+        record["takeover"] = switch["id"]
+    elif switch["action"] == "rollback" and before["release"] != release["id"]:
+        record["rejected"][before["release"]] = "was rolled back"
+        record["passed"] = [each for each in before["passed"] if each != before["release"]]
+    if change["restart"] or change["state"] != "running" or before["release"] is None:
+        record["proof"], record["inputs"] = None, weights.inputs(release)
+    elif before["proof"] and service["release"] and service["release"]["unit"] != release["unit"]:
+        # A new deadline changes the command with which the container next starts.
+        record["proof"] = {**before["proof"], "command": None}
+    return record
+
+
+def proved(record: Record, proof: Proof) -> Record:
+    if record["release"] is None:
+        return record
+    passed = [each for each in record["passed"] if each != record["release"]]
+    return {**record, "proof": proof, "passed": [*passed, record["release"]]}
+
+
+def taken_back(now: Record, before: Record | None) -> Record:
+    record: Record = {**(before or blank(now["store"])), "generation": now["generation"] + 1}
+    record["used_secrets"], record["rejected"] = now["used_secrets"], dict(now["rejected"])
+    if now["release"] and now["release"] != record["release"]:
+        record["rejected"][now["release"]] = "was rolled back"
+    return record
+
+
+def after_failure(before: Record | None, wanted: Record, culprit: bool, restored: Proof | None) -> Record:
+    record: Record = {**(before or blank(wanted["store"]))}
+    if culprit and wanted["release"] and wanted["release"] != record["release"]:
+        record["rejected"] = {**record["rejected"], wanted["release"]: "failed"}
+    if restored and record["proof"]:
+        # The command stays: the restored container may name its image by ID, and the next will not.
+        record["proof"] = {**record["proof"], "container": restored["container"]}
+    return record

@@ -1,0 +1,134 @@
+"""Brings back what ran before a switch that failed. One step that goes wrong does not stop the others."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ...shared import disk, documents
+from ...shared.failure import Failure
+from ..state import ledgers
+from ..store import stores
+from ..system import gpus, systemd
+from . import commit, journal, overrides, records, room, servers
+from .proving import Trial
+
+if TYPE_CHECKING:
+    from ...shared.types.progress import Progress
+    from ...shared.types.releases import Proof
+    from ...shared.types.switches import Outcome, Server, Switch
+
+
+def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: Progress) -> Outcome:
+    outcome = commit.outcome_of(switch, "restored", failure)
+    progress("restore", outcome["error"] or "")
+    room.release(switch)
+    switch["failure"] = [outcome["error"] or "", *outcome["log"]]
+    if failure.kind:
+        switch["failure_kind"] = failure.kind
+    with suppress(Failure, OSError):  # A full or read-only disk.
+        journal.save(switch)
+    errors = _stop_candidates(switch)
+    for step in (_unwrite, _give_names_back):
+        try:
+            step(switch)
+        except (Failure, OSError) as error:
+            errors.append(Failure.of(error).message)
+    cards = [gpu for server in switch["start"] for gpu in server["gpus"]]
+    gpus.await_release(cards, ceilings if switch["stop"] else {}, progress)
+    proofs: dict[str, Proof] = {}
+    for server in switch["stop"]:
+        name = server["container"] or server["unit"]
+        try:
+            proofs[server["unit"]] = _bring_back(server, progress)
+            outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
+        except Exception as error:
+            errors.append(f"{name}: {commit.concealed(switch, Failure.of(error)).message}")
+            if server["serving"]:
+                outcome["result"] = "down"
+    outcome["restore_error"] = " ".join(errors) or None
+    unproved = [server["unit"] for server in switch["stop"] if server["unit"] not in proofs and not server["parked_as"]]
+    switch["waking"] = list(dict.fromkeys(unproved + switch["waking"]))
+    for name, wanted in switch["records"].items():
+        at_fault = switch["culprit"] == f"{name}.service"
+        genuine = any(server["release"] and server["container"] == name for server in switch["stop"])
+        proof = proofs.get(f"{name}.service") if genuine else None
+        switch["records_before"][name] = records.after_failure(switch["records_before"][name], wanted, at_fault, proof)
+    return finish(switch, outcome)
+
+
+def finish(switch: Switch, outcome: Outcome) -> Outcome:
+    """All that is left once the servers are back. It can be repeated."""
+    return commit.close(switch, outcome, _put_files_back)
+
+
+def _stop_candidates(switch: Switch) -> list[str]:
+    errors = []
+    for server in switch["start"]:
+        # After a reboot no override is left, and a unit of the same name is the old server.
+        also_old = any(old["unit"] == server["unit"] for old in switch["stop"])
+        if overrides.exists(server["unit"]) or (server["fragment"] is None and not also_old):
+            try:
+                servers.discard(server)
+            except Failure as failure:
+                errors.append(failure.message)
+        with suppress(OSError):  # The last step tries again, and says so.
+            overrides.remove(server["unit"])
+    return errors
+
+
+def _unwrite(switch: Switch) -> None:
+    """Takes back what a commit had written before it failed, and nothing that somebody else has written."""
+    for path, written in switch["files"].items():
+        if disk.capture(path) == written:
+            _put_back(switch, path)
+
+
+def _give_names_back(switch: Switch) -> None:
+    for server in switch["start"]:
+        servers.remove_remains(server)
+    servers.rename(servers.reverse(switch.get("renames", [])))
+
+
+def _put_back(switch: Switch, path: str) -> None:
+    before = switch["files_before"][path]
+    store = next(
+        (each["store"] for each in switch["records"].values() if path.startswith(f"{each['store']}/releases/")), None
+    )
+    if before or store is None:
+        disk.put(path, before)
+    elif not stores.listed_others(store):
+        with suppress(OSError):  # A failed release's files do no harm where they cannot be removed.
+            disk.remove(path)
+            os.rmdir(os.path.dirname(path))
+
+
+def _bring_back(server: Server, progress: Progress) -> Proof:
+    # A node may meet another that has not gone back yet, and start over.
+    is_node = server["checks"]["node"] is not None
+    trial = Trial(server, lambda step, detail: progress("restore", f"{step}: {detail}"), may_restart=is_node)
+    try:
+        if not servers.is_untouched(server):
+            if server["fragment"] is not None:
+                servers.halt(server)  # A boot may have started it from files that are not what ran.
+            servers.define([server])
+            servers.start(server)
+        if server["parked_as"] and not server["container_id"]:
+            return {"container": None, "command": None, "podman": None, "figures": None, "vram": {}}
+        return trial.prove()
+    except Failure as failure:
+        raise Failure(" ".join([failure.message, *trial.log()[-3:]])) from None
+
+
+def _put_files_back(switch: Switch) -> None:
+    _unwrite(switch)
+    for server in switch["start"] + switch["stop"]:
+        overrides.remove(server["unit"])
+        for path in set(server["files"]) & set(switch["files_before"]):
+            _put_back(switch, path)
+    systemd.reload()
+    for unit in switch["waking"]:
+        servers.leave_running(unit)
+    for name, record in switch["records_before"].items():
+        documents.save(ledgers.path_of(f"services/{name}"), record)

@@ -1,0 +1,1 @@
+"""Connections that last for as long as the controller holds them."""

@@ -1,0 +1,24 @@
+"""Ctrl-C ends the controller at once. Jobs on the hosts do not need it."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from types import FrameType
+
+from ..errors import Exit
+
+_MESSAGE = (
+    "\nInterrupted. Builds and downloads go on, and a host in mid-switch ends on a release that passed. "
+    "Run again to see how they ended.\n"
+)
+_SHOW_CURSOR = "\x1b[?25h"
+
+
+def handle(quietly: bool = False) -> None:
+    def leave(number: int, frame: FrameType | None) -> None:
+        with suppress(OSError):
+            os.write(2, ((_SHOW_CURSOR if sys.stderr.isatty() else "") + ("" if quietly else _MESSAGE)).encode())
+        os._exit(Exit.INTERRUPTED)
+
+    signal.signal(signal.SIGINT, leave)

@@ -1,1 +1,0 @@
-"""Code that runs on a host. It is sent over SSH, so it keeps to Python 3.9 and the standard library."""

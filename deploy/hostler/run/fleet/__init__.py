@@ -1,0 +1,1 @@
+"""The selected hosts, their snapshots and their plans."""

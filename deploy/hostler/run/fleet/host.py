@@ -1,0 +1,80 @@
+"""One host in one run."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import gevent.lock
+import gevent.pool
+
+from ...config.project import Declared
+from ...errors import HostlerError
+from ...plan.host import HostPlan
+from ...release.inputs import Inputs
+from ...remote.link import Link
+from ...shared.types.switches import Outcome
+
+if TYPE_CHECKING:
+    from ...shared.types.switches import Past
+
+T = TypeVar("T")
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class Target:
+    declared: Declared
+    inputs: dict[str, Inputs]
+    link: Link
+    latest_plan: HostPlan | None = None
+    error: HostlerError | None = None
+    pasts: dict[str, "Past"] = field(default_factory=dict)
+    smoke_failures: dict[str, str] = field(default_factory=dict)
+    # The services that were too busy for the deep check, each with what to say about it.
+    busy: dict[str, str] = field(default_factory=dict)
+    # What preflight has learnt in this run.
+    evidence: dict[str, Any] = field(default_factory=dict)
+    # By service.
+    builders: dict[str, "Target"] = field(default_factory=dict)
+    sharing_turn: gevent.lock.RLock = field(default_factory=gevent.lock.RLock)
+    fetched_commits: set[str] = field(default_factory=set)
+    # Those that came through the controller.
+    relayed_commits: set[str] = field(default_factory=set)
+    is_cut_off: bool = False
+    claim: str | None = None
+    was_supplied: bool = False
+    was_switched: bool = False
+    outcomes: list[Outcome] = field(default_factory=list)
+    # The release that each service ran, if any, when the host was asked after a switch that did not end cleanly.
+    serving: dict[str, str | None] = field(default_factory=dict)
+    # The switches that this run has undone, and those that undid them.
+    taken_back: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+    @property
+    def plan(self) -> HostPlan:
+        assert self.latest_plan is not None, "the host has not been surveyed"
+        return self.latest_plan
+
+
+def side_by_side(function: Callable[[T], Result], items: Iterable[T]) -> list[Result | HostlerError]:
+    """Waits for all of them, whether or not some fail."""
+
+    def guarded(item: T) -> Result | HostlerError:
+        try:
+            return function(item)
+        except HostlerError as error:
+            return error
+
+    return list(gevent.pool.Group().imap(guarded, items))
+
+
+def on_each(targets: Iterable[Target], function: Callable[[Target], object]) -> None:
+    """Runs on the hosts that have not failed, and notes what fails."""
+    sound = [target for target in targets if target.error is None]
+    for target, result in zip(sound, side_by_side(function, sound), strict=True):
+        if isinstance(result, HostlerError):
+            target.error = result

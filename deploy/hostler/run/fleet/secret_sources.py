@@ -1,0 +1,88 @@
+"""Reads secrets on the controller, each once. Values are never printed or stored."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...config.rules import local_path
+from ...config.schema import SecretRef, Service
+from ...config.validation import Complaint
+from ...release.secret_values import references
+
+_MOST_BYTES = 100_000  # Linux refuses a longer variable.
+_COMMAND_SECONDS = 120
+
+
+class Unresolved(Exception):
+    """Its text says why, and what to do."""
+
+
+class Resolver:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._results: dict[str, str | Unresolved] = {}
+
+    def value(self, reference: SecretRef) -> str:
+        key = repr(reference)
+        if key not in self._results:
+            try:
+                self._results[key] = _checked(self._read(reference))
+            except Unresolved as error:
+                self._results[key] = error
+        result = self._results[key]
+        if isinstance(result, Unresolved):
+            raise result
+        return result
+
+    def complaints(self, service: Service) -> Iterator[Complaint]:
+        for key, reference in references(service).values():
+            try:
+                value = self.value(reference)
+            except Unresolved as error:
+                yield key, str(error)
+            else:
+                if key == ("api_key",) and not (value.isascii() and value.isprintable() and value == value.strip()):
+                    yield (
+                        key,
+                        "its value cannot be sent in an HTTP header. Use printable ASCII with no space at its ends.",
+                    )
+
+    def _read(self, reference: SecretRef) -> bytes:
+        if reference.env:
+            if reference.env not in os.environ:
+                raise Unresolved(f"the variable {reference.env} is not set. Export it before running Hostler.")
+            return os.fsencode(os.environ[reference.env])
+        raw = self._file(reference.file) if reference.file else self._output(reference.command or [])
+        return raw.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n").removesuffix(b"\r")
+
+    def _file(self, name: str) -> bytes:
+        try:
+            with open(local_path(self._root, name), "rb") as file:
+                return file.read(_MOST_BYTES + 6)  # Still too long without a BOM and a CRLF.
+        except OSError as error:
+            raise Unresolved(f"{name} cannot be read: {error.strerror}. Check the path.") from None
+
+    def _output(self, words: list[str]) -> bytes:
+        argv = ["sh", "-c", *words] if len(words) == 1 else words
+        advice = "Run it by hand to see why; its output is not shown here."
+        try:
+            done = subprocess.run(argv, cwd=self._root, capture_output=True, timeout=_COMMAND_SECONDS, check=False)
+        except (OSError, IndexError):
+            raise Unresolved(f"its command cannot be started. {advice}") from None
+        except subprocess.TimeoutExpired:
+            raise Unresolved(f"its command did not end within {_COMMAND_SECONDS} s. {advice}") from None
+        if done.returncode:
+            raise Unresolved(f"its command ended with exit code {done.returncode}. {advice}")
+        return done.stdout
+
+
+def _checked(raw: bytes) -> str:
+    if not raw:
+        raise Unresolved("its value is empty. Set it, or remove the key.")
+    if len(raw) > _MOST_BYTES or b"\0" in raw:
+        raise Unresolved(f"its value holds a NUL or over {_MOST_BYTES:,} bytes. Save it as UTF-8 text, or encode it.")
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        raise Unresolved("its value is not UTF-8 text. Encode it, for example with base64.") from None

@@ -1,0 +1,1 @@
+"""Everything that is done while the old servers keep serving."""

@@ -1,0 +1,97 @@
+"""The end of a run that changed hosts: what runs where, and what failed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ...console import terminal
+from ...errors import Exit, Unreachable, worst
+from ...shared.types.releases import Figures
+from ...shared.types.switches import Change, Outcome
+from ..fleet.host import Target
+from ..rollout.order import Order
+
+FIGURE_TITLES = ("READY", "FIRST TOKEN", "TOKENS/S", "ANSWER")
+
+
+def figure_cells(figures: Figures | None) -> list[str]:
+    if figures is None:
+        return [""] * len(FIGURE_TITLES)
+    ready, speed = figures["ready_seconds"], figures["tokens_per_second"]
+    return [
+        "" if ready is None else f"{ready:.1f} s",
+        f"{figures['first_token_seconds']:.2f} s",
+        "" if speed is None else f"{speed:.1f}",
+        terminal.one_line(figures["answer"], 60),
+    ]
+
+
+def _results(target: Target, order: Order | None) -> Iterator[tuple[str, str | None, str, Figures | None]]:
+    """Each service, the release that it has now, what happened, and its figures."""
+    changes = {change["service"]: change for change in order.changes} if order else {}
+    for name in target.inputs if target.latest_plan else ():
+        record = target.plan.snapshot["services"][name]["record"]
+        release, figures = record["release"] if record else None, None
+        result = "not reached" if name in changes else "unchanged"
+        is_lost = isinstance(target.error, Unreachable) or not target.outcomes
+        if name in changes and target.error and target.was_switched and is_lost:
+            release, result = "unknown", "outcome unknown"
+        for outcome in (each for each in target.outcomes if name in each["services"]):
+            result, figures = (
+                _result(outcome, None if outcome["switch"] in target.taken_back else changes.get(name)),
+                None,
+            )
+            if outcome["result"] == "committed":
+                release, figures = outcome["services"][name], outcome["figures"].get(name)
+        if name in target.serving:
+            runs = target.serving[name]
+            is_as_before = result == "outcome unknown" and record and runs == record["release"]
+            result = "not switched" if is_as_before else result
+            release = runs or (None if release == "unknown" else release)
+        yield name, release, result, figures
+
+
+def _result(outcome: Outcome, change: Change | None) -> str:
+    if outcome["result"] == "restored":
+        return "failed, restored" if outcome["restored"] else "failed"
+    if outcome["result"] != "committed":
+        return "FAILED, DOWN" if outcome["result"] == "down" else "refused"
+    if change is None:
+        return "reverted"
+    if change["state"] != "running":
+        return change["state"]
+    return "switched" if change["restart"] else "updated in place"
+
+
+def show(targets: Sequence[Target], orders: Mapping[Target, Order]) -> None:
+    rows = [
+        [target.name, name, release or "-", result, *figure_cells(figures)]
+        for target in targets
+        for name, release, result, figures in _results(target, orders.get(target))
+    ]
+    terminal.table(["HOST", "SERVICE", "RELEASE", "RESULT", *FIGURE_TITLES], rows)
+
+
+def as_json(targets: Sequence[Target], orders: Mapping[Target, Order]) -> dict[str, Any]:
+    return {
+        "hosts": {
+            target.name: {
+                "error": target.error.message if target.error else None,
+                "services": {
+                    name: {"release": release, "result": result, "figures": figures}
+                    for name, release, result, figures in _results(target, orders.get(target))
+                },
+            }
+            for target in targets
+        }
+    }
+
+
+def complain(targets: Sequence[Target]) -> Exit:
+    alike: dict[tuple[str, ...], list[Target]] = {}
+    for target in targets:
+        if target.error:
+            alike.setdefault((target.error.message, *target.error.log), []).append(target)
+    for group in alike.values():
+        assert group[0].error is not None
+        terminal.complain(group[0].error, ", ".join(target.name for target in group))
+    return worst(target.error.exit_code for target in targets if target.error)

@@ -1,0 +1,1 @@
+"""Switches hosts in waves, for an apply, a rollback or a restart."""

@@ -1,0 +1,113 @@
+"""`restart` and `rollback`: switches between releases that a host already has."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ...config.problems import did_you_mean
+from ...errors import HostlerError, Invalid
+from ...shared import actions
+from ...shared.types.releases import Record, Release
+from ..fleet.host import Target
+from . import installed
+from .order import Order
+
+if TYPE_CHECKING:
+    from ...shared.types.switches import Past
+
+
+def read_past(target: Target) -> None:
+    deployed = installed.deployed(target)
+    target.pasts = target.link.call(actions.READ_HISTORY, list(deployed)) if deployed else {}
+
+
+def rollback(targets: Sequence[Target], to: str | None) -> dict[Target, Order]:
+    """To the release that passed before the current one or, from a first release, to what it took over from."""
+    everyone = {target.name: target for target in targets}
+    # The first host that runs each edition of each service now.
+    current = {
+        (name, release["edition"]): target.name
+        for target in reversed(targets)
+        for name, (_, release) in installed.deployed(target).items()
+    }
+    return {target: _rollback_of(target, to, everyone, current) for target in targets}
+
+
+def _rollback_of(
+    target: Target, to: str | None, everyone: Mapping[str, Target], current: Mapping[tuple[str, str], str]
+) -> Order:
+    changes, undo = [], {}
+    for name, (record, release) in installed.deployed(target).items():
+        past = target.pasts[name]
+        if nodes := target.inputs[name].service.nodes:
+            chosen = _of_group(name, [everyone[node] for node in nodes], to).get(target.name)
+        elif to:
+            chosen = _named(name, to, target, everyone)
+        elif chosen := _previous(record, past):
+            _require_level(target, release, past["releases"][chosen], current)
+        elif record["takeover"] and past["predecessors"]:
+            undo[record["takeover"]] = f"{name}: back to {', '.join(past['predecessors'])}"
+        if chosen:
+            changes.append(
+                installed.change_to(target, record, past["releases"][chosen], f"back from {release['id']} to {chosen}")
+            )
+    # In one switch, since services that swapped a port or a GPU have to swap it back together.
+    return Order("rollback", [changes] if changes else [], undo=list(undo), undo_words=list(undo.values()))
+
+
+def _previous(record: Record, past: "Past") -> str | None:
+    earlier = [each for each in record["passed"] if each != record["release"] and each in past["releases"]]
+    return earlier[-1] if earlier else None
+
+
+def _named(name: str, to: str, target: Target, everyone: Mapping[str, Target]) -> str | None:
+    matches = [each for each in target.pasts[name]["releases"] if each.startswith(to)]
+    if len(matches) > 1:
+        raise Invalid(f"{to} could be any of {', '.join(matches)}. Give more of it.")
+    if not matches:
+        return _counterpart(name, to, target, everyone)
+    return matches[0] if matches[0] != installed.deployed(target)[name][0]["release"] else None
+
+
+def _counterpart(name: str, to: str, target: Target, everyone: Mapping[str, Target]) -> str | None:
+    """Releases are named by host. This is the one that the same config gave here as gave `to` on another."""
+    pasts = [other.pasts[name] for other in everyone.values() if name in other.pasts]
+    editions = {each["edition"] for past in pasts for each in past["releases"].values() if each["id"].startswith(to)}
+    (record, current), own = installed.deployed(target)[name], target.pasts[name]["releases"]
+    alike = [each for each in [*own, *record["passed"]] if each in own and own[each]["edition"] in editions]
+    return alike[-1] if alike and current["edition"] not in editions else None
+
+
+def _require_level(target: Target, now: Release, earlier: Release, current: Mapping[tuple[str, str], str]) -> None:
+    """After a halted rollout, one step back everywhere would take the hosts that it never reached too far."""
+    name = now["service"]
+    if earlier["edition"] != now["edition"] and (other := current.get((name, earlier["edition"]))):
+        raise Invalid(
+            f"{other} is on the release that {target.name} would go back to. To bring the others there too, "
+            f"add `--service {name} --to {earlier['id']}`, or choose hosts with --limit. Nothing was changed."
+        )
+
+
+def _of_group(name: str, nodes: list[Target], to: str | None) -> dict[str, str]:
+    """Each node's release in an earlier switch that all of them committed. `to` may name any of those."""
+    records = {node.name: installed.deployed(node)[name][0] for node in nodes if name in node.pasts}
+    joint: dict[str, dict[str, str]] = {}
+    for node in (node for node in nodes if node.name in records):
+        for entry in node.pasts[name]["entries"]:
+            release = entry["release"] or ""
+            usable = node.pasts[name]["releases"] if to else records[node.name]["passed"]
+            if entry["outcome"] == "committed" and release in usable:
+                joint.setdefault(entry["switch"].partition("-")[0], {})[node.name] = release
+    now = {host: record["release"] for host, record in records.items()}
+    whole = [each for each in joint.values() if len(each) == len(nodes) and each != now]
+    return next(
+        (each for each in reversed(whole) if not to or any(release.startswith(to) for release in each.values())), {}
+    )
+
+
+def nothing_to_roll_back(targets: list[Target], to: str | None) -> HostlerError | None:
+    known = {release for target in targets for past in target.pasts.values() for release in past["releases"]}
+    if to is None:
+        return HostlerError("No selected service has an earlier release that passed. See `hostler history`.")
+    if not any(release.startswith(to) for release in known):
+        return Invalid(f"No selected host has a release {to}.{did_you_mean(to, known)} See `hostler history`.")
+    return None

@@ -1,0 +1,180 @@
+"""Asks one host to switch, and learns how it ended."""
+
+import getpass
+import secrets
+import socket
+from contextlib import suppress
+
+from ...errors import Down, HostlerError, Unreachable
+from ...preflight import causes
+from ...remote import jobs
+from ...shared import actions
+from ...shared.types.progress import Progress
+from ...shared.types.switches import Outcome, SwitchRequest
+from ..fleet.host import Target
+from .order import Order
+
+
+def who() -> str:
+    user = "someone"
+    with suppress(KeyError, OSError):
+        user = getpass.getuser()
+    return f"{user}@{socket.gethostname()}"
+
+
+def _request(target: Target, order: Order, soak: float, shared_id: str | None = None) -> SwitchRequest:
+    return {
+        "id": shared_id or secrets.token_hex(4),
+        "who": who(),
+        "action": order.action,
+        "store": target.declared.config.store,
+        "switches": order.switches,
+        "undo": order.undo,
+        "secrets": order.secrets,
+        "soak": soak,
+    }
+
+
+def rehearse(target: Target, order: Order) -> None:
+    request: SwitchRequest = {**_request(target, order, 0), "secrets": dict.fromkeys(order.secrets, "")}
+    target.link.call(actions.REHEARSE_SWITCH, request)
+
+
+def recover(target: Target, progress: Progress) -> None:
+    name = f"recover-{secrets.token_hex(4)}"
+    jobs.run(target.link, name, actions.RECOVER, name, progress, background=False)
+
+
+def switch(target: Target, order: Order, soak: float, progress: Progress, shared_id: str | None = None) -> None:
+    """Raises unless every switch of the order was committed."""
+    try:
+        outcomes = _run(target, _request(target, order, soak, shared_id), progress)
+    except Unreachable:
+        raise
+    except HostlerError:
+        _ask_what_serves(target, order)
+        raise
+    if not outcomes or outcomes[-1]["result"] == "down" or "unfinished" in outcomes[-1]:
+        _ask_what_serves(target, order)
+    for outcome in outcomes:
+        for what, place in outcome["aside"].items():
+            progress("note", f"{what} is kept as {place}")
+    if outcomes and outcomes[-1]["result"] != "committed":
+        raise _failure(outcomes[-1], _cause(target, outcomes[-1]))
+    if outcomes and "unfinished" in outcomes[-1]:
+        raise HostlerError(f"The change has passed and is in effect.{_still_to_do(outcomes[-1])}")
+    if len(outcomes) < len(order.switches) + len(order.undo):
+        raise HostlerError("The switch was cut off before it had changed the rest. Apply again.")
+
+
+def _ask_what_serves(target: Target, order: Order) -> None:
+    with suppress(HostlerError):
+        target.serving = target.link.call(
+            actions.READ_RUNNING_RELEASES, [change["service"] for change in order.changes]
+        )
+
+
+def _still_to_do(outcome: Outcome) -> str:
+    obstacle = outcome.get("unfinished")
+    return f"\nThe host could not finish that switch, and keeps trying. {obstacle}" if obstacle else ""
+
+
+def _run(target: Target, request: SwitchRequest, progress: Progress) -> list[Outcome]:
+    target.was_switched = True
+    try:
+        outcomes = jobs.run(target.link, f"switch-{request['id']}", actions.SWITCH, request, progress, background=False)
+    except jobs.JobDied as error:
+        progress("note", error.message)
+        outcomes = _outcomes_after_death(target, request["id"], progress)
+    target.outcomes += outcomes
+    return outcomes
+
+
+def _outcomes_after_death(target: Target, request_id: str, progress: Progress) -> list[Outcome]:
+    mishap = None
+    try:
+        recover(target, progress)
+    except Unreachable:
+        raise
+    except HostlerError as error:
+        mishap = error  # On a full or read-only disk no job starts, and the outcome may be known all the same.
+    outcomes = target.link.call(actions.READ_OUTCOMES, request_id)
+    if mishap and not outcomes:
+        raise mishap
+    return outcomes
+
+
+def confirm_from_controller(target: Target, order: Order, progress: Progress) -> None:
+    """A group's head has been asked already, before its commit."""
+    from ...remote import http
+    from ...shared.smoke.patience import Busy
+
+    for change in order.changes:
+        if (
+            change["release"]
+            and change["restart"]
+            and change["state"] == "running"
+            and not change["release"]["checks"]["node"]
+        ):
+            progress("smoke", f"{change['service']}, from the controller")
+            try:
+                http.check_server(target.link, change["release"]["checks"], change["service"], progress)
+            except Busy as busy:
+                progress("note", f"{change['service']}, from the controller: {busy} It is kept.")
+            except Unreachable as error:
+                raise Unreachable(f"{change['service']} passed on the host. {error.message}") from None
+            except HostlerError as error:
+                complaint = f"{change['service']} passed on the host, and failed from the controller. {error.message}"
+                raise HostlerError(complaint) from None
+
+
+def can_take_back(target: Target) -> list[str]:
+    """This run's switches that stand, latest first."""
+    return [
+        outcome["switch"]
+        for outcome in reversed(target.outcomes)
+        if outcome["switch"] not in target.taken_back
+        and outcome["result"] == "committed"
+        and not _only_healed(target, outcome)
+    ]
+
+
+def _only_healed(target: Target, outcome: Outcome) -> bool:
+    """Undoing that would stop a server, or bring a hand edit back, and change no release."""
+
+    def is_as_before(name: str, release: str | None) -> bool:
+        plan = target.plan.services[name]
+        record, service = plan.status["record"], plan.inputs.service
+        same = record is not None and (record["release"], record["state"]) == (release, service.state)
+        return same and not plan.replaces and not service.nodes
+
+    return all(is_as_before(name, release) for name, release in outcome["services"].items())
+
+
+def _cause(target: Target, outcome: Outcome) -> str | None:
+    plans = [plan for name, plan in target.plan.services.items() if name in outcome["services"] and plan.wanted]
+    return causes.explain(outcome["log"], [each for plan in plans for each in plan.inputs.engine.log_signatures])
+
+
+def _failure(outcome: Outcome, cause: str | None) -> HostlerError:
+    error, restored = outcome["error"] or "", ", ".join(outcome["restored"])
+    if outcome["result"] == "refused":
+        return HostlerError(f"{error} No server was stopped.", outcome["log"], outcome.get("error_kind"))
+    if cause:
+        error += f"\n{cause}"
+    if outcome["result"] == "down":
+        return Down(
+            f"{error}\nThe previous server did not come back either: {outcome['restore_error']} "
+            f"It is left to its restart policy; see `hostler logs`.{_still_to_do(outcome)}",
+            outcome["log"],
+        )
+    ending = f"Restored and answering: {restored}." if restored else "It was stopped again."
+    ending = f"{ending} {outcome['restore_error'] or ''}".strip()
+    return HostlerError(f"{error}\n{ending}{_still_to_do(outcome)}", outcome["log"], outcome.get("error_kind"))
+
+
+def acknowledge(target: Target) -> None:
+    seen = [outcome["switch"] for outcome in [*target.plan.snapshot["unreported"], *target.outcomes]]
+    if seen and not isinstance(target.error, Unreachable):
+        with suppress(Unreachable):
+            target.link.call(actions.ACKNOWLEDGE, seen)

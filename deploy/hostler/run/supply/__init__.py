@@ -1,0 +1,1 @@
+"""Gets images and files onto the hosts that lack them."""

@@ -1,0 +1,33 @@
+"""What the config asks for on a host, which a prune has to keep."""
+
+from collections.abc import Iterator
+
+from ...shared.types.pruning import ItemKind, Needs
+from ..fleet.host import Target
+
+
+def of(target: Target) -> Needs:
+    """What the config asks for on this host, whether or not a release has it yet."""
+    plans = target.plan.services.values()
+    mounts = [mount for plan in plans for mount in plan.inputs.mounts.values()]
+    images = [plan.wanted.image for plan in plans if plan.wanted and plan.wanted.image]
+    releases = [each for plan in plans for each in (plan.status["release"], plan.wanted and plan.wanted.release)]
+    return {
+        "releases": [release["id"] for release in releases if release],
+        "trees": [mount.tree for mount in mounts if mount.tree],
+        "digests": [digest for mount in mounts for digest in mount.digests.values()],
+        "images": [order["tag"] for order in images],
+        "sources": [order["build"]["git"] for order in images if order["build"]],
+        "paths": [mount.source.path for mount in mounts if mount.source.path],
+    }
+
+
+def unknown(target: Target) -> Iterator[tuple[ItemKind, str]]:
+    """The kinds of thing of which `needs` may lack some, each with why."""
+    for name, plan in target.plan.services.items():
+        if any(key != ("image",) for key in plan.inputs.unpinned):
+            why = f"weights stay, since {name} is not pinned and may need any of them. Run `hostler lock`."
+            yield from ((kind, why) for kind in ("files", "weights"))
+        if plan.inputs.service.state != "absent" and not (plan.wanted and plan.wanted.image):
+            why = f"images stay, since it is not known which one {name} needs. See `hostler check`."
+            yield from ((kind, why) for kind in ("image", "build stage", "source"))

@@ -1,0 +1,106 @@
+"""Everything that a host can be asked to do, each with the type of its request and of its result.
+
+mypy checks the controller's calls and the host's handlers against this table, and a host runs nothing else.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .protocol import Action, Call, Feed, Job, Tunnel, Upload
+
+if TYPE_CHECKING:
+    from .types.files import Delivery, FilePiece, FileTail, Offer, TreeJob, WantedFile
+    from .types.hosts import (
+        DeviceAccess,
+        LeftForRoot,
+        LogLine,
+        LogRequest,
+        Overview,
+        RootWork,
+        Snapshot,
+        SnapshotRequest,
+    )
+    from .types.images import (
+        ImageArchive,
+        ImageInStore,
+        ImageJob,
+        ImageLayers,
+        ImageOrder,
+        ImageParts,
+        ImageRecord,
+        SourceBundles,
+        SourceFacts,
+        SourceQuestion,
+    )
+    from .types.messages import JobCall
+    from .types.models import ModelFacts, MountedModel, StoredModel
+    from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
+    from .types.pruning import Claim, PruneAnswer, PruneRequest
+    from .types.switches import GateSignal, Outcome, Past, SwitchRequest
+
+# Looking at a host
+TAKE_SNAPSHOT: Call[SnapshotRequest, Snapshot] = Call("observe.snapshot", "take")
+READ_OVERVIEW: Call[list[str], dict[str, Overview]] = Call("observe.overview", "read")
+MEASURE_MEMORY: Call[int, int | None] = Call("observe.memory_use", "resident")
+READ_HISTORY: Call[list[str], dict[str, Past]] = Call("state.history", "read")
+READ_LOGS: Feed[LogRequest, LogLine] = Feed("observe.logs", "read")
+EXPLAIN_NO_LOGS: Call[str, str] = Call("observe.logs", "explain_silence")
+REVEAL_SECRET: Call[str, str | None] = Call("runtime.secrets", "reveal")
+REVEAL_ALL_SECRETS: Call[None, list[str]] = Call("runtime.secrets", "reveal_all")
+WATCH_HEADWAY: Feed[WatchRequest, Look] = Feed("observe.headway", "follow")
+
+# Setting it up
+SET_UP_AS_USER: Call[str, LeftForRoot] = Call("runtime.setup", "without_root")
+SET_UP_AS_ROOT: Call[RootWork, None] = Call("runtime.setup", "as_root")
+FINISH_SETUP: Call[None, None] = Call("runtime.setup", "finish")
+
+# Facts for preflight
+TRY_DEVICES: Call[list[str], DeviceAccess | None] = Call("runtime.devices", "access")
+EXAMINE_IMAGE: Call[ImageOrder, ImageRecord | None] = Call("images.providing", "examine")
+READ_SOURCE: Call[SourceQuestion, SourceFacts] = Call("images.source_facts", "gather")
+READ_SOURCE_AS_JOB: Job[SourceQuestion, SourceFacts] = Job("images.source_facts", "gather_as_job")
+READ_STORED_MODEL: Call[StoredModel, ModelFacts] = Call("observe.model_reading", "of_stored")
+READ_MOUNTED_MODEL: Call[MountedModel, ModelFacts] = Call("observe.model_reading", "of_mounted")
+READ_FILE_PIECE: Call[FilePiece, str] = Call("observe.model_reading", "piece")
+HOLD_PORTS: Tunnel[PortsToHold, HeldPorts] = Tunnel("tunnels.node_links", "listen")
+TRY_ENDPOINTS: Call[list[Endpoint], list[str | None]] = Call("tunnels.node_links", "attempt")
+KEEP_PREFLIGHT_FACTS: Call[dict[str, Any], None] = Call("state.preflight_facts", "keep")
+
+# Images
+PROVIDE_IMAGE: Job[ImageJob, None] = Job("images.providing", "provide")
+EXPORT_IMAGE: Job[ImageInStore, WantedFile] = Job("images.archives", "export")
+LOAD_IMAGE: Job[ImageArchive, str | None] = Job("images.archives", "load")
+EXPECT_IMAGE_PARTS: Call[ImageParts, list[str]] = Call("images.archives", "expect")
+ASSEMBLE_IMAGE: Job[ImageLayers, None] = Job("images.archives", "assemble")
+UNBUNDLE_SOURCE: Job[SourceBundles, None] = Job("images.archives", "unbundle")
+REMOVE_IMAGE_PARTS: Call[ImageInStore, None] = Call("images.archives", "remove")
+
+# Files
+STAGE_TREE: Job[TreeJob, dict[str, str]] = Job("store.staging", "stage")
+VERIFY_PATHS: Job[dict[str, str], None] = Job("store.staging", "verify_paths")
+MEASURE_DELIVERY: Call[Delivery, list[int]] = Call("store.blobs", "arrived")
+RECEIVE_FILES: Upload[Delivery, None] = Upload("store.blobs", "receive")
+SHARE_FILES: Job[Offer, None] = Job("store.sharing", "serve")
+STOP_SHARING: Call[str, None] = Call("store.sharing", "stop")
+SEND_FILES: Tunnel[list[FileTail], None] = Tunnel("store.sharing", "read_out")
+STAKE_CLAIM: Call[Claim, None] = Call("store.claims", "stake")
+PRUNE: Call[PruneRequest, PruneAnswer] = Call("prune.pruning", "run")
+
+# Switching
+REHEARSE_SWITCH: Call[SwitchRequest, None] = Call("switch.switching", "rehearse")
+SWITCH: Job[SwitchRequest, list[Outcome]] = Job("switch.switching", "run")
+SIGNAL_GATE: Call[GateSignal, None] = Call("switch.gates", "tell")
+RECOVER: Job[str, None] = Job("switch.recovery", "recover")
+READ_OUTCOMES: Call[str, list[Outcome]] = Call("switch.recovery", "outcomes_of")
+READ_RUNNING_RELEASES: Call[list[str], dict[str, str | None]] = Call("switch.recovery", "serving")
+ACKNOWLEDGE: Call[list[str], None] = Call("switch.recovery", "acknowledge")
+
+# The connection itself
+PING: Call[None, None] = Call("tunnels.to_port", "ping")
+CONNECT_TO_PORT: Tunnel[Endpoint, None] = Tunnel("tunnels.to_port", "connect")
+CONNECT_TO_PODMAN: Tunnel[None, None] = Tunnel("tunnels.to_podman", "dial")
+# Its result is that of the job.
+ATTEND_JOB: Tunnel[JobCall, Any] = Tunnel("system.jobs", "attend")
+
+BY_NAME: dict[str, Action[Any, Any]] = {each.name: each for each in globals().values() if isinstance(each, Action)}

@@ -1,0 +1,85 @@
+"""Runs programs, always from an argument list."""
+
+from __future__ import annotations
+
+import errno
+import os
+import subprocess
+from typing import Callable
+
+from .failure import Failure
+
+LOG_TAIL = 30
+
+
+class Overdue(Failure):
+    """A program ran past its time limit."""
+
+
+def which(name: str) -> str | None:
+    folders = os.environ.get("PATH", "").split(":")
+    return next((f"{folder}/{name}" for folder in folders if os.access(f"{folder}/{name}", os.X_OK)), None)
+
+
+def attempt(
+    argv: list[str],
+    stdin: bytes = b"",
+    timeout: float = 60,
+    env: dict[str, str] | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Runs a program to its end, whatever its exit code."""
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, **(env or {})})
+    except FileNotFoundError:
+        raise Failure(f"{argv[0]} is not installed on this host.") from None
+    try:
+        out, err = process.communicate(stdin, timeout)
+    except subprocess.TimeoutExpired:
+        # No wait follows: a process that hangs in a GPU driver cannot be killed.
+        process.kill()
+        raise Overdue(f"`{_name(argv)}` did not finish within {timeout:g} s.") from None
+    return subprocess.CompletedProcess(argv, process.returncode, _text(out), _text(err))
+
+
+def run(argv: list[str], stdin: bytes = b"", timeout: float = 60, env: dict[str, str] | None = None) -> str:
+    """Runs a program that must succeed, and returns its output."""
+    done = attempt(argv, stdin, timeout, env)
+    if done.returncode:
+        raise _failed(argv, done.returncode, (done.stderr or done.stdout).splitlines())
+    return done.stdout
+
+
+def stream(argv: list[str], on_line: Callable[[str], None], env: dict[str, str] | None = None) -> None:
+    """Runs a long program that must succeed, and passes on each line as it comes."""
+    tail: list[str] = []
+    with subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={**os.environ, **(env or {})},
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            if line.strip():
+                tail = [*tail[-LOG_TAIL:], line.rstrip()]
+                on_line(tail[-1])
+    if process.returncode:
+        raise _failed(argv, process.returncode, tail)
+
+
+def _failed(argv: list[str], code: int, lines: list[str]) -> Failure:
+    tail = lines[-LOG_TAIL:]
+    # Neither git nor podman has an exit code for a full disk. Both pass on the system's words for it.
+    is_disk_full = os.strerror(errno.ENOSPC).lower() in " ".join(tail).lower()
+    return Failure(f"`{_name(argv)}` failed with exit code {code}.", tail, "disk-full" if is_disk_full else None)
+
+
+def _name(argv: list[str]) -> str:
+    return " ".join([os.path.basename(argv[0]), *[word for word in argv[1:] if word[:1].isalpha()][:1]])
+
+
+def _text(output: bytes) -> str:
+    return output.decode("utf-8", "replace")

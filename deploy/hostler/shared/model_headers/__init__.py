@@ -1,0 +1,1 @@
+"""Describes a model from its headers and small files, without reading its weights."""

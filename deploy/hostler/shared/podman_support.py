@@ -1,0 +1,31 @@
+"""Which podman will do, and what to tell the user about one that will not."""
+
+from __future__ import annotations
+
+INIT = "catatonit"
+
+
+def init_advice(missing: str) -> str:
+    if missing == INIT:
+        return f"podman has no init for its containers. Install {INIT}."
+    return f"podman's init, {missing}, does not exist. Correct `init_path` in containers.conf."
+
+
+OLDEST = (4, 9)
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".")[:2] if part.isdigit())
+
+
+def objection(version: str, quadlet: bool = True, mask: str | None = None) -> str | None:
+    """Why this podman will not do, if it will not."""
+    if numbers(version) >= OLDEST:
+        if mask:
+            return f"{mask} masks podman's Quadlet generator. Remove that file, as root."
+        return None if quadlet else f"podman {version} is installed without its Quadlet generator. Reinstall podman."
+    lack = "has no Quadlet" if numbers(version) < (4, 4) else "has too early a Quadlet"
+    return (
+        f"podman {version} {lack}; Hostler needs podman 4.9 or newer, "
+        "as in Debian 13, Ubuntu 24.04 and RHEL 9.4. Upgrade this host."
+    )

@@ -1,0 +1,60 @@
+"""The smoke check's requests, each with a limit on its time and its size."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any, Callable, Optional
+
+from .. import excerpts
+from ..failure import Failure
+
+# Takes a path, a JSON body or None, and a time limit for all of the answer. Gives the status and the body's pieces.
+# Raises OSError, and what `Patience` does.
+Transport = Callable[[str, Optional[bytes], float], tuple[int, Iterator[bytes]]]
+
+_MOST_BYTES = 4 << 20
+
+
+class NotReady(Failure):
+    """The server is not there yet, or takes too long."""
+
+
+class TurnedAway(NotReady):
+    """The server asks to be tried later."""
+
+
+class Loading(TurnedAway):
+    """The server says that it is loading, which some also say when their queue is full."""
+
+
+def fetch_json(transport: Transport, path: str, timeout: float, request: object = None) -> Any:
+    body = b"".join(exchange(transport, path, None if request is None else json.dumps(request).encode(), timeout))
+    try:
+        return json.loads(body)
+    except ValueError:
+        raise Failure(f"{path} did not answer with JSON: {excerpt(body.decode(errors='replace'))}") from None
+
+
+def exchange(transport: Transport, path: str, body: bytes | None, timeout: float) -> Iterator[bytes]:
+    """The pieces of a successful answer."""
+    size, complaint = 0, b""
+    try:
+        status, pieces = transport(path, body, timeout)
+        for piece in pieces:
+            size += len(piece)
+            if size > _MOST_BYTES:
+                raise Failure(f"{path} sent more than {_MOST_BYTES >> 20} MiB.")
+            if status == 200:
+                yield piece
+            else:
+                complaint += piece
+    except OSError as error:
+        raise NotReady(f"{path} gave no answer: {error}") from None
+    if status != 200:
+        kind = {429: TurnedAway, 502: Loading, 503: Loading}.get(status, Failure)
+        raise kind(f"{path} answered {status}: {excerpt(complaint.decode(errors='replace'))}")
+
+
+def excerpt(text: str) -> str:
+    return repr(excerpts.shorten(text, 300))

@@ -1,0 +1,25 @@
+"""What the controller and a host both have to know about a switch."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .types.hosts import Holder
+    from .types.releases import Checks
+
+
+NO_WAY_BACK = "no-way-back"
+# What a node's entrypoint logs when it ends because another node has. Its text is part of released entrypoints.
+NODE_LOST = "hostler: lost the node"
+
+
+def is_headless(checks: Checks) -> bool:
+    """Of a group's nodes, only the head has the port."""
+    return bool(checks["node"] and checks["node"]["rank"])
+
+
+def describe_holder(holder: Holder) -> str:
+    since = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(holder["since"]))
+    return f"{holder['who']} has held this host's lock since {since}"

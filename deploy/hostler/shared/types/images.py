@@ -1,0 +1,140 @@
+"""Images: how they are made and handed on, and what they and their sources say about themselves."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+from .files import Peer, WantedFile
+
+
+class ImageFacts(TypedDict):
+    id: str
+    architecture: str
+    env: dict[str, str]
+    command: list[str]
+
+
+class Probe(TypedDict):
+    """A question for an image: which of these binaries is there, and which flags does its help name?
+
+    With no binaries, it is about the image's own command.
+    """
+
+    key: str
+    binaries: list[str]
+    help: list[str] | None
+    # Python that asks the engine's own parser. The help is read only if this fails.
+    script: str | None
+
+
+class ProbeDetails(TypedDict, total=False):
+    # Where `options` came from. Both are missing if neither could be read.
+    listing: Literal["parser", "help"]
+    # By spellings, joined with spaces: argparse's nargs, the type, then any choices. The type is int, float,
+    # size (such as 32k), number (a guess from the help), removed, or "".
+    options: dict[str, list[str]]
+    architectures: list[str]
+    # Whichever of the packages and programs that the script looked for are there.
+    features: list[str]
+
+
+class ProbeAnswer(ProbeDetails):
+    binary: str | None
+    flags: list[str]
+
+
+class ImageRecord(TypedDict):
+    facts: ImageFacts
+    probes: dict[str, ProbeAnswer]
+
+
+class ImageStatus(TypedDict):
+    record: ImageRecord
+    tagged: str | None
+    present: bool
+
+
+class Build(TypedDict):
+    git: str
+    commit: str
+    patches: list[list[str]]
+    files: list[str]
+    target: str | None
+    build_args: dict[str, str]
+    default_args: dict[str, str]
+    contexts: dict[str, str]
+
+
+class ImageOrder(TypedDict):
+    tag: str
+    build: Build | None
+    pull: str | None
+    local: str | None
+    probes: list[Probe]
+
+
+class ImageJob(TypedDict):
+    store: str
+    image: ImageOrder
+    # Whether it has just come from another host.
+    was_loaded: bool
+
+
+class Search(TypedDict):
+    """Collects the first group of each match, in the files that these git pathspecs name."""
+
+    pattern: str
+    paths: list[str]
+
+
+class Stage(TypedDict):
+    name: str
+    # The stages and images that it starts from, copies from or mounts, with variables as they were written.
+    needs: list[str]
+    # Those of `needs` that the file's comments call a named build context.
+    contexts: list[str]
+    arguments: list[str]
+    syntax: list[str]
+
+
+class SourceFacts(TypedDict):
+    file: str
+    # With their defaults.
+    arguments: dict[str, str]
+    stages: list[Stage]
+    found: dict[str, list[str]]
+
+
+class SourceQuestion(TypedDict):
+    # None to keep nothing.
+    store: str | None
+    build: Build
+    searches: dict[str, Search]
+
+
+class ImageInStore(TypedDict):
+    store: str
+    tag: str
+
+
+class ImageArchive(TypedDict):
+    store: str
+    tag: str
+    file: WantedFile
+    peer: Peer | None
+
+
+class ImageParts(ImageInStore):
+    files: list[WantedFile]
+
+
+class ImageLayers(ImageParts):
+    """The first file is the image's config."""
+
+    manifest: str
+
+
+class SourceBundles(ImageParts):
+    url: str
+    # By the name of the mirror that each fills.
+    bundles: dict[str, WantedFile]

@@ -1,0 +1,128 @@
+"""A release, and what a host records about the one that it runs."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+State = Literal["running", "stopped", "absent"]
+
+
+# Why a host has given a release up. It reads as part of a sentence, and is stored in that spelling.
+Rejection = Literal["failed", "was rolled back"]
+
+
+class FileState(TypedDict, total=False):
+    """A small file's text and mode, or a symbolic link's target."""
+
+    text: str
+    mode: int
+    link: str
+
+
+class Gpu(TypedDict):
+    backend: Literal["rocm", "cuda"]
+    index: int
+    pci: str
+    uuid: str
+    target: str
+    vram: int
+    integrated: bool
+    device: str
+
+
+class Node(TypedDict):
+    """A host's place in a service that spans several."""
+
+    hosts: list[str]
+    rank: int
+    interface: str
+    address: str
+    head_address: str
+    port: int
+    # What the nodes of one release have in common. They join only their like.
+    edition: str
+
+
+class Checks(TypedDict):
+    """How a server is reached and proved, and how long it may take. None of it is part of a release's name."""
+
+    address: str
+    port: int
+    model: str | None
+    adapters: list[str]
+    adapter_listing: str
+    key_secret: str | None
+    kind: Literal["chat", "base", "embedding", "rerank"]
+    reasons: bool
+    prompt: str
+    expect: str | None
+    max_tokens: int
+    timeout: float
+    load_timeout: float
+    stop_timeout: float
+    min_tokens_per_second: float | None
+    max_slowdown: float | None
+    node: Node | None
+
+
+class Figures(TypedDict):
+    answer: str
+    ready_seconds: float | None
+    first_token_seconds: float
+    tokens_per_second: float | None
+
+
+class PinnedSource(TypedDict):
+    git: str
+    # Its first twelve digits. None while the pin is missing.
+    commit: str | None
+
+
+class _ReleaseExtras(TypedDict, total=False):
+    # None unless the image was built. Reading a release from a store fills it in for one that predates it.
+    source: PinnedSource | None
+
+
+class Release(_ReleaseExtras):
+    id: str
+    # Names the config and the pins. Unlike `id`, it is the same on every host that shares them.
+    edition: str
+    service: str
+    unit: str
+    entrypoint: str
+    image: str
+    # For people: where the image and each model came from.
+    origins: dict[str, str]
+    trees: dict[str, dict[str, str]]
+    paths: dict[str, str | None]
+    secrets: dict[str, str]
+    gpus: list[Gpu]
+    checks: Checks
+
+
+class Proof(TypedDict):
+    """What was true of a server when it passed its smoke check."""
+
+    container: str | None
+    command: str | None
+    podman: str | None
+    figures: Figures | None
+    vram: dict[str, int]
+
+
+class Record(TypedDict):
+    """What Hostler last committed for a service."""
+
+    generation: int
+    store: str
+    state: State
+    release: str | None
+    proof: Proof | None
+    inputs: dict[str, str]
+    passed: list[str]
+    rejected: dict[str, Rejection]
+    used_secrets: list[str]
+    undo: str | None
+    takeover: str | None
+    # For a node, the request in which its group last started.
+    joint: str | None

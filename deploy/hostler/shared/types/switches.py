@@ -1,0 +1,153 @@
+"""A switch: as it is asked for, as it is journalled, and how it ended."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+from .messages import FailureKind
+from .releases import Checks, Figures, FileState, Gpu, Proof, Record, Release, State
+
+# Where the nodes of a group wait for each other.
+Gate = Literal["gate-stop", "gate-commit"]
+# The gate that they may pass, or that all are to go back.
+Signal = Literal[Gate, "abort"]
+SwitchResult = Literal["committed", "refused", "restored", "down"]
+# The command that asked for a switch. A `revert` takes back a switch of the same run.
+Purpose = Literal["apply", "rollback", "restart", "revert"]
+
+
+class _OutcomeExtras(TypedDict, total=False):
+    # What keeps the host from finishing its files. The servers are as `result` says.
+    unfinished: str
+    error_kind: FailureKind
+
+
+class Outcome(_OutcomeExtras):
+    """How one switch ended."""
+
+    switch: str
+    who: str
+    services: dict[str, str | None]
+    result: SwitchResult
+    error: str | None
+    log: list[str]
+    restore_error: str | None
+    restored: list[str]
+    figures: dict[str, Figures]
+    aside: dict[str, str]
+
+
+class Change(TypedDict):
+    """What a switch is to do with one service."""
+
+    service: str
+    generation: int
+    state: State
+    release: Release | None
+    restart: bool
+    # Whether a server that keeps running has to pass the smoke check again.
+    recheck: bool
+    replaces: list[str]
+    waived: list[str]
+    reasons: list[str]
+
+
+class SwitchRequest(TypedDict):
+    id: str
+    who: str
+    action: Purpose
+    store: str | None
+    # The changes of each switch.
+    switches: list[list[Change]]
+    # Earlier switches to take back first.
+    undo: list[str]
+    secrets: dict[str, str]
+    soak: float
+
+
+class Server(TypedDict):
+    """All that it takes to start one server again exactly as it was, or a candidate as it will be."""
+
+    unit: str
+    container: str | None
+    container_id: str | None
+    # Set for a container that was started by hand, which has no unit to start it.
+    parked_as: str | None
+    release: str | None
+    # None when the unit's own files say how it runs.
+    fragment: str | None
+    dropins: dict[str, str]
+    files: dict[str, FileState]
+    checks: Checks
+    standard: Literal["generates", "listens", "runs"]
+    serving: bool
+    gpus: list[Gpu]
+    proof: Proof | None
+    secrets: list[str]
+    obstacle: str | None
+
+
+class Rename(TypedDict):
+    """Of somebody's container, which a unit's start would delete for having its name."""
+
+    id: str
+    name: str
+    new_name: str
+
+
+class _SwitchExtras(TypedDict, total=False):
+    renames: list[Rename]
+    failure_kind: FailureKind
+    # podman's folder, if a server is started.
+    storage: str
+
+
+class Switch(_SwitchExtras):
+    """One all-or-nothing change of a host. It is the journal while it runs, and its own undo afterwards."""
+
+    id: str
+    who: str
+    action: Purpose
+    committing: bool
+    stop: list[Server]
+    quiet: list[str]
+    # Those of `quiet` that systemd was about to start, and that a restore therefore starts.
+    waking: list[str]
+    start: list[Server]
+    recheck: list[Server]
+    files: dict[str, FileState | None]
+    files_before: dict[str, FileState | None]
+    aside: dict[str, str]
+    records: dict[str, Record]
+    records_before: dict[str, Record | None]
+    releases: list[Release]
+    reasons: dict[str, list[str]]
+    failure: list[str] | None
+    # The unit that was on trial when the switch failed.
+    culprit: str | None
+
+
+class HistoryEntry(TypedDict):
+    switch: str
+    time: float
+    who: str
+    action: Purpose
+    state: State
+    release: str | None
+    previous: str | None
+    reasons: list[str]
+    outcome: SwitchResult
+    error: str | None
+    figures: Figures | None
+
+
+class Past(TypedDict):
+    entries: list[HistoryEntry]
+    releases: dict[str, Release]
+    # The units that the service's first release took over from, and that a rollback can bring back.
+    predecessors: list[str]
+
+
+class GateSignal(TypedDict):
+    job: str
+    signal: Signal

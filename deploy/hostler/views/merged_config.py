@@ -1,0 +1,104 @@
+"""The merged config, as `hostler show` prints it."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..config import builder_rules, layers, node_rules
+from ..config.problems import BadConfig, KeyPath, dotted
+from ..config.project import Declared
+from ..config.yaml_loader import Plain
+from ..config.yaml_writer import flow
+from ..pins.lockfile import Lockfile
+from ..release import command, inputs, uploads
+from ..release.inputs import Inputs
+
+if TYPE_CHECKING:
+    from ..run.fleet.selection import Selection
+
+
+def _hosts(selection: "Selection") -> Iterator[tuple[Declared, dict[str, Inputs]]]:
+    project = selection.load()
+    problems = list(builder_rules.problems(project.hosts, selection.inventory))
+    # A part of a group of nodes can be shown, though it cannot be changed.
+    if len(selection.members) == len(selection.inventory):
+        problems += node_rules.problems(project.hosts, selection.inventory)
+    if problems:
+        raise BadConfig(problems)
+    gathered = inputs.gather(project, Lockfile(selection.root), uploads.Hashes())
+    return ((declared, gathered[name]) for name, declared in project.hosts.items())
+
+
+def _merged(declared: Declared) -> dict[str, Any]:
+    data = layers.merge(declared.layers)
+    return {**data, "services": {name: data["services"][name] for name in declared.services}}
+
+
+def _launch(each: Inputs) -> dict[str, Any]:
+    if each.service.state == "absent":
+        return {"argv": [], "env": {}, "remarks": [], "decisions": []}
+    words = command.compose(each, None, None)
+    return {
+        "argv": words.argv,
+        "env": words.env,
+        "remarks": [*each.engine.remarks(words.launch), *_false_booleans(each.service.args)],
+        "decisions": each.engine.decisions(words.launch),
+    }
+
+
+def _false_booleans(args: dict[str, Any]) -> Iterator[str]:
+    """Only the pinned engine can say whether the flag takes a value, so refusing it is left to preflight."""
+    for flag, value in args.items():
+        if isinstance(value, Plain) and value.lower() in ("true", "false"):
+            yield f"{flag} is followed by the word {value}. If it takes no value, write {value.lower()}."
+
+
+def as_json(selection: "Selection", origins: bool) -> dict[str, Any]:
+    hosts = {}
+    for declared, services in _hosts(selection):
+        shown = declared.config.model_dump(mode="json", exclude={"services"})
+        shown["services"] = {
+            name: {**each.service.model_dump(mode="json", exclude_none=True), **_launch(each)}
+            for name, each in services.items()
+        }
+        if origins:
+            shown["origins"] = {
+                dotted(path): layers.locate(declared.layers, path) for path in _leaves(_merged(declared), ())
+            }
+        hosts[declared.name] = shown
+    return {"hosts": hosts}
+
+
+def _leaves(value: Any, path: KeyPath) -> Iterator[KeyPath]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    else:
+        yield path
+
+
+def as_text(selection: "Selection", origins: bool) -> str:
+    alike: dict[str, list[str]] = {}
+    for declared, services in _hosts(selection):
+        lines = []
+        for path, line, is_leaf in _lines(_merged(declared), ()):
+            lines.append(f"{line:<60}  # {layers.locate(declared.layers, path)}" if origins and is_leaf else line)
+            if len(path) == 2 and path[0] == "services" and (launch := _launch(services[str(path[1])]))["argv"]:
+                lines.append(f"    # runs: {shlex.join(launch['argv'])}".replace("\n", "\\n"))
+                lines += [f"    # note: {remark}".replace("\n", "\\n") for remark in launch["remarks"]]
+                lines += [f"    # tuning: {decision}" for decision in launch["decisions"]]
+        alike.setdefault("\n".join(lines), []).append(declared.name)
+    return "\n---\n".join(f"# {', '.join(names)}\n{text}" for text, names in alike.items())
+
+
+def _lines(mapping: dict[str, Any], path: KeyPath) -> Iterator[tuple[KeyPath, str, bool]]:
+    for key, value in mapping.items():
+        name = (
+            key.removeprefix("--") if path[2:] == ("args",) and layers.flag_of(key.removeprefix("--")) == key else key
+        )
+        lead = f"{'  ' * len(path)}{flow(name)}:"
+        if isinstance(value, dict) and value:
+            yield (*path, key), lead, False
+            yield from _lines(value, (*path, key))
+        else:
+            yield (*path, key), f"{lead} {flow(value)}", True
