@@ -1,4 +1,4 @@
-"""The group data for a unit, which is read back and validated before anyone sees it."""
+"""Writes the group data for a unit, and validates it before it is printed."""
 
 import re
 from collections.abc import Iterator
@@ -12,9 +12,11 @@ from ..config.schema import HostConfig
 from ..config.validation import Complaint, validate
 from ..errors import Invalid
 from . import group_data, service
-from .draft import Draft
+from .proposal import Proposal
 
 _ESSENTIAL = ("engine", "image", "model", "command")
+# The length of a path such as unit.Container.Volume.
+_UNIT_KEY_DEPTH = 3
 _LOOKALIKES = re.compile("[\u2018\u2019\u201c\u201d\u2013\u2014\u2212\u00a0\u202f\u200b\ufeff]")
 
 
@@ -26,20 +28,20 @@ class Adopted:
 
 
 def adopt(unit: Path, script: Path | None = None) -> Adopted:
-    draft = Draft()
+    proposal = Proposal()
     try:
-        service.adopt(unit, script, draft)
-        _withhold_credentials(draft)
-        while complaints := _complaints(group_data.text(draft), draft.name):
-            _give_up(*complaints[0], draft)
+        service.adopt(unit, script, proposal)
+        _withhold_credentials(proposal)
+        while complaints := _complaints(group_data.text(proposal), proposal.name):
+            _give_up(*complaints[0], proposal)
     except Invalid as error:
-        raise Invalid(draft.secrecy.hide_seen(error.message)) from None
-    for path, text in _texts(draft.service, ()):
+        raise Invalid(proposal.secrecy.hide_seen(error.message)) from None
+    for path, text in _texts(proposal.service, ()):
         if _LOOKALIKES.search(text):
-            draft.doubt(path, "This has a typographic quote, dash or space, which is passed on as it is.")
-    doubts = [f"{dotted(path) or draft.name}: {text}" for path, texts in draft.doubts.items() for text in texts]
-    hide = draft.secrecy.hide_seen
-    return Adopted(group_data.text(draft), list(map(hide, doubts)), list(map(hide, draft.leftovers)))
+            proposal.doubt(path, "This has a typographic quote, dash or space, which is passed on as it is.")
+    doubts = [f"{dotted(path) or proposal.name}: {text}" for path, texts in proposal.doubts.items() for text in texts]
+    hide = proposal.secrecy.hide_seen
+    return Adopted(group_data.text(proposal), list(map(hide, doubts)), list(map(hide, proposal.leftovers)))
 
 
 def _texts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
@@ -53,13 +55,13 @@ def _texts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
             yield from _texts(item, (*path, index))
 
 
-def _withhold_credentials(draft: Draft) -> None:
-    """Only now have all of them been seen. What is left holds one in passing, as a health check's header does."""
-    for path, text in reversed(list(_texts(draft.service, ()))):
+def _withhold_credentials(proposal: Proposal) -> None:
+    """Drops values that quote a credential, such as a header in HealthCmd. It runs last, when all are known."""
+    for path, text in reversed(list(_texts(proposal.service, ()))):
         is_a_reference = path[0] in ("api_key", "secrets") or path[:3] == ("unit", "Container", "Secret")
         is_ours = path[0] in ("engine", "replaces") or (path[0] == "command" and text.endswith('"$API_KEY"'))
-        if not (is_a_reference or is_ours) and draft.secrecy.is_in(text):
-            _give_up(path, "holds a credential, which is not printed. Move it to `secrets`.", draft)
+        if not (is_a_reference or is_ours) and proposal.secrecy.is_in(text):
+            _give_up(path, "holds a credential, which is not printed. Move it to `secrets`.", proposal)
 
 
 def _complaints(text: str, name: str) -> list[Complaint]:
@@ -71,13 +73,13 @@ def _complaints(text: str, name: str) -> list[Complaint]:
     return found if found or not config else list(rules.of_service(config.services[name], Path()))
 
 
-def _give_up(path: KeyPath, why: str, draft: Draft) -> None:
+def _give_up(path: KeyPath, why: str, proposal: Proposal) -> None:
     """Moves what Hostler would refuse to the leftovers."""
-    path = path[: 4 if path[:1] == ("unit",) else 2 if path and path[0] in group_data.BY_NAME else 1]
+    path = _removable_part(path)
     if path[:1] == ("args",) and path[1:]:
-        path = ("args", next((key for key in draft.service["args"] if layers.flag_of(key) == path[1]), path[1]))
-    origins = draft.sources.get(path[:3], [])
-    parent: Any = draft.service
+        path = ("args", next((key for key in proposal.service["args"] if layers.flag_of(key) == path[1]), path[1]))
+    places = proposal.places_by_key.get(path[:_UNIT_KEY_DEPTH], [])
+    parent: Any = proposal.service
     try:
         if not path or path[0] in _ESSENTIAL:
             raise KeyError(path)
@@ -85,7 +87,17 @@ def _give_up(path: KeyPath, why: str, draft: Draft) -> None:
             parent = parent[part]
         del parent[path[-1]]
     except (LookupError, TypeError):
-        raise Invalid(": ".join([*(origin.place for origin in origins[:1]), dotted(path) or draft.name, why])) from None
-    if isinstance(path[-1], int) and len(origins) > 1:
-        origins = origins[path[-1] :] if len(origins) == len(parent) + 1 else origins
-    draft.leave(origins, dotted(path[:3]), why)
+        raise Invalid(": ".join([*(place.name for place in places[:1]), dotted(path) or proposal.name, why])) from None
+    # If each line of a list had one place, the removed line's own place can be named.
+    if isinstance(path[-1], int) and len(places) > 1 and len(places) == len(parent) + 1:
+        places = places[path[-1] :]
+    proposal.leave(places, dotted(path[:_UNIT_KEY_DEPTH]), why)
+
+
+def _removable_part(path: KeyPath) -> KeyPath:
+    """One line under `unit`, one entry of a mapping such as `args`, or else a whole key of the service."""
+    if path[:1] == ("unit",):
+        return path[: _UNIT_KEY_DEPTH + 1]
+    if path and path[0] in group_data.BY_NAME:
+        return path[:2]
+    return path[:1]

@@ -1,4 +1,4 @@
-"""Tells the engine from its command line, and groups the words by flag."""
+"""Recognises the engine from its command line, and splits the words into flags."""
 
 import posixpath
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .. import engines
 from ..engines.base import Engine
-from .words import Origin, Word
+from .words import Place, Word
 
 _PROGRAMS = {"luce_server": "lucebox", "dflash_server": "lucebox", "llama-server": "llamacpp"}
 _MODULES = {"sglang.launch_server": "sglang", "vllm.entrypoints.openai.api_server": "vllm"}
@@ -18,11 +18,11 @@ class Flag:
 
     name: str
     values: list[Word] = field(default_factory=list)
-    origins: tuple[Origin, ...] = ()
+    places: tuple[Place, ...] = ()
 
     @property
-    def all_origins(self) -> tuple[Origin, ...]:
-        return (*self.origins, *(origin for value in self.values for origin in value.origins))
+    def all_places(self) -> tuple[Place, ...]:
+        return (*self.places, *(place for value in self.values for place in value.places))
 
 
 @dataclass
@@ -37,7 +37,7 @@ class CommandLine:
         return taken
 
     def take_for(self, key: str) -> list[Flag]:
-        """Those that Hostler passes itself, from a key of the service."""
+        """Removes and returns the flags that Hostler passes itself, from this key of the service."""
         taken = self.take(*(flag for flag, owner in self.engine.own_flags.items() if owner == key))
         if key in ("model", "draft", "listen", "port"):
             self.flags += [Flag("", flag.values[1:]) for flag in taken if flag.values[1:]]
@@ -57,8 +57,11 @@ def recognise(argv: list[Word]) -> CommandLine | None:
         binary = binary if name == "sglang" else _beside(argv[0], "vllm")
     else:
         return None
+    # Python's own options stand between the program and `-m MODULE`, as in `python -u -m MODULE`.
     for_python = argv[1 : start - 2] if start > 3 else []
-    return CommandLine(engines.named(name), binary, [*group(argv[start:]), *(Flag("", [word]) for word in for_python)])
+    return CommandLine(
+        engines.named(name), binary, [*as_flags(argv[start:]), *(Flag("", [word]) for word in for_python)]
+    )
 
 
 def _beside(program: Word, name: str) -> Word:
@@ -67,13 +70,13 @@ def _beside(program: Word, name: str) -> Word:
     return program.saying(name if folder in ("/bin", "/usr/bin", "/usr/local/bin") else posixpath.join(folder, name))
 
 
-def group(words: list[Word]) -> list[Flag]:
+def as_flags(words: list[Word]) -> list[Flag]:
     flags = [Flag("")]
     for word in words:
         if found := re.fullmatch(r"(--?[A-Za-z][\w.+-]*)(?:=(.*))?", word.text, re.DOTALL):
-            flags.append(Flag(found[1], [] if found[2] is None else [word.saying(found[2])], word.origins))
+            flags.append(Flag(found[1], [] if found[2] is None else [word.saying(found[2])], word.places))
         elif not word.is_known and (flags[-1].values or re.fullmatch(r"\0.*(ARGS|FLAGS|OPT\w*S)\}?\0", word.text)):
-            # It may be any number of further flags, so it does not take the one before it along.
+            # An unknown word may expand to more flags. It stands alone, so that the flag before it can still be kept.
             flags.append(Flag("", [word]))
         else:
             flags[-1].values.append(word)
@@ -82,4 +85,4 @@ def group(words: list[Word]) -> list[Flag]:
 
 def last_value(flags: list[Flag]) -> Word | None:
     given = [flag for flag in flags if flag.values]
-    return Word(given[-1].values[0].text, given[-1].all_origins) if given else None
+    return Word(given[-1].values[0].text, given[-1].all_places) if given else None

@@ -1,4 +1,4 @@
-"""The `podman run` that a unit amounts to. What no key of Hostler's stands for goes straight to `unit:`."""
+"""The `podman run` that a unit amounts to. Lines that Hostler has no key for are kept under `unit:`."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..config.problems import did_you_mean
 from . import podman_options, unit_syntax
-from .draft import Draft
+from .proposal import Proposal
 from .unit_file import Entry
 from .unit_keys import KEYS
 from .words import Word
@@ -34,7 +34,7 @@ _REPLACED = {
     ("Service", "Type"): "Quadlet writes it.",
 }
 _WRITTEN_ANYWAY = {("Service", "Restart", "always"), ("Quadlet", "DefaultDependencies", "false")}
-_BOOT_TARGETS = {"default.target", "multi-user.target"}
+_STARTED_AT_BOOT = {"default.target", "multi-user.target"}
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Container:
     command: list[Word] = field(default_factory=list)
     # By podman's long name for them.
     options: dict[str, list[Word]] = field(default_factory=dict)
-    # Those of [Service], which podman gets and the engine does not.
+    # The variables of [Service], which podman gets and the engine does not.
     variables: dict[str, str] = field(default_factory=dict)
     wanted_by: set[str] = field(default_factory=set)
 
@@ -57,16 +57,16 @@ class Container:
         return next(reversed(self.all(option)), None)
 
 
-def of(path: Path, entries: list[Entry], draft: Draft) -> Container:
-    entries = _in_force([entry for entry in entries if _is_a_key(entry, draft)], draft)
+def of(path: Path, entries: list[Entry], proposal: Proposal) -> Container:
+    entries = _in_force([entry for entry in entries if _is_a_key(entry, proposal)], proposal)
     names = [entry.value.strip('"') for entry in entries if (entry.section, entry.key) == ("Container", "ServiceName")]
-    reader = _Reader(Container(names[0] if names else path.stem), draft)
+    reader = _Reader(Container(names[0] if names else path.stem), proposal)
     for entry in sorted(entries, key=lambda entry: (entry.section, entry.key) != ("Service", "Environment")):
         reader.take(entry)
     return reader.finish()
 
 
-def _is_a_key(entry: Entry, draft: Draft) -> bool:
+def _is_a_key(entry: Entry, proposal: Proposal) -> bool:
     section, key = entry.section, entry.key
     if section.startswith("X-") or key in KEYS.get(section, ()):
         return True
@@ -78,20 +78,20 @@ def _is_a_key(entry: Entry, draft: Draft) -> bool:
         why = f"is not a key of [{section}]. It belongs under [{homes[0]}]."
     else:
         why = f"is not a key of [{section}].{did_you_mean(key, sorted(KEYS[section]))}"
-    draft.leave(entry.origins, shown, why)
+    proposal.leave(entry.places, shown, why)
     return False
 
 
-def _in_force(entries: list[Entry], draft: Draft) -> list[Entry]:
+def _in_force(entries: list[Entry], proposal: Proposal) -> list[Entry]:
     """An empty value clears a list, and a later value replaces a single one."""
     kept: dict[tuple[str, str], list[Entry]] = {}
     for entry in entries:
         earlier = kept.setdefault((entry.section, entry.key), [])
         if not (entry.value or earlier or entry.key == "Entrypoint"):
-            draft.leave(entry.origins, entry.key, "has no value.")
+            proposal.leave(entry.places, entry.key, "has no value.")
         elif not entry.value or (entry.section == "Container" and entry.key in _LAST_COUNTS):
             for each in earlier:
-                draft.leave(each.origins, each.key, f"has no effect, because of {entry.origin.place}.")
+                proposal.leave(each.places, each.key, f"has no effect, because of {entry.place.name}.")
             earlier.clear()
         if entry.value or entry.key == "Entrypoint":
             earlier.append(entry)
@@ -99,47 +99,47 @@ def _in_force(entries: list[Entry], draft: Draft) -> list[Entry]:
 
 
 class _Reader:
-    def __init__(self, container: Container, draft: Draft) -> None:
+    def __init__(self, container: Container, proposal: Proposal) -> None:
         self.container = container
-        self.draft = draft
+        self.proposal = proposal
         self.podman_args: list[Word] = []
 
     def take(self, entry: Entry) -> None:
         where = entry.section, entry.key
         if re.search(r"\s#\s|^[^'\"]*\s;\s", entry.value):
-            self.draft.doubt((), f"{entry.origin.place}: a unit has no comments after a value, so those words count.")
+            self.proposal.doubt((), f"{entry.place.name}: a unit has no comments after a value, so those words count.")
         if where in _REPLACED:
-            self.draft.leave(entry.origins, entry.key, _REPLACED[where])
+            self.proposal.leave(entry.places, entry.key, _REPLACED[where])
         elif where == ("Service", "Environment"):
             self._service_variables(entry)
         elif where == ("Install", "WantedBy"):
-            self.container.wanted_by.update(targets := unit_syntax.split(entry.value, escapes=False))
-            if others := [target for target in targets if target not in _BOOT_TARGETS]:
-                self.draft.keep(*where, " ".join(others), entry.origins)
+            self.container.wanted_by.update(wanted_by := unit_syntax.split(entry.value, escapes=False))
+            if others := [name for name in wanted_by if name not in _STARTED_AT_BOOT]:
+                self.proposal.keep(*where, " ".join(others), entry.places)
         elif entry.section == "Container":
             self._container_key(entry)
         elif (*where, entry.value) not in _WRITTEN_ANYWAY:
-            self.draft.keep(*where, entry.value, entry.origins)
+            self.proposal.keep(*where, entry.value, entry.places)
 
     def _container_key(self, entry: Entry) -> None:
         key, container = entry.key, self.container
         value = entry.value.rstrip().strip('"') if key in _LAST_COUNTS else entry.value.rstrip()
         if key in _WHOLE_LINES and re.fullmatch(r'"[^"]*"', value):
             value = value[1:-1]
-            self.draft.doubt((), f"{entry.origin.place}: the quotes are dropped. Podman 5.4 takes them as part of it.")
+            self.proposal.doubt((), f"{entry.place.name}: the quotes are dropped. Podman 5.4 takes them as part of it.")
         if key == "Image":
-            container.image = Word(self._expanded(value), entry.origins)
+            container.image = Word(self._expanded(value), entry.places)
         elif key == "Exec":
             container.command = self._command_words(entry)
         elif key == "PodmanArgs":
             self.podman_args += self._command_words(entry)
         elif key in _WHOLE_LINES:
-            self._option(_WHOLE_LINES[key], Word(self._expanded(value), entry.origins))
+            self._option(_WHOLE_LINES[key], Word(self._expanded(value), entry.places))
         elif key in _WORD_LISTS or key == "AddDevice":
             for word in self._split(entry, escapes=key != "AddDevice"):
                 self._option(_WORD_LISTS.get(key, "device"), word.saying(self._expanded(word.text)))
         elif key != "ServiceName":
-            self.draft.keep("Container", key, entry.value, entry.origins)
+            self.proposal.keep("Container", key, entry.value, entry.places)
 
     def _option(self, name: str, value: Word) -> None:
         self.container.options.setdefault(name, []).append(value)
@@ -148,9 +148,9 @@ class _Reader:
         for word in self._split(entry):
             name, _, value = unit_syntax.specify(word.text, self.container.unit).partition("=")
             self.container.variables[name] = value
-            self.draft.secrecy.notice(name, value)
+            self.proposal.secrecy.notice(name, value)
             line = unit_syntax.as_word(f"{name}={value}").replace("$$", "$")
-            self.draft.keep("Service", "Environment", line, word.origins)
+            self.proposal.keep("Service", "Environment", line, word.places)
 
     def _expanded(self, text: str) -> str:
         return unit_syntax.substitute(unit_syntax.specify(text, self.container.unit), self.container.variables)
@@ -166,28 +166,30 @@ class _Reader:
             texts = unit_syntax.split(entry.value, escapes)
         except unit_syntax.BadEscape:
             why = "has a backslash that starts no escape, so Quadlet ignores the whole line. Write \\\\ for one."
-            self.draft.leave(entry.origins, entry.key, why)
+            self.proposal.leave(entry.places, entry.key, why)
             return []
         if "" in texts:
             texts = texts[: texts.index("")]
-            self.draft.leave(entry.origins, entry.key, "Quadlet stops at the empty word, and ignores what follows it.")
-        origins = [entry.origin] * len(texts)
-        for offset, origin in entry.continued:
+            self.proposal.leave(
+                entry.places, entry.key, "Quadlet stops at the empty word, and ignores what follows it."
+            )
+        places = [entry.place] * len(texts)
+        for offset, place in entry.continued:
             first = len(unit_syntax.split(entry.value[:offset], escapes=False))
-            origins[first:] = [origin] * (len(texts) - first)
+            places[first:] = [place] * (len(texts) - first)
         return [
-            Word(text, (origin,) if index else (origin, entry.origin))
-            for index, (text, origin) in enumerate(zip(texts, origins, strict=True))
+            Word(text, (place,) if index else (place, entry.place))
+            for index, (text, place) in enumerate(zip(texts, places, strict=True))
         ]
 
     def finish(self) -> Container:
         container = self.container
-        options, rest = podman_options.parse(self.podman_args, self.draft)
+        options, rest = podman_options.parse(self.podman_args, self.proposal)
         for name, value in options:
             self._option(name, value)
         if rest:
             if container.image:
                 why = "PodmanArgs names the image, so podman passes this one to the engine as a last argument."
-                self.draft.leave(container.image.origins, "Image", why)
+                self.proposal.leave(container.image.places, "Image", why)
             container.image, container.command = rest[0], rest[1:] + container.command
         return container

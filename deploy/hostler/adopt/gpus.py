@@ -5,7 +5,7 @@ import re
 from ..config.yaml_loader import Plain
 from . import unit_syntax
 from .container import Container
-from .draft import Draft
+from .proposal import Proposal
 from .words import Word
 
 _NVIDIA = re.compile(r"nvidia\.com/gpu=(all|\d+|GPU-[\w-]+)|/dev/nvidia(\d+)|/dev/nvidia(?:ctl|-[\w-]+)")
@@ -17,8 +17,8 @@ _VISIBLE = {
 _FIRST_RENDER_NODE = 128
 
 
-def carry_over(container: Container, env: dict[str, Word], draft: Draft) -> None:
-    """Removes from `env` what `gpus` now says."""
+def carry_over(container: Container, env: dict[str, Word], proposal: Proposal) -> None:
+    """Also removes from `env` the variables that `gpus` replaces."""
     devices = list(container.all("device"))
     for word in container.all("gpus"):
         names = word.text.strip("\"'").removeprefix("device=").split(",")
@@ -30,66 +30,71 @@ def carry_over(container: Container, env: dict[str, Word], draft: Draft) -> None
         if found := _NVIDIA.fullmatch(path):
             backend, name = "cuda", found[1] or found[2]
         elif "/dev/kfd" in paths and ((found := _DRI.fullmatch(path)) or path == "/dev/kfd"):
-            backend, name = "rocm", _amd_name(found, draft) if found else None
+            backend, name = "rocm", _amd_name(found, proposal) if found else None
         else:
-            draft.keep("Container", "AddDevice", unit_syntax.as_word(word.text), word.origins)
+            proposal.keep("Container", "AddDevice", unit_syntax.as_word(word.text), word.places)
             continue
-        chosen.setdefault(backend, []).extend([name] if name and name not in chosen.get(backend, []) else [])
-        required |= set() if word.text.startswith("-") else {backend}
-        draft.sources.setdefault(("gpus",), []).extend(word.origins)
-    options = draft.service.get("unit", {}).get("Container", {}).get("PodmanArgs", [])
+        chosen.setdefault(backend, [])
+        if name and name not in chosen[backend]:
+            chosen[backend].append(name)
+        if not word.text.startswith("-"):  # Quadlet's mark for an optional device.
+            required.add(backend)
+        proposal.places_by_key.setdefault(("gpus",), []).extend(word.places)
+    options = proposal.service.get("unit", {}).get("Container", {}).get("PodmanArgs", [])
     if not chosen and ("--privileged" in options or "NVIDIA_VISIBLE_DEVICES" in env):
-        draft.put(("gpus",), "all")
-        draft.doubt(("gpus",), "The unit names no GPU device, and may reach all of them another way.")
+        proposal.put(("gpus",), "all")
+        proposal.doubt(("gpus",), "The unit names no GPU device, and may reach all of them another way.")
     elif not chosen:
-        draft.put(("gpus",), "none")
+        proposal.put(("gpus",), "none")
     elif len(backends := required or set(chosen)) > 1:
-        draft.put(("gpus",), "all")
-        draft.doubt(("gpus",), "The unit has devices of AMD and of NVIDIA. On a host with both, set `backend`.")
+        proposal.put(("gpus",), "all")
+        proposal.doubt(("gpus",), "The unit has devices of AMD and of NVIDIA. On a host with both, set `backend`.")
     else:
         (backend,) = backends
-        names = _visible([] if "all" in chosen[backend] else chosen[backend], backend, env, draft)
-        draft.put(("gpus",), [Plain(name) for name in names] or "all")
+        names = _visible([] if "all" in chosen[backend] else chosen[backend], backend, env, proposal)
+        proposal.put(("gpus",), [Plain(name) for name in names] or "all")
         # Optional devices let the unit start on a host without them, as leaving `backend` out does.
         if required:
-            draft.put(("backend",), backend)
+            proposal.put(("backend",), backend)
         if backend == "rocm" and not names:
-            draft.doubt(
+            proposal.doubt(
                 ("gpus",), "`all` leaves out an integrated GPU. If the host has one, the others' numbers may shift."
             )
-    _groups(container, draft)
+    _carry_over_group_add(container, proposal)
 
 
-def _amd_name(found: re.Match[str], draft: Draft) -> str | None:
+def _amd_name(found: re.Match[str], proposal: Proposal) -> str | None:
     if found[1]:
-        draft.doubt(("gpus",), "renderD128 is taken to be GPU 0, and so on. Compare with `hostler doctor`.")
+        proposal.doubt(("gpus",), "renderD128 is taken to be GPU 0, and so on. Compare with `hostler doctor`.")
         return str(int(found[1]) - _FIRST_RENDER_NODE)
     return found[2] or (None if "card" in found[0] else "all")
 
 
-def _visible(names: list[str], backend: str, env: dict[str, Word], draft: Draft) -> list[str]:
-    """Each variable picks, by position, from what the one before it left."""
+def _visible(names: list[str], backend: str, env: dict[str, Word], proposal: Proposal) -> list[str]:
+    """Applies the *_VISIBLE_DEVICES variables in turn. Each one counts among the GPUs that the last left visible."""
     names = sorted(names, key=lambda name: (len(name), name))
     for variable in _VISIBLE[backend]:
         if variable not in env or not re.fullmatch(r"(\d{1,3}|GPU-[\w-]+)(,(\d{1,3}|GPU-[\w-]+))*", env[variable].text):
             continue
         picks = env[variable].text.split(",")
         if names and any(pick.isdecimal() and int(pick) >= len(names) for pick in picks):
-            draft.doubt(("env", variable), "This counts the GPUs in `gpus` from 0, and names one past their end.")
+            proposal.doubt(("env", variable), "This counts the GPUs in `gpus` from 0, and names one past their end.")
             continue
         names = [names[int(pick)] if names and pick.isdecimal() else pick for pick in picks]
         if picks != [str(index) for index in range(len(picks))]:
-            draft.sources.setdefault(("gpus",), []).extend(env.pop(variable).origins)
-            draft.doubt(("gpus",), f"This replaces {variable}. Compare the numbers with `hostler doctor`.")
+            proposal.places_by_key.setdefault(("gpus",), []).extend(env.pop(variable).places)
+            proposal.doubt(("gpus",), f"This replaces {variable}. Compare the numbers with `hostler doctor`.")
         if variable == "HIP_VISIBLE_DEVICES":
             break  # HIP reads CUDA's variable only in the absence of its own.
     return names
 
 
-def _groups(container: Container, draft: Draft) -> None:
-    keeps_groups = draft.service["gpus"] != "none" and not draft.rootful
+def _carry_over_group_add(container: Container, proposal: Proposal) -> None:
+    keeps_groups = proposal.service["gpus"] != "none" and not proposal.rootful
     for word in container.all("group-add"):
         if not keeps_groups:
-            draft.keep("Container", "PodmanArgs", unit_syntax.as_word(f"--group-add={word.text}"), word.origins)
+            proposal.keep("Container", "PodmanArgs", unit_syntax.as_word(f"--group-add={word.text}"), word.places)
         elif word.text != "keep-groups":
-            draft.leave(word.origins, "GroupAdd", "A rootless service keeps its user's groups, and can have no others.")
+            proposal.leave(
+                word.places, "GroupAdd", "A rootless service keeps its user's groups, and can have no others."
+            )

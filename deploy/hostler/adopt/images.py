@@ -12,7 +12,7 @@ from .words import Word
 class Known:
     server: str
     entrypoint: tuple[str, ...]
-    # Otherwise the name only resembles that of the makers' own image.
+    # False if the name only resembles that of the project's own image.
     is_official: bool
 
 

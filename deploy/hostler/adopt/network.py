@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from ..config.yaml_loader import Plain
 from . import unit_syntax
 from .container import Container
-from .draft import Draft
 from .images import Known
+from .proposal import Proposal
 from .words import Word
 
-_PUBLISHED = re.compile(r"(?:(?:(\[.*\]|[\d.]*):)?(\d{0,5}):)?(\d{1,5})(?:/tcp)?")
+_PUBLISHED = re.compile(r"(?:(?:(?P<address>\[.*\]|[\d.]*):)?(?P<outer>\d{0,5}):)?(?P<inner>\d{1,5})(?:/tcp)?")
 _DEFAULTS = {
     "vllm": ("0.0.0.0", "8000"),
     "sglang": ("127.0.0.1", "30000"),
@@ -21,13 +21,13 @@ _DEFAULTS = {
 _OLLAMA_HOST = re.compile(r"(?:https?://)?(\[.*\]|[\d.]*|localhost)(?::(\d+))?/?")
 
 
-def unflagged(server: str, image: Known | None, env: Mapping[str, Word]) -> tuple[str, str] | None:
+def default_address(server: str, image: Known | None, env: Mapping[str, Word]) -> tuple[str, str] | None:
     """Where the server listens when no flag says."""
     if server not in _DEFAULTS:
         return None
     host, port = _DEFAULTS[server]
-    # The makers' images set the server's variable for that.
-    host = "0.0.0.0" if image and image.is_official and image.server == server else host
+    if image and image.is_official and image.server == server:
+        host = "0.0.0.0"  # Official images set a variable that makes the server listen on every address.
     given = {name: word.text for name, word in env.items() if word.is_known}
     if server == "llamacpp":
         return given.get("LLAMA_ARG_HOST", host), given.get("LLAMA_ARG_PORT", port)
@@ -37,53 +37,62 @@ def unflagged(server: str, image: Known | None, env: Mapping[str, Word]) -> tupl
 
 
 def carry_over(
-    container: Container, host: Word | None, port: Word | None, usual: tuple[str, str] | None, draft: Draft
+    container: Container, host: Word | None, port: Word | None, usual: tuple[str, str] | None, proposal: Proposal
 ) -> None:
-    engine = draft.service["engine"]
+    engine = proposal.service["engine"]
     default_host, default_port = usual or ("0.0.0.0", "8000")
     for name, word in (("--host", host), ("--port", port)):
         if word and not word.is_known:
-            draft.leave(word.origins, name, word.why_unknown())
+            proposal.leave(word.places, name, word.why_unknown())
     host, port = (word if word and word.is_known else None for word in (host, port))
     for word in container.all("network"):
         if word.text == "host":
-            draft.put(("network",), "host", word.origins)
+            proposal.put(("network",), "host", word.places)
         else:
-            draft.keep("Container", "Network", unit_syntax.as_line(word.text), word.origins)
+            proposal.keep("Container", "Network", unit_syntax.as_line(word.text), word.places)
     published = [(word, _PUBLISHED.fullmatch(word.text)) for word in container.all("publish")]
-    if "network" in draft.service:
+    if "network" in proposal.service:
         for word, _ in published:
-            draft.leave(word.origins, "PublishPort", "has no effect on the host's network.")
-        _put(host or Word(default_host), port or Word(default_port), draft)
+            proposal.leave(word.places, "PublishPort", "has no effect on the host's network.")
+        _put(host or Word(default_host), port or Word(default_port), proposal)
         if not port and not usual:
-            draft.doubt(("port",), "The unit does not say which port the server opens.")
+            proposal.doubt(("port",), "The unit does not say which port the server opens.")
         if not host and engine == "llamacpp" and default_host == "127.0.0.1":
-            draft.doubt(("listen",), "If the image sets LLAMA_ARG_HOST to open the port to others, write 0.0.0.0.")
+            proposal.doubt(("listen",), "If the image sets LLAMA_ARG_HOST to open the port to others, write 0.0.0.0.")
         return
-    targets = [found[3] for _, found in published if found]
-    inner = port.text if port else targets[0] if targets and default_port not in targets else default_port
-    main = next(((word, found) for word, found in published if found and found[3] == inner and found[2]), None)
-    # Hostler uses one number inside and outside, which takes a flag to tell the server with.
-    if main and main[1][2] != inner and engine == "custom" and not port:
-        draft.doubt(("port",), "This is the port inside the container. The PublishPort below keeps the old one open.")
+    inner_ports = [found["inner"] for _, found in published if found]
+    if port:
+        inner = port.text
+    elif inner_ports and default_port not in inner_ports:
+        inner = inner_ports[0]
+    else:
+        inner = default_port
+    main = next(
+        ((word, found) for word, found in published if found and found["inner"] == inner and found["outer"]), None
+    )
+    # Hostler uses the same port inside and outside the container. A custom server without --port cannot be moved.
+    if main and main[1]["outer"] != inner and engine == "custom" and not port:
+        proposal.doubt(
+            ("port",), "This is the port inside the container. The PublishPort below keeps the old one open."
+        )
         main = None
     elif not main:
-        draft.doubt(("port",), "The unit publishes no fixed port for the server, so it is now on loopback.")
-    origins = (*(main[0].origins if main else ()), *(port.origins if port else ()))
-    outer = main[1][2] if main else inner
-    address = (main[1][1] or "0.0.0.0").strip("[]") if main else "127.0.0.1"
-    _put(Word(address, host.origins if host else ()), Word(outer, origins), draft)
+        proposal.doubt(("port",), "The unit publishes no fixed port for the server, so it is now on loopback.")
+    places = (*(main[0].places if main else ()), *(port.places if port else ()))
+    outer = main[1]["outer"] if main else inner
+    address = (main[1]["address"] or "0.0.0.0").strip("[]") if main else "127.0.0.1"
+    _put(Word(address, host.places if host else ()), Word(outer, places), proposal)
     for word, found in published:
         if not main or word is not main[0]:
-            text = word.text[: found.start(3)] + outer if found and found[3] == inner else word.text
-            draft.keep("Container", "PublishPort", unit_syntax.as_line(text), word.origins)
-    for key, lines in draft.service.get("unit", {}).get("Container", {}).items():
+            text = word.text[: found.start("inner")] + outer if found and found["inner"] == inner else word.text
+            proposal.keep("Container", "PublishPort", unit_syntax.as_line(text), word.places)
+    for key, lines in proposal.service.get("unit", {}).get("Container", {}).items():
         # Other containers on a network use the inner port.
         names_it = key == "Network" or any(re.search(rf"\b{re.escape(inner)}\b", line) for line in lines)
         if outer != inner and key != "PublishPort" and names_it:
-            draft.doubt(("unit", "Container", key), f"Inside the container, the port is now {outer}, not {inner}.")
+            proposal.doubt(("unit", "Container", key), f"Inside the container, the port is now {outer}, not {inner}.")
 
 
-def _put(host: Word, port: Word, draft: Draft) -> None:
-    draft.put(("listen",), Plain(host.text), host.origins)
-    draft.put(("port",), Plain(port.text), port.origins)
+def _put(host: Word, port: Word, proposal: Proposal) -> None:
+    proposal.put(("listen",), Plain(host.text), host.places)
+    proposal.put(("port",), Plain(port.text), port.places)

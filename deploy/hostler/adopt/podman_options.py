@@ -4,7 +4,7 @@ import posixpath
 from collections import deque
 
 from . import unit_syntax
-from .draft import Draft
+from .proposal import Proposal
 from .words import Word
 
 _SHORT = {"e": "env", "v": "volume", "p": "publish", "d": "detach", "i": "interactive", "t": "tty", "q": "quiet"}
@@ -25,8 +25,8 @@ _REPLACED = {
 }
 
 
-def parse(words: list[Word], draft: Draft) -> tuple[list[tuple[str, Word]], list[Word]]:
-    """The options that are read further, and the image with its command if the words go on to those."""
+def parse(words: list[Word], proposal: Proposal) -> tuple[list[tuple[str, Word]], list[Word]]:
+    """Returns the options that become keys of the service, and the words after them: an image and its command."""
     rest = deque(words)
     for leader in (("sudo",), ("podman", "docker"), ("container",), ("run",)):
         if rest and posixpath.basename(rest[0].text) in leader:
@@ -37,26 +37,26 @@ def parse(words: list[Word], draft: Draft) -> tuple[list[tuple[str, Word]], list
         if word.text == "--":
             break
         if not word.text.startswith("-"):
-            draft.leave(word.origins, "PodmanArgs", word.why_unknown())
+            proposal.leave(word.places, "PodmanArgs", word.why_unknown())
             continue
         for name, value in _names(word.text):
-            origins = word.origins
+            places = word.places
             if value is None and name not in _WITHOUT_VALUE:
                 if not rest:
-                    draft.leave(origins, f"--{name}", "has no value, so podman takes the image's name for it.")
+                    proposal.leave(places, f"--{name}", "has no value, so podman takes the image's name for it.")
                     continue
                 following = rest.popleft()
-                value, origins = following.text, origins + following.origins
+                value, places = following.text, places + following.places
             if name in _READ:
-                options.append((name, Word(value or "", origins)))
+                options.append((name, Word(value or "", places)))
             elif name == "health-cmd":
                 # Hostler turns health checks off unless it sees this key, and podman refuses the two together.
-                draft.keep("Container", "HealthCmd", unit_syntax.as_line(value or ""), origins)
+                proposal.keep("Container", "HealthCmd", unit_syntax.as_line(value or ""), places)
             elif name in _REPLACED:
-                draft.leave(origins, f"--{name}", _REPLACED[name])
+                proposal.leave(places, f"--{name}", _REPLACED[name])
             elif name not in _WRITTEN_ANYWAY:
                 option = f"--{name}" if value is None else f"--{name}={value}"
-                draft.keep("Container", "PodmanArgs", unit_syntax.as_word(option), origins)
+                proposal.keep("Container", "PodmanArgs", unit_syntax.as_word(option), places)
     return options, list(rest)
 
 

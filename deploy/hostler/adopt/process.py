@@ -1,4 +1,4 @@
-"""The command line and the variables that the engine really gets, once any script has had its say."""
+"""The command line and the variables that the engine really gets, after any wrapper or script."""
 
 import json
 import posixpath
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import script, shell_syntax, unit_syntax, words
 from .container import Container
-from .draft import Draft
+from .proposal import Proposal
 from .words import Word, left_to_the_shell
 
 _SHELLS = {"sh", "bash", "dash", "ash"}
@@ -19,26 +19,26 @@ _WRAPPERS = {"env", "exec", "tini", "dumb-init", "catatonit", "nvidia_entrypoint
 class Process:
     argv: list[Word]
     env: dict[str, Word]
-    # Otherwise the image's ENTRYPOINT, which cannot be seen from here, may come before `argv`.
+    # False if the image's ENTRYPOINT, which cannot be seen from here, may come before `argv`.
     is_whole: bool
-    # Where it starts, unless that is left to the image.
+    # The working directory, or None for the image's own.
     folder: Word | None
     # The container's path of a script that was read, and so is no longer needed.
     script: str | None = None
 
 
-def of(container: Container, script_file: Path | None, draft: Draft) -> Process:
+def of(container: Container, script_file: Path | None, proposal: Proposal) -> Process:
     entrypoint = container.last("entrypoint")
     argv = [*(_entrypoint_words(entrypoint) if entrypoint else []), *container.command]
-    process = Process(argv, _env(container, draft), entrypoint is not None, container.last("workdir"))
-    process = _through_inline_script(_unwrapped(process, draft), draft)
+    process = Process(argv, _env(container, proposal), entrypoint is not None, container.last("workdir"))
+    process = _through_inline_script(_unwrapped(process, proposal), proposal)
     if script_file:
-        process = _through_script(process, script_file, draft)
+        process = _through_script(process, script_file, proposal)
     elif (index := _script_index(process.argv)) is not None:
         name = posixpath.basename(process.argv[index].text)
-        draft.doubt(("engine",), f"The unit runs a script. To have it read, add --entrypoint {name}.")
+        proposal.doubt(("engine",), f"The unit runs a script. To have it read, add --entrypoint {name}.")
     if process.folder:
-        draft.keep("Container", "WorkingDir", unit_syntax.as_line(process.folder.text), process.folder.origins)
+        proposal.keep("Container", "WorkingDir", unit_syntax.as_line(process.folder.text), process.folder.places)
     return process
 
 
@@ -51,17 +51,17 @@ def _entrypoint_words(word: Word) -> list[Word]:
     return [word.saying(str(text)) for text in listed or [word.text] if text]
 
 
-def _env(container: Container, draft: Draft) -> dict[str, Word]:
+def _env(container: Container, proposal: Proposal) -> dict[str, Word]:
     env: dict[str, Word] = {}
     for word in container.all("env"):
         name, equals, value = word.text.partition("=")
         if not re.fullmatch(r"[A-Za-z_][\w.-]*", name) or not (equals or name.isupper() or name in container.variables):
-            draft.leave(word.origins, "a word of Environment", "is not NAME=VALUE. Quote a value that has spaces.")
+            proposal.leave(word.places, "a word of Environment", "is not NAME=VALUE. Quote a value that has spaces.")
         else:
             # Podman hands a bare name on from its own environment.
             value = value if equals else container.variables.get(name, words.left_to_systemd(f"${{{name}}}"))
-            draft.secrecy.notice(name, value)
-            env[name] = Word(value, word.origins + (env[name].origins if name in env else ()))
+            proposal.secrecy.notice(name, value)
+            env[name] = Word(value, word.places + (env[name].places if name in env else ()))
     for word in container.all("secret"):
         if name := secret_variable(word):
             env[name] = word.saying(left_to_the_shell(f"${name}"))
@@ -75,22 +75,22 @@ def secret_variable(secret: Word) -> str:
     return options.get("target", options.get("source", name)) if options.get("type") == "env" else ""
 
 
-def _unwrapped(process: Process, draft: Draft) -> Process:
+def _unwrapped(process: Process, proposal: Proposal) -> Process:
     argv = process.argv
     while len(argv) > 1 and (name := posixpath.basename(argv[0].text)) in _WRAPPERS:
         if argv[1].text.startswith("-") and argv[1].text != "--":
             break
         if name not in ("env", "exec"):
-            draft.leave(argv[0].origins, name, "Hostler starts the engine directly.")
+            proposal.leave(argv[0].places, name, "Hostler starts the engine directly.")
         argv, process.is_whole = argv[2:] if argv[1].text == "--" else argv[1:], True
         while name == "env" and argv and (found := re.fullmatch(r"(\w+)=(.*)", argv[0].text, re.DOTALL)):
-            draft.secrecy.notice(found[1], found[2])
+            proposal.secrecy.notice(found[1], found[2])
             process.env[found[1]], argv = argv[0].saying(found[2]), argv[1:]
     process.argv = argv
     return process
 
 
-def _through_inline_script(process: Process, draft: Draft) -> Process:
+def _through_inline_script(process: Process, proposal: Proposal) -> Process:
     argv = process.argv
     if len(argv) < 3 or posixpath.basename(argv[0].text) not in _SHELLS:
         return process
@@ -98,10 +98,11 @@ def _through_inline_script(process: Process, draft: Draft) -> Process:
     if index is None or index + 1 == len(argv):
         return process
     text = argv[index + 1]
-    commands = shell_syntax.commands(text.text, text.origins[0].place, draft, numbered=False)
-    if (ending := script.follow(commands, process.env, argv[index + 3 :], draft)) is None:
+    arguments = argv[index + 3 :]  # After `-c`, the script and its $0.
+    commands = shell_syntax.commands(text.text, text.places[0].name, proposal, numbered=False)
+    if (ending := script.follow(commands, process.env, arguments, proposal)) is None:
         return process
-    return _unwrapped(Process(ending.argv, ending.env, True, ending.folder or process.folder), draft)
+    return _unwrapped(Process(ending.argv, ending.env, True, ending.folder or process.folder), proposal)
 
 
 def _script_index(argv: list[Word], name: str = "") -> int | None:
@@ -111,15 +112,16 @@ def _script_index(argv: list[Word], name: str = "") -> int | None:
     return 0 if argv and (argv[0].text.endswith(".sh") or posixpath.basename(argv[0].text) == name) else None
 
 
-def _through_script(process: Process, file: Path, draft: Draft) -> Process:
+def _through_script(process: Process, file: Path, proposal: Proposal) -> Process:
     index = _script_index(process.argv, file.name)
-    index = 0 if index is None and process.is_whole and process.argv else index
+    if index is None and process.is_whole and process.argv:
+        index = 0
     arguments = process.argv if index is None else process.argv[index + 1 :]
     text = words.read(file)
-    draft.secrecy.notice_all(text)
-    ending = script.follow(shell_syntax.commands(text, str(file), draft), process.env, arguments, draft)
+    proposal.secrecy.notice_all(text)
+    ending = script.follow(shell_syntax.commands(text, str(file), proposal), process.env, arguments, proposal)
     if ending is None:
-        draft.doubt(("engine",), f"{file} has no final `exec` that is sure to run, so the service runs the script.")
+        proposal.doubt(("engine",), f"{file} has no final `exec` that is sure to run, so the service runs the script.")
         return process
     inside = None if index is None else process.argv[index].text
-    return _unwrapped(Process(ending.argv, ending.env, True, ending.folder or process.folder, inside), draft)
+    return _unwrapped(Process(ending.argv, ending.env, True, ending.folder or process.folder, inside), proposal)

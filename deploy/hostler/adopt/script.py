@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from .command_line import recognise
-from .draft import Draft
-from .shell_state import ASSIGNMENT, Variables
+from .proposal import Proposal
+from .shell_state import ASSIGNMENT, MOST_DIGITS, Variables
 from .shell_syntax import Command, Token
 from .words import Word
 
@@ -21,6 +21,8 @@ _MESSAGES = {"echo", "printf"}
 _NOTHING = {":", "true", "false"}
 _NO_REDIRECTION = "The engine's output goes to the journal."
 _COMPARISONS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+
+_LONGEST_SHOWN_NAME = 39
 
 Truth = bool | None
 
@@ -48,14 +50,14 @@ class _Block:
 
 
 def follow(
-    commands: Sequence[Command], env: Mapping[str, Word], arguments: Sequence[Word], draft: Draft
+    commands: Sequence[Command], env: Mapping[str, Word], arguments: Sequence[Word], proposal: Proposal
 ) -> Ending | None:
-    listed = len(draft.leftovers)
-    ending = _Follower(Variables(env, arguments, draft.secrecy), draft).follow(commands)
+    listed = len(proposal.leftovers)
+    ending = _Follower(Variables(env, arguments, proposal.secrecy), proposal).follow(commands)
     if ending and ending.argv and "\0" not in posixpath.basename(ending.argv[0].text):
         return ending
-    # The service goes on running the script, so nothing of it is left behind.
-    del draft.leftovers[listed:]
+    # The service will run the script itself, so none of its lines is a leftover.
+    del proposal.leftovers[listed:]
     return None
 
 
@@ -68,14 +70,14 @@ def _not(truth: Truth) -> Truth:
 
 
 class _Follower:
-    def __init__(self, variables: Variables, draft: Draft) -> None:
+    def __init__(self, variables: Variables, proposal: Proposal) -> None:
         self.variables = variables
-        self.draft = draft
+        self.proposal = proposal
         self.blocks = [_Block("script", True, True)]
         self.status: Truth = True
         self.ending: Ending | None = None
         self.folder: Word | None = None
-        # With either, a last command that is no known engine may not be the server.
+        # If either is true, an unrecognised last command cannot be assumed to be the server.
         self.does_more = False
         self.has_background = False
 
@@ -102,7 +104,7 @@ class _Follower:
                 continue
             if tokens:
                 is_last = command is commands[-1]
-                # A server that is up got past what its own command depends on.
+                # In a final `X && server`, X must have succeeded for the server to have run at all.
                 runs = _both(self._running(), True if is_last and before == "&&" and chain is None else chain)
                 status = self._command(tokens, command, runs, is_last)
                 if chain is not False:
@@ -144,7 +146,7 @@ class _Follower:
     def _command(self, tokens: list[Token], command: Command, runs: Truth, is_last: bool) -> Truth:
         count = next((index for index, token in enumerate(tokens) if not ASSIGNMENT.match(token.lead)), len(tokens))
         assignments, rest = tokens[:count], tokens[count:]
-        name, origins = rest[0].lead if rest else "", (tokens[0].origin,)
+        name, places = rest[0].lead if rest else "", (tokens[0].place,)
         if name in _TESTS or (rest[-1:] and rest[-1].lead == "]]"):
             words = self.variables.tested(rest[1:])
             # Inside [[ ]], && and || belong to the test, and the right side of = is a pattern.
@@ -161,19 +163,21 @@ class _Follower:
         elif name in ("set", "unset", "shift", *_NOTHING):
             self._builtin(name, self.variables.words(rest[1:]))
         elif name == "exec" and not rest[1:]:
-            self.draft.leave(origins, "a redirection", _NO_REDIRECTION)
-        elif name == "cd" and (words := self.variables.words(rest[1:]))[:1] and re.fullmatch(r"/[^\0]*", words[0].text):
+            self.proposal.leave(places, "a redirection", _NO_REDIRECTION)
+        elif name == "cd" and (words := self.variables.words(rest[1:])) and re.fullmatch(r"/[^\0]*", words[0].text):
             self.folder = words[0]
-        elif self._is_the_server(argv := self.variables.words(rest[name == "exec" :]), name, command, is_last):
+        elif self._is_the_server(
+            argv := self.variables.words(rest[1:] if name == "exec" else rest), name, command, is_last
+        ):
             self._declare(assignments, True, tokens[0])
-            argv[:1] = [Word(word.text, (*origins, *word.origins)) for word in argv[:1]]
+            argv[:1] = [Word(word.text, (*places, *word.places)) for word in argv[:1]]
             self.ending = Ending(argv, self.variables.env(), self.folder)
             if command.redirects or command.end in ("|", "|&"):
-                self.draft.leave(origins, "a redirection", _NO_REDIRECTION)
+                self.proposal.leave(places, "a redirection", _NO_REDIRECTION)
         else:
             reads = name in (".", "source")
             why = "The file is not read. Add its variables to `env`." if reads else "Hostler runs only the engine."
-            self.draft.leave(origins, _shown(name), why)
+            self.proposal.leave(places, _shown(name), why)
             self.does_more |= name not in _MESSAGES
             return True if name in _MESSAGES else None
         return name != "false"
@@ -187,15 +191,15 @@ class _Follower:
         return (name == "exec" or is_alone) and not self.has_background
 
     def _pass_over(self, tokens: list[Token], name: str, runs: Truth) -> None:
-        targets = [found[1] for token in tokens if (found := ASSIGNMENT.match(token.lead))]
+        assigned = [found[1] for token in tokens if (found := ASSIGNMENT.match(token.lead))]
         for token in tokens:
             if found := ASSIGNMENT.match(token.lead):
-                self.draft.secrecy.notice(found[1], "".join(part.text for part in token.parts)[found.end() :])
-        what = ", ".join(targets) if targets and (not name or name in _DECLARATIONS) else _shown(name)
+                self.proposal.secrecy.notice(found[1], "".join(part.text for part in token.parts)[found.end() :])
+        what = ", ".join(assigned) if assigned and (not name or name in _DECLARATIONS) else _shown(name)
         if name in _MESSAGES | _NOTHING or (name in ("exit", "return") and runs is False):
             return
         if runs is None:
-            self.variables.undecided.update(targets)
+            self.variables.undecided.update(assigned)
             self.does_more |= name not in ("", "exit", "return", *_DECLARATIONS)
         if self.ending:
             why = "comes after the engine's command."
@@ -205,23 +209,24 @@ class _Follower:
             what, why = "a check", "Hostler's entrypoint checks only that the binary and the model are there."
         else:
             why = "is in a function, a loop or a branch that only the host can decide. Add it if it applies."
-        self.draft.leave((tokens[0].origin,), what, why)
+        self.proposal.leave((tokens[0].place,), what, why)
 
     def _declare(self, tokens: Sequence[Token], exports: bool, first: Token) -> None:
         for token in tokens:
             if ASSIGNMENT.match(token.lead):
-                names = [self.variables.assign(token, (first.origin,))]
+                names = [self.variables.assign(token, (first.place,))]
             else:
                 names = [self._declared(word) for word in self.variables.words([token]) if word.text[:1] != "-"]
-            self.variables.exported.update(dict.fromkeys(names if exports else ()))
+            if exports:
+                self.variables.exported.update(dict.fromkeys(names))
 
     def _declared(self, word: Word) -> str:
         """For `export NAME` and `export "NAME=value"`."""
         name, equals, value = word.text.partition("=")
         if "\0" in name:
-            self.draft.leave(word.origins, "export", word.why_unknown())
+            self.proposal.leave(word.places, "export", word.why_unknown())
         elif equals:
-            self.draft.secrecy.notice(name, value)
+            self.proposal.secrecy.notice(name, value)
             self.variables.values[name] = [word.saying(value)]
         return name
 
@@ -231,9 +236,9 @@ class _Follower:
             for text in set(texts) - {"@"}:
                 values.pop(text, None)
         elif name == "shift":
-            values["@"] = values["@"][int(texts[0][:6]) if texts and texts[0].isdecimal() else 1 :]
+            values["@"] = values["@"][int(texts[0][:MOST_DIGITS]) if texts and texts[0].isdecimal() else 1 :]
         elif name == "set" and texts and (texts[0] == "--" or texts[0][:1] not in ("-", "+")):
-            values["@"] = words[texts[0] == "--" :]
+            values["@"] = words[1:] if texts[0] == "--" else words
         elif name == "set":
             for text in texts:
                 if text[:1] in ("-", "+") and "a" in text:
@@ -241,7 +246,7 @@ class _Follower:
 
 
 def _shown(name: str) -> str:
-    return f"the command {name}" if name.isprintable() and 0 < len(name) < 40 else "a command"
+    return f"the command {name}" if name.isprintable() and 0 < len(name) <= _LONGEST_SHOWN_NAME else "a command"
 
 
 def _test(words: Sequence[Word]) -> Truth:
@@ -249,7 +254,7 @@ def _test(words: Sequence[Word]) -> Truth:
         return None
     texts = [word.text for word in words]
     negated = len(texts) > 1 and texts[0] == "!"
-    match texts[negated:]:
+    match texts[1:] if negated else texts:
         case [text] | ["-n", text]:
             return bool(text) != negated
         case ["-z", text]:

@@ -7,20 +7,20 @@ from .words import UNKNOWN
 
 _SWITCHES = {"0", "1", "true", "false", "yes", "no", "on", "off"}
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)=["']?([^\s"']+)""")
-# The ways that people write one in a sentence, in a header and for curl.
+# The ways that people write a credential in a sentence, in a header and for curl.
 _PROSE = re.compile(
     r"(?i)((?:key|token|secret|passw(?:or)?d|passphrase)[\"']?(?:\s*:\s*|\s+=\s*|\s+(?:is|was):?\s+(?=\S*[\d_-])"
     r"|\s+(?=\S*\d)(?=\S{8}))|authorization:\s*(?:basic |bearer |token )?|(?:\s-u|--user|--creds)[ =](?=\S+:\D))"
     r"(?!\[hidden\])(?:\"[^\"]*\"|'[^']*'|[^\s\"']+)"
 )
 # Below this length, a value is likely to be part of other text by chance.
-_DISTINCT = 6
+_DISTINCT_LENGTH = 6
 
 
 class Secrecy:
     def __init__(self) -> None:
         self._values: set[str] = set()
-        # Names that are printed anyway. A stand-in key such as `ollama` must not hide the image that has it.
+        # Names that are printed anyway. A dummy API key such as `ollama` must not hide the image `ollama/ollama`.
         self.public: list[str] = []
 
     def _private(self) -> list[str]:
@@ -45,7 +45,7 @@ class Secrecy:
     def is_in(self, value: str) -> bool:
         return (
             credentials.hide(value) != value
-            or any(secret in value for secret in self._private() if len(secret) >= _DISTINCT)
+            or any(secret in value for secret in self._private() if len(secret) >= _DISTINCT_LENGTH)
             or bool(re.search(r"(?i)(?:authorization|api-key):\s*\S|curl\b.*\s(?:-u|--user)[ =]\S+:", value))
         )
 
@@ -56,6 +56,8 @@ class Secrecy:
 
     def hide_seen(self, text: str) -> str:
         for secret in sorted(self._private(), key=len, reverse=True):
-            pattern = re.escape(secret) if len(secret) >= _DISTINCT else rf"(?<![\w-]){re.escape(secret)}(?![\w-])"
+            pattern = (
+                re.escape(secret) if len(secret) >= _DISTINCT_LENGTH else rf"(?<![\w-]){re.escape(secret)}(?![\w-])"
+            )
             text = re.sub(pattern, "[hidden]", text)
         return credentials.hide(text)

@@ -1,12 +1,12 @@
-"""Splits a shell script into simple commands. Nothing here, or after it, runs any of them."""
+"""Splits a shell script into simple commands. Hostler never runs them."""
 
 import bisect
 import re
 from dataclasses import dataclass, field
 
 from ..errors import Invalid
-from .draft import Draft
-from .words import UNKNOWN, Origin, left_to_the_shell
+from .proposal import Proposal
+from .words import UNKNOWN, Place, left_to_the_shell
 
 _OPERATOR = re.compile(r"&&|\|\||;;&?|\|&|[;&|()\n]")
 _REDIRECTION = re.compile(r"(?:\d*(?:<<<|<<-?|>>|[<>]&|>\||[<>])|&>>?)[ \t]*")
@@ -30,7 +30,7 @@ class Part:
 @dataclass
 class Token:
     parts: list[Part]
-    origin: Origin
+    place: Place
     # The words of `NAME=(...)`.
     items: list["Token"] | None = None
 
@@ -49,38 +49,40 @@ class Command:
     end: str = "\n"
 
 
-def commands(text: str, name: str, draft: Draft, numbered: bool = True) -> list[Command]:
-    return _Lexer(text, name, draft, numbered).commands()
+def commands(text: str, name: str, proposal: Proposal, numbered: bool = True) -> list[Command]:
+    return _Lexer(text, name, proposal, numbered).commands()
 
 
 class _Lexer:
-    def __init__(self, text: str, name: str, draft: Draft, numbered: bool) -> None:
-        self.text, self.name, self.draft, self.numbered = text + "\n", name, draft, numbered
+    def __init__(self, text: str, name: str, proposal: Proposal, numbered: bool) -> None:
+        self.text, self.name, self.proposal, self.numbered = text + "\n", name, proposal, numbered
         self.at = text.find("\n") + 1 if text.startswith("#!") else 0
         self.breaks = [found.start() for found in re.finditer("\n", self.text)]
         self.comments: list[str] = []
-        self.first_on_line: dict[int, Origin] = {}
+        self.first_on_line: dict[int, Place] = {}
 
     def commands(self) -> list[Command]:
-        found, documents = [Command()], []
+        found = [Command()]
+        delimiters: list[str] = []  # Of the here-documents that start on the next line.
         while self._skip_blanks():
             if redirection := _REDIRECTION.match(self.text, self.at):
                 self.at, found[-1].redirects = redirection.end(), True
                 if self.text.startswith("(", self.at):
                     self._dollar(False, 0, self._place())  # A process substitution ends as `$(...)` does.
-                target = "".join(part.text for part in self._parts(" \t\n;&|<>()", False, 0))
-                documents += [target] if re.fullmatch(r"\d*<<-?\s*", redirection[0]) else []
+                word = "".join(part.text for part in self._parts(" \t\n;&|<>()", False, 0))
+                if re.fullmatch(r"\d*<<-?\s*", redirection[0]):
+                    delimiters.append(word)
             elif operator := _OPERATOR.match(self.text, self.at):
                 self.at = operator.end()
                 if found[-1].tokens or operator[0] != "\n":
                     found[-1].end = operator[0]
                     found.append(Command())
-                while operator[0] == "\n" and documents:
-                    closing = re.compile(rf"^\t*{re.escape(documents.pop(0))}$", re.M).search(self.text, self.at)
+                while operator[0] == "\n" and delimiters:
+                    closing = re.compile(rf"^\t*{re.escape(delimiters.pop(0))}$", re.M).search(self.text, self.at)
                     self.at = closing.end() if closing else len(self.text)
             else:
                 found[-1].tokens.append(self._token())
-        self.draft.origin(self.name, self.comments)
+        self.proposal.add_place(self.name, self.comments)
         return found[:-1]
 
     def _line(self) -> int:
@@ -99,12 +101,12 @@ class _Lexer:
         return self.at < len(self.text)
 
     def _token(self, may_be_array: bool = True) -> Token:
-        origin = self.draft.origin(self._place(), self.comments)
+        place = self.proposal.add_place(self._place(), self.comments)
         self.comments = []
-        self.first_on_line.setdefault(self._line(), origin)
-        token = Token(self._parts(" \t\n;&|<>()", False, 0), origin)
+        self.first_on_line.setdefault(self._line(), place)
+        token = Token(self._parts(" \t\n;&|<>()", False, 0), place)
         if not token.parts:
-            raise Invalid(f"{origin.place}: has an operator where a word belongs. Check the script with `bash -n`.")
+            raise Invalid(f"{place.name}: has an operator where a word belongs. Check the script with `bash -n`.")
         if may_be_array and re.fullmatch(r"\w+\+?=", token.lead) and self.text.startswith("(", self.at):
             self.at, token.items = self.at + 1, []
             while self._skip_blanks() and self.text[self.at] != ")":
@@ -112,7 +114,7 @@ class _Lexer:
                     self.at += 1
                 else:
                     token.items.append(self._token(may_be_array=False))
-            self._close(")", origin.place)
+            self._close(")", place.name)
         return token
 
     def _close(self, closing: str, place: str) -> None:

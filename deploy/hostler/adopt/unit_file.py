@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..errors import Invalid
 from . import words
-from .draft import Draft
-from .words import Origin
+from .proposal import Proposal
+from .words import Place
 
 
 @dataclass
@@ -16,29 +16,29 @@ class Entry:
     section: str
     key: str
     value: str
-    origin: Origin
+    place: Place
     # For each continuation line, the offset in the value at which it starts.
-    continued: list[tuple[int, Origin]] = field(default_factory=list)
+    continued: list[tuple[int, Place]] = field(default_factory=list)
 
     @property
-    def origins(self) -> tuple[Origin, ...]:
-        return (self.origin, *(origin for _, origin in self.continued))
+    def places(self) -> tuple[Place, ...]:
+        return (self.place, *(place for _, place in self.continued))
 
 
-def read(path: Path, draft: Draft) -> list[Entry]:
-    entries = parse(words.read(path), str(path), draft)
+def read(path: Path, proposal: Proposal) -> list[Entry]:
+    entries = parse(words.read(path), str(path), proposal)
     if not any(entry.section == "Container" for entry in entries):
         raise Invalid(
             f"{path}: has no keys under [Container], so it is not a Quadlet unit. For a plain service, "
             "put its `podman run` command in PodmanArgs= under [Container], in a file NAME.container."
         )
     for drop_in in _drop_ins(path):
-        entries += parse(words.read(drop_in, may_be_empty=True), str(drop_in), draft)
+        entries += parse(words.read(drop_in, may_be_empty=True), str(drop_in), proposal)
     return entries
 
 
 def _drop_ins(path: Path) -> list[Path]:
-    """In the order of their names. Of two with one name, that of the more specific folder counts."""
+    """In the order of their names. If two have the same name, the one in the more specific folder wins."""
     prefix, at, _ = path.stem.partition("@")
     dashes = [prefix[: found.end()] for found in re.finditer("-", prefix)]
     stems = [*dashes, *([f"{prefix}@"] if at else []), path.stem]
@@ -47,12 +47,12 @@ def _drop_ins(path: Path) -> list[Path]:
     return [found[name] for name in sorted(found)]
 
 
-def parse(text: str, name: str, draft: Draft) -> list[Entry]:
+def parse(text: str, name: str, proposal: Proposal) -> list[Entry]:
     entries: list[Entry] = []
     section = ""
-    for pieces in _logical_lines(text, name, draft):
-        line, origin = "".join(piece for piece, _ in pieces), pieces[0][1]
-        draft.secrecy.notice_all(line)
+    for pieces in _logical_lines(text, name, proposal):
+        line, place = "".join(piece for piece, _ in pieces), pieces[0][1]
+        proposal.secrecy.notice_all(line)
         if found := re.fullmatch(r"\[([^\[\]\x00-\x1f]+)\]\s*", line):
             section = found[1]
             continue
@@ -63,10 +63,10 @@ def parse(text: str, name: str, draft: Draft) -> list[Entry]:
                 if line.startswith("```")
                 else "If it continues the line above, end that one with a backslash; a comment starts its line with #."
             )
-            raise Invalid(f"{origin.place}: is not a key, a [Section] or a comment, so Quadlet refuses it. {hint}")
+            raise Invalid(f"{place.name}: is not a key, a [Section] or a comment, so Quadlet refuses it. {hint}")
         if not section:
-            raise Invalid(f"{origin.place}: comes before the first section. Put [Container] or [Unit] above it.")
-        entry = Entry(section, key.rstrip(), value.lstrip(), origin)
+            raise Invalid(f"{place.name}: comes before the first section. Put [Container] or [Unit] above it.")
+        entry = Entry(section, key.rstrip(), value.lstrip(), place)
         offset = len(entry.value) - len(line)
         for (piece, _), (_, following) in pairwise(pieces):
             offset += len(piece)
@@ -75,21 +75,22 @@ def parse(text: str, name: str, draft: Draft) -> list[Entry]:
     return entries
 
 
-def _logical_lines(text: str, name: str, draft: Draft) -> list[list[tuple[str, Origin]]]:
+def _logical_lines(text: str, name: str, proposal: Proposal) -> list[list[tuple[str, Place]]]:
     """Unlike systemd, Quadlet joins continued lines with nothing between them, and passes over empty ones."""
-    lines: list[list[tuple[str, Origin]]] = []
+    lines: list[list[tuple[str, Place]]] = []
     comments: list[str] = []
     continues = False
     for number, raw in enumerate(text.split("\n"), 1):
         line = raw.strip()
         if not line or line[0] in "#;":
-            comments += filter(None, [line.lstrip("#;").strip()])
+            if comment := line.lstrip("#;").strip():
+                comments.append(comment)
             continue
-        piece = line.removesuffix("\\"), draft.origin(f"{name}:{number}", comments)
+        piece = line.removesuffix("\\"), proposal.add_place(f"{name}:{number}", comments)
         if continues:
             lines[-1].append(piece)
         else:
             lines.append([piece])
         comments, continues = [], line.endswith("\\")
-    draft.origin(name, comments)
+    proposal.add_place(name, comments)
     return lines

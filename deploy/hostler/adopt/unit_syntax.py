@@ -1,11 +1,13 @@
 """A unit's value becomes words in two steps: Quadlet splits it, and systemd expands the command that results."""
 
 import re
+import sys
 from collections.abc import Mapping
 
 from ..release import quoting
 from .words import HOME, UNKNOWN, left_to_systemd
 
+_SURROGATES = range(0xD800, 0xE000)
 _NAMED = dict(zip("abfnrtv\\\"'s", "\a\b\f\n\r\t\v\\\"' ", strict=True))
 _ESCAPE = re.compile(r"""\\(?:([abfnrtv\\"'s])|(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|([0-3][0-7]{2})|$)""")
 
@@ -22,7 +24,8 @@ def split(value: str, escapes: bool = True) -> list[str]:
     while at < len(value):
         character, at = value[at], at + 1
         if not quote and character in " \t\n\r":
-            words += [] if word is None else ["".join(word)]
+            if word is not None:
+                words.append("".join(word))
             word = None
             continue
         word = [] if word is None else word
@@ -44,16 +47,17 @@ def _unescape(value: str, at: int) -> tuple[str, int]:
     if not (found[2] or found[3]):
         return _NAMED.get(found[1], ""), found.end()
     code = int(found[2][1:], 16) if found[2] else int(found[3], 8)
-    if not 0 < code <= 0x10FFFF:
+    if not 0 < code <= sys.maxunicode:
         raise BadEscape
-    return "\ufffd" if 0xD800 <= code <= 0xDFFF else chr(code), found.end()
+    return "\ufffd" if code in _SURROGATES else chr(code), found.end()
 
 
 def specify(text: str, unit: str) -> str:
     """Expands the specifiers that follow from the unit's name, and marks the others."""
     prefix, _, instance = unit.partition("@")
     known = {"%": "%", "n": f"{unit}.service", "N": unit, "p": prefix, "j": prefix.rpartition("-")[2]}
-    known |= {"i": instance} if not unit.endswith("@") else {}
+    if not unit.endswith("@"):
+        known["i"] = instance
     return re.sub(r"%([%A-Za-z0-9])", lambda found: known.get(found[1], left_to_systemd(found[0])), text)
 
 
@@ -78,12 +82,12 @@ def expand(word: str, unit: str, variables: Mapping[str, str]) -> list[str]:
 
 
 def as_line(text: str) -> str:
-    """The way back, for a key that takes its whole line."""
+    """Escapes text for a unit key that takes its whole line as one value."""
     return "".join(part if index % 2 else quoting.unit_text(part) for index, part in enumerate(UNKNOWN.split(text)))
 
 
 def as_word(text: str) -> str:
-    """The way back, for a key whose line is split."""
+    """Escapes and quotes text as one word, for a unit key whose line is split into words."""
     line = as_line(text)
     if re.fullmatch(r"[\w@%+=:,./${}-]+", line, re.ASCII):
         return line

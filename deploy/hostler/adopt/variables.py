@@ -5,8 +5,8 @@ from ..config.yaml_loader import Plain
 from ..engines.base import ROCM_ENV, Engine
 from . import unit_syntax
 from .container import Container
-from .draft import Draft
 from .process import secret_variable
+from .proposal import Proposal
 from .volumes import in_unit_folder
 from .words import Word, left_to_the_shell
 
@@ -22,67 +22,69 @@ _FEATURES = {
 _SWITCH = {**dict.fromkeys(["1", "true", "yes", "on"], True), **dict.fromkeys(["0", "false", "no", "off"], False)}
 
 
-def carry_over(container: Container, env: dict[str, Word], engine: Engine, draft: Draft) -> None:
+def carry_over(container: Container, env: dict[str, Word], engine: Engine, proposal: Proposal) -> None:
     if "tuning" in engine.extra_keys:
-        _tuning(env, draft)
-    # The smoke check needs the key, so that one has to come from the controller.
+        _tuning(env, proposal)
+    # The smoke check needs the API key, so it must come from the controller and not from a podman secret.
     keys = {engines.named(name).key_variable for name in engines.NAMES if engine.name in (name, "custom")}
     for word in container.all("secret"):
         name = secret_variable(word)
         if name not in keys:
-            draft.keep("Container", "Secret", unit_syntax.as_word(word.text), word.origins)
+            proposal.keep("Container", "Secret", unit_syntax.as_word(word.text), word.places)
             if name in env and env[name].text == left_to_the_shell(f"${name}"):
                 del env[name]
     for name, word in env.items():
-        if name == engine.key_variable and "api_key" in draft.service:
-            draft.secrecy.notice(name, word.text)
-            draft.leave(word.origins, name, "Hostler sets it from `api_key`.")
-        elif draft.secrecy.notice(name, word.text):
-            if name in keys and "api_key" not in draft.service:
-                refer(("api_key",), name, word, draft)
+        if name == engine.key_variable and "api_key" in proposal.service:
+            proposal.secrecy.notice(name, word.text)
+            proposal.leave(word.places, name, "Hostler sets it from `api_key`.")
+        elif proposal.secrecy.notice(name, word.text):
+            if name in keys and "api_key" not in proposal.service:
+                refer(("api_key",), name, word, proposal)
             if name != engine.key_variable:
-                refer(("secrets", name), name, word, draft)
+                refer(("secrets", name), name, word, proposal)
         elif word.is_known:
-            draft.put(("env", name), Plain(word.text), word.origins)
+            proposal.put(("env", name), Plain(word.text), word.places)
         elif "\0?" in word.text:
-            draft.leave(word.origins, name, word.why_unknown())
+            proposal.leave(word.places, name, word.why_unknown())
         else:
-            draft.keep("Container", "Environment", unit_syntax.as_word(f"{name}={word.text}"), word.origins)
+            proposal.keep("Container", "Environment", unit_syntax.as_word(f"{name}={word.text}"), word.places)
     for word in container.all("env-file"):
-        path = in_unit_folder(word.text, container, draft)
-        draft.keep("Container", "EnvironmentFile", unit_syntax.as_word(path), word.origins)
-        draft.doubt(
+        path = in_unit_folder(word.text, container, proposal)
+        proposal.keep("Container", "EnvironmentFile", unit_syntax.as_word(path), word.places)
+        proposal.doubt(
             ("unit", "Container", "EnvironmentFile"),
             "This file was not read. Its variables beat `env`; if a script made flags of them, correct `args`.",
         )
-    if draft.service.get("backend") == "rocm" and (added := [name for name in ROCM_ENV if name not in env]):
-        draft.doubt(("backend",), f"Hostler adds {' and '.join(f'{name}={ROCM_ENV[name]}' for name in added)}.")
+    if proposal.service.get("backend") == "rocm" and (added := [name for name in ROCM_ENV if name not in env]):
+        proposal.doubt(("backend",), f"Hostler adds {' and '.join(f'{name}={ROCM_ENV[name]}' for name in added)}.")
 
 
-def refer(key: tuple[str, ...], variable: str, word: Word, draft: Draft) -> None:
-    draft.put(key, {"env": variable}, word.origins)
-    where = f" to the value from {word.origins[0].place}" if word.origins else ""
-    draft.doubt(key, f"Before you apply, set {variable} on this machine{where}.")
+def refer(key: tuple[str, ...], variable: str, word: Word, proposal: Proposal) -> None:
+    proposal.put(key, {"env": variable}, word.places)
+    where = f" to the value from {word.places[0].name}" if word.places else ""
+    proposal.doubt(key, f"Before you apply, set {variable} on this machine{where}.")
 
 
-def _tuning(env: dict[str, Word], draft: Draft) -> None:
+def _tuning(env: dict[str, Word], proposal: Proposal) -> None:
     names = [name for name in (_ALL, *_FEATURES, _FRACTION) if name in env]
     if not names:
-        draft.put(("tuning",), False)
-        draft.doubt(("tuning",), "Off, to keep the engine's flags and variables. Remove this for Hostler's defaults.")
+        proposal.put(("tuning",), False)
+        proposal.doubt(
+            ("tuning",), "Off, to keep the engine's flags and variables. Remove this for Hostler's defaults."
+        )
         return
     given = {name: env.pop(name) for name in names}
     is_off = _ALL in given and _SWITCH.get(given[_ALL].text.lower()) is False
-    draft.put(("tuning",), False if is_off else {}, given[_ALL].origins if _ALL in given else ())
+    proposal.put(("tuning",), False if is_off else {}, given[_ALL].places if _ALL in given else ())
     for name, word in given.items():
         if name != _FRACTION and word.text.lower() not in _SWITCH:
-            draft.leave(word.origins, name, "is neither on nor off. Set it under `tuning`.")
+            proposal.leave(word.places, name, "is neither on nor off. Set it under `tuning`.")
         elif is_off and name != _ALL:
-            draft.leave(word.origins, name, f"has no effect, because {_ALL} is off.")
+            proposal.leave(word.places, name, f"has no effect, because {_ALL} is off.")
         elif name == _FRACTION:
-            draft.put(("tuning", "kv_offload_fraction"), Plain(word.text), word.origins)
+            proposal.put(("tuning", "kv_offload_fraction"), Plain(word.text), word.places)
         elif name != _ALL:
-            draft.put(("tuning", _FEATURES[name]), _SWITCH[word.text.lower()], word.origins)
+            proposal.put(("tuning", _FEATURES[name]), _SWITCH[word.text.lower()], word.places)
     if not is_off and "HF_ENABLE_LMCACHE" not in given:
-        draft.put(("tuning", "kv_offload"), True)
-        draft.doubt(("tuning", "kv_offload"), "On, as it is by default in the image that reads HF_ENABLE_*.")
+        proposal.put(("tuning", "kv_offload"), True)
+        proposal.doubt(("tuning", "kv_offload"), "On, as it is by default in the image that reads HF_ENABLE_*.")

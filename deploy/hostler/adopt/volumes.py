@@ -9,10 +9,10 @@ from typing import Any
 
 from . import unit_file, unit_syntax, words
 from .container import Container
-from .draft import Draft
+from .proposal import Proposal
 from .words import HOME, Word
 
-_HOSTLERS = re.compile(r"/models|/(hostler|models/(main|draft|adapters))(/.*)?")
+_MOUNTED_BY_HOSTLER = re.compile(r"/models|/(hostler|models/(main|draft|adapters))(/.*)?")
 _PATH = re.compile(r"""(?<![^=,:"'\s])/[^,:"'\s]*""")
 
 
@@ -30,8 +30,8 @@ class Volume:
 
 
 class Volumes:
-    def __init__(self, container: Container, neighbours: Path, working_folder: Word | None, draft: Draft) -> None:
-        self.container, self.neighbours, self.draft = container, neighbours, draft
+    def __init__(self, container: Container, neighbours: Path, working_folder: Word | None, proposal: Proposal) -> None:
+        self.container, self.neighbours, self.proposal = container, neighbours, proposal
         self.working_folder = working_folder.text if working_folder else ""
         self.all = [*map(self._volume, container.all("volume")), *map(self._mount, container.all("mount"))]
         self.weights: list[str] = []
@@ -39,8 +39,11 @@ class Volumes:
     def _volume(self, word: Word) -> Volume:
         fields = word.text.split(":", 2)
         if len(fields) > 1 and fields[0].startswith("."):
-            fields[0] = in_unit_folder(fields[0], self.container, self.draft)
-        source, destination, options = [*([""] if len(fields) == 1 else []), *fields, ""][:3]
+            fields[0] = in_unit_folder(fields[0], self.container, self.proposal)
+        if len(fields) == 1:
+            source, destination, options = "", fields[0], ""  # An anonymous volume.
+        else:
+            source, destination, options = [*fields, ""][:3]
         is_read_only = "ro" in options.split(",")
         return Volume(source, posixpath.normpath(destination), is_read_only, "Volume", word.saying(":".join(fields)))
 
@@ -49,9 +52,9 @@ class Volumes:
         source = fields.get("source", fields.get("src", "")) if fields.get("type") in ("bind", "volume") else ""
         if source.startswith("."):
             word = word.saying(
-                word.text.replace(f"={source}", f"={in_unit_folder(source, self.container, self.draft)}")
+                word.text.replace(f"={source}", f"={in_unit_folder(source, self.container, self.proposal)}")
             )
-            source = in_unit_folder(source, self.container, self.draft)
+            source = in_unit_folder(source, self.container, self.proposal)
         destination = next((fields[key] for key in ("destination", "dest", "dst", "target") if key in fields), "")
         is_read_only = fields.get("ro", fields.get("readonly")) in ("", "true")
         return Volume(source, posixpath.normpath(destination), is_read_only, "Mount", word)
@@ -64,7 +67,7 @@ class Volumes:
         return posixpath.normpath(posixpath.join(self.working_folder, path)) if self.working_folder else path
 
     def is_mounted_below(self, relative: str) -> bool:
-        """Whether a volume was mounted just so that this path, which could be a Hub id, exists."""
+        """Whether a volume below the working folder holds this path. If so, it is a path and not a Hub id."""
         volume = self._holder(self.absolute(relative))
         return volume is not None and not volume.holds(self.working_folder.rstrip("/"))
 
@@ -81,13 +84,15 @@ class Volumes:
     def _folder_of(self, name: str, key: tuple[str, ...]) -> str:
         if name.endswith(".volume"):
             file = self.neighbours / name
-            entries = unit_file.parse(words.read(file, may_be_empty=True), str(file), Draft()) if file.is_file() else []
+            entries = (
+                unit_file.parse(words.read(file, may_be_empty=True), str(file), Proposal()) if file.is_file() else []
+            )
             keys = {entry.key: entry.value.strip('"') for entry in entries if entry.section == "Volume"}
             if "Device" in keys and "bind" in f"{keys.get('Type')} {keys.get('Options')}":
                 return re.sub(f"^{HOME}", "~", unit_syntax.specify(keys["Device"], file.stem))
             name = keys.get("VolumeName") or f"systemd-{file.stem}"
-        self.draft.doubt(key, f"This is where podman keeps a volume by default. See `podman volume inspect {name}`.")
-        return f"{'/var/lib' if self.draft.rootful else '~/.local/share'}/containers/storage/volumes/{name}/_data"
+        self.proposal.doubt(key, f"This is where podman keeps a volume by default. See `podman volume inspect {name}`.")
+        return f"{'/var/lib' if self.proposal.rootful else '~/.local/share'}/containers/storage/volumes/{name}/_data"
 
     def weights_on_host(self, path: str, key: tuple[str, ...]) -> str | None:
         path = posixpath.normpath(self.absolute(path))
@@ -97,51 +102,51 @@ class Volumes:
         return found
 
     def carry_over(self, script: str | None) -> None:
-        """Hostler mounts the weights itself, under /models. Other files that the engine is pointed at follow."""
-        service, draft = self.draft.service, self.draft
+        """Drops the volumes that Hostler's own mounts replace. Other files that the engine used there go to `files`."""
+        service, proposal = self.proposal.service, self.proposal
         named = [
             path for text in _texts([service.get(key) for key in ("args", "env", "binary")]) for path in _paths(text)
         ]
         for volume in self.all:
-            is_in_the_way = "model" in service and _HOSTLERS.fullmatch(volume.destination)
+            is_in_the_way = "model" in service and _MOUNTED_BY_HOSTLER.fullmatch(volume.destination)
             is_worked_in = self._holder(self.working_folder) is volume
             if is_in_the_way and is_worked_in:
                 why = "Its files are no longer mounted here. Put those that flags name by a relative path in `files`."
-                draft.doubt(("unit", "Container", "WorkingDir"), why)
+                proposal.doubt(("unit", "Container", "WorkingDir"), why)
             if volume.destination == script:
-                draft.sources.setdefault(("engine",), []).extend(volume.word.origins)
+                proposal.places_by_key.setdefault(("engine",), []).extend(volume.word.places)
             elif is_in_the_way or (volume.holds_weights and volume.is_read_only and not is_worked_in):
-                draft.sources.setdefault(("model",), []).extend(volume.word.origins)
+                proposal.places_by_key.setdefault(("model",), []).extend(volume.word.places)
                 if not volume.holds_weights:
-                    draft.leave(volume.word.origins, volume.key, "is where Hostler mounts its own files.")
+                    proposal.leave(volume.word.places, volume.key, "is where Hostler mounts its own files.")
                 for path in named:
                     if self._holder(path) is volume:
                         self._as_file(path, volume)
             else:
                 write = unit_syntax.as_line if volume.key == "Volume" else unit_syntax.as_word
-                draft.keep("Container", volume.key, write(volume.word.text), volume.word.origins)
+                proposal.keep("Container", volume.key, write(volume.word.text), volume.word.places)
 
     def _as_file(self, path: str, volume: Volume) -> None:
         is_the_old_way_to_the_weights = any(f"{weights}/".startswith(f"{path}/") for weights in self.weights)
         if is_the_old_way_to_the_weights and not any(
-            path in _paths(text) for text in _texts(self.draft.service.get("args"))
+            path in _paths(text) for text in _texts(self.proposal.service.get("args"))
         ):
-            self.draft.doubt(("env",), f"{path} is no longer mounted. Remove a variable that only the script read.")
-        elif _HOSTLERS.fullmatch(path) or not (found := self.on_host(path, ("files", path))):
-            self.draft.doubt(("args",), f"{path} is no longer mounted. Put it elsewhere with `files`.")
+            self.proposal.doubt(("env",), f"{path} is no longer mounted. Remove a variable that only the script read.")
+        elif _MOUNTED_BY_HOSTLER.fullmatch(path) or not (found := self.on_host(path, ("files", path))):
+            self.proposal.doubt(("args",), f"{path} is no longer mounted. Put it elsewhere with `files`.")
         else:
-            self.draft.put(("files", path), {"path": found})
+            self.proposal.put(("files", path), {"path": found})
             if not volume.is_read_only:
-                self.draft.doubt(("files", path), "This is now read-only. If the engine writes there, use a Volume.")
+                self.proposal.doubt(("files", path), "This is now read-only. If the engine writes there, use a Volume.")
 
 
-def in_unit_folder(path: str, container: Container, draft: Draft) -> str:
-    """Hostler tries a new unit from another folder, so a relative path must become an absolute one."""
+def in_unit_folder(path: str, container: Container, proposal: Proposal) -> str:
+    """Makes a path absolute. Quadlet resolves it from the unit's folder, and Hostler tests new units in another."""
     if path.startswith(("/", "\0")):
         return path
-    folder = container.folder or ("/etc" if draft.rootful else f"{HOME}/.config") + "/containers/systemd"
+    folder = container.folder or ("/etc" if proposal.rootful else f"{HOME}/.config") + "/containers/systemd"
     if not container.folder:
-        draft.doubt((), f"Relative paths are taken from {folder.replace(HOME, '~')}, Quadlet's usual folder.")
+        proposal.doubt((), f"Relative paths are taken from {folder.replace(HOME, '~')}, Quadlet's usual folder.")
     return posixpath.normpath(f"{folder}/{path}")
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .command_line import CommandLine, Flag, last_value
-from .draft import Draft
+from .proposal import Proposal
 from .volumes import Volumes
 from .words import Word
 
@@ -17,9 +17,9 @@ _SNAPSHOT = re.compile(r"(.*)/models--([\w.-]+?)--([\w.-]+)/snapshots/([0-9a-f]{
 _CACHE_VARIABLES = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "LLAMA_CACHE")
 
 
-def take_model(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, draft: Draft) -> Word | None:
-    """The model as the engine was given it. With None the draft is unchanged, but for a doubt that says why."""
-    line.take("-dr", "--docker-repo")  # Its value reads like a Hub id, and is none.
+def take_model(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, proposal: Proposal) -> Word | None:
+    """The model as the engine was given it. If it is not found, this returns None and only adds a doubt."""
+    line.take("-dr", "--docker-repo")  # Its value would be mistaken for a Hub id.
     flags = line.take_for("model")
     if not flags and line.flags and not line.flags[0].name and line.engine.name in ("vllm", "lucebox"):
         flags = [Flag("", [line.flags[0].values.pop(0)])]
@@ -27,10 +27,10 @@ def take_model(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, dra
     caches = [
         value.text for flag in line.flags if flag.name.replace("_", "-") == "--download-dir" for value in flag.values
     ]
-    source = _source(word, ("model",), env, volumes, draft, caches) if word else None
+    source = _source(word, ("model",), env, volumes, proposal, caches) if word else None
     if word is None or source is None:
         why = word.why_unknown() if word and not word.is_known else "is in no volume of the unit."
-        draft.doubt(("engine",), f"This is {line.engine.name}, but the model {why if word else 'is not named.'}")
+        proposal.doubt(("engine",), f"This is {line.engine.name}, but the model {why if word else 'is not named.'}")
         return None
     for key, names in {"revision": ["--revision"], "file": ["-hff", "--hf-file"]}.items():
         if "hub" in source and (given := last_value(line.take(*names))):
@@ -39,24 +39,26 @@ def take_model(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, dra
         source.pop("include", None)
     if "hub" in source and line.engine.name == "llamacpp":
         if not {"file", "include"} & source.keys():
-            draft.doubt(("model",), "If the repo has several GGUFs, add `file`. llama.cpp took the Q4_K_M one.")
-        draft.doubt(("model",), "If the repo has an mmproj file, -hf loaded it too. Add it with `files` and --mmproj.")
-    draft.put(("model",), source, word.origins)
+            proposal.doubt(("model",), "If the repo has several GGUFs, add `file`. llama.cpp took the Q4_K_M one.")
+        proposal.doubt(
+            ("model",), "If the repo has an mmproj file, -hf loaded it too. Add it with `files` and --mmproj."
+        )
+    proposal.put(("model",), source, word.places)
     return word
 
 
-def take_companions(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, draft: Draft) -> None:
+def take_companions(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, proposal: Proposal) -> None:
     named: list[tuple[tuple[str, ...], Word]] = []
     if word := last_value(line.take_for("draft")):
         named.append((("draft",), word))
     for flag in line.take_for("adapters"):
         for name, path in [adapter for value in flag.values for adapter in _adapters(value.text)]:
-            named.append((("adapters", name), Word(path, flag.all_origins)))
+            named.append((("adapters", name), Word(path, flag.all_places)))
     for key, word in named:
-        if source := _source(word, key, env, volumes, draft):
-            draft.put(key, source, word.origins)
+        if source := _source(word, key, env, volumes, proposal):
+            proposal.put(key, source, word.places)
         else:
-            draft.leave(word.origins, key[0], f"is in no volume of the unit. Add it as `{key[0]}`.")
+            proposal.leave(word.places, key[0], f"is in no volume of the unit. Add it as `{key[0]}`.")
 
 
 def _adapters(text: str) -> list[tuple[str, str]]:
@@ -73,14 +75,14 @@ def _source(
     key: tuple[str, ...],
     env: Mapping[str, Word],
     volumes: Volumes,
-    draft: Draft,
+    proposal: Proposal,
     caches: Sequence[str] = (),
 ) -> dict[str, Any] | None:
     repo = None if word.text.endswith(".gguf") or volumes.is_mounted_below(word.text) else _REPO.fullmatch(word.text)
     if not repo and (path := volumes.weights_on_host(word.text, key)):
         if not (cached := _SNAPSHOT.fullmatch(path)):
             return {"path": path}
-        # A snapshot is links into the cache around it, which a mount of the snapshot alone would break.
+        # A snapshot's files are links into the Hub cache, so they would break if only the snapshot were mounted.
         source = {"hub": f"{cached[2]}/{cached[3]}", "revision": cached[4], "reuse": [cached[1]]}
         return {**source, "file": cached[5]} if cached[5] else source
     if not repo or any(name.endswith("USE_MODELSCOPE") and env[name].text.lower() in ("1", "true") for name in env):
@@ -95,7 +97,7 @@ def _source(
         # llama.cpp matches the tag in any case.
         source["include"] = [f"*{each}*" for each in dict.fromkeys([tag, tag.upper(), tag.lower()])]
     if cache:
-        draft.doubt(key, "Files in `reuse` are used where they are. Set `revision` if the repo has changed since.")
+        proposal.doubt(key, "Files in `reuse` are used where they are. Set `revision` if the repo has changed since.")
         return {**source, "reuse": [cache]}
-    draft.doubt(key, "The unit keeps no Hub cache on the host, so the first apply downloads this.")
+    proposal.doubt(key, "The unit keeps no Hub cache on the host, so the first apply downloads this.")
     return source

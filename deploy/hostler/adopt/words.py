@@ -7,21 +7,23 @@ from pathlib import Path
 from ..config import yaml_loader
 from ..errors import Invalid
 
-# A part that cannot be known here stands between two NULs, which no file that is read can hold.
+# A part that only the host knows is written between two NULs. That is unambiguous, as `read` refuses NULs.
 UNKNOWN = re.compile("\0([^\0]*)\0")
 HOME = "\0%h\0"
 
 
 @dataclass(eq=False)
-class Origin:
-    place: str
+class Place:
+    """Where something was written, such as `chat.container:12`, and the comments that were written there."""
+
+    name: str
     comments: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Word:
     text: str
-    origins: tuple[Origin, ...] = ()
+    places: tuple[Place, ...] = ()
 
     @property
     def is_known(self) -> bool:
@@ -40,7 +42,7 @@ def left_to_systemd(source: str) -> str:
 
 
 def left_to_the_shell(source: str) -> str:
-    """Unlike systemd's, such a part cannot be written back into a unit."""
+    """Marks a part that only a shell can expand. Unlike one that systemd expands, it cannot be kept in a unit."""
     return f"\0?{source}\0"
 
 

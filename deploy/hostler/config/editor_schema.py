@@ -33,7 +33,7 @@ def _removable(strict: dict[str, Any]) -> dict[str, Any]:
 
 
 def _forms(strict: dict[str, Any]) -> list[dict[str, Any]]:
-    """The ways to type a value. Hostler reads numbers and booleans from text too, and one item as a list."""
+    """The ways to write a value. Numbers and booleans may be text, and a single item may stand for a list."""
     if "anyOf" in strict:
         return [form for each in strict["anyOf"] if each != _NULL for form in _forms(each)]
     if "$ref" in strict:

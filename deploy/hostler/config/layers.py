@@ -12,7 +12,7 @@ from .schema import HostConfig, Service
 from .yaml_loader import Plain
 
 _SOURCE_KEYS = {"git", "pull", "local", "hub", "url", "path", "upload"}
-# Here a key with nothing after it looks as if it sets something, and would be dropped as null.
+# In these mappings, a key with no value looks as if it sets something. YAML reads it as null, which removes the key.
 _INSTEAD_OF_BLANK: dict[str | int, str] = {
     "args": "true for a flag that takes none",
     "env": '"" for an empty variable',
@@ -54,9 +54,10 @@ def from_file(path: Path, name: str) -> Layer:
     data = {key: value for key, value in (document.data or {}).items() if not key.startswith("x-")}
     layer = Layer(name, data, document.lines, document.problems)
     for blank in document.blanks:
-        if len(blank) == 4 and blank[0] == "services" and blank[2] in _INSTEAD_OF_BLANK:
-            message = f"has no value. Write {_INSTEAD_OF_BLANK[blank[2]]}, or null to remove it."
-            layer.problems.append(Problem(layer.place(blank), blank, message))
+        match blank:
+            case ("services", _, mapping, _) if mapping in _INSTEAD_OF_BLANK:
+                message = f"has no value. Write {_INSTEAD_OF_BLANK[mapping]}, or null to remove it."
+                layer.problems.append(Problem(layer.place(blank), blank, message))
     return _prepared(layer)
 
 
@@ -71,7 +72,7 @@ def from_command_line(pair: str) -> Layer:
     name = f"--data {key}"
     head, *inner = key.split(".")
     if head not in HostConfig.model_fields:
-        # Other keys are for the user's own deploys, but pyinfra has no use for a dotted one.
+        # Other keys belong to the user's own deploys. A dotted key that resembles Hostler's is probably a mistake.
         is_ours = inner and (closest(head, HostConfig.model_fields) or {head, *inner} & Service.model_fields.keys())
         problem = Problem(name, (), "is not a key. Write its whole path, as in services.chat.port=8001.")
         return Layer(name, problems=[problem] if is_ours else [])
@@ -109,7 +110,9 @@ def _prepared(layer: Layer) -> Layer:
             message = "holds a NUL or half a Unicode character, which no program can be given. Remove it."
             layer.problems.append(Problem(layer.place(path), path, message))
     services = layer.data.get("services")
-    for name, service in services.items() if isinstance(services, dict) else ():
+    if not isinstance(services, dict):
+        return layer
+    for name, service in services.items():
         if isinstance(service, dict) and isinstance(service.get("args"), dict):
             service["args"] = _spell_flags(layer, ("services", name, "args"), service["args"])
     return layer
@@ -161,6 +164,7 @@ def _merge(below: dict[str, Any], above: dict[str, Any], path: tuple[str, ...]) 
 
 
 def _replaces(path: tuple[str, ...], above: dict[str, Any]) -> bool:
+    """A new secret reference or source replaces the old one whole, because the keys of two kinds cannot be mixed."""
     match path:
         case ("services", _, "api_key") | ("services", _, "secrets", _):
             return True
@@ -170,7 +174,7 @@ def _replaces(path: tuple[str, ...], above: dict[str, Any]) -> bool:
 
 
 def locate(layers: Sequence[Layer], path: KeyPath) -> str:
-    """Where the value at `path`, or else the nearest thing around it, was last set."""
+    """Where the value at `path`, or else its nearest parent, was last set."""
     for length in range(len(path), 0, -1):
         for layer in reversed(layers):
             if layer.has(path[:length]):

@@ -1,17 +1,16 @@
 """What must hold among the hosts of a service with `nodes`."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from .problems import Problem, did_you_mean
+from .project import Declared
 
-if TYPE_CHECKING:
-    from .project import Declared
-
+# The nodes meet on `node_port` and on the port after it.
+_NODE_PORTS = 2
 _THE_SAME_EVERYWHERE = ("nodes", "node_port", "engine", "state", "served_name", "port")
 
 
-def problems(hosts: Mapping[str, "Declared"], inventory: Collection[str]) -> Iterator[Problem]:
+def problems(hosts: Mapping[str, Declared], inventory: Collection[str]) -> Iterator[Problem]:
     for host in hosts.values():
         for name, service in host.services.items():
             if service.nodes[:1] == [host.name] and service.state == "running":
@@ -21,19 +20,19 @@ def problems(hosts: Mapping[str, "Declared"], inventory: Collection[str]) -> Ite
                     yield host.problem(("services", name, "nodes"), message)
 
 
-def _port_clashes(head: "Declared", name: str) -> Iterator[Problem]:
-    """Only on its head does a group claim a port, so the rule for each host alone cannot see this."""
+def _port_clashes(head: Declared, name: str) -> Iterator[Problem]:
+    """A group opens its ports only on its head. The rules for a single host do not know which host that is."""
     own = head.services[name]
     for other, service in head.config.services.items():
         listens = other != name and service.state == "running" and service.nodes[:1] in ([], [head.name])
         if listens and service.port == own.port:
             yield head.problem(("services", name, "port"), f"{other} runs on port {own.port} too. Choose another port.")
-        if listens and service.nodes and abs(service.node_port - own.node_port) < 2:
+        if listens and service.nodes and abs(service.node_port - own.node_port) < _NODE_PORTS:
             yield head.problem(("services", name, "node_port"), f"{other} uses that port or the next. Choose another.")
 
 
 def _objection(
-    host: "Declared", name: str, node: str, hosts: Mapping[str, "Declared"], inventory: Collection[str]
+    host: Declared, name: str, node: str, hosts: Mapping[str, Declared], inventory: Collection[str]
 ) -> str | None:
     if node not in inventory:
         return f"{node} is not in the inventory.{did_you_mean(node, inventory)}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..errors import Invalid
 
 KeyPath = tuple[str | int, ...]
+_LEAST_SIMILARITY = 0.65
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def dotted(path: KeyPath) -> str:
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
     by_plain_form = {_plain(choice): choice for choice in choices}
-    matches = difflib.get_close_matches(_plain(word), by_plain_form, n=1, cutoff=0.65)
+    matches = difflib.get_close_matches(_plain(word), by_plain_form, n=1, cutoff=_LEAST_SIMILARITY)
     return by_plain_form[matches[0]] if matches else None
 
 

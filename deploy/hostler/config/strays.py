@@ -25,7 +25,7 @@ def notes(root: Path, inventory: Path, members: Iterable[Member]) -> Iterator[st
 
 
 def _names_in(inventory: Path) -> set[str]:
-    """Read and not run, as an inventory that nobody asked for may contact something."""
+    """Parses the inventory instead of running it, because it was not selected and might contact a server."""
     try:
         nodes = list(ast.walk(ast.parse(inventory.read_bytes())))
     except (OSError, SyntaxError, ValueError):

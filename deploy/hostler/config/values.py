@@ -31,12 +31,12 @@ Text = Annotated[str, PlainValidator(_text), WithJsonSchema(_SCALAR)]
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
-    def check(text: str) -> str:
+    def validate(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"must be {expected}.")
         return text
 
-    return AfterValidator(check)
+    return AfterValidator(validate)
 
 
 def _listed(value: Any) -> Any:
@@ -136,14 +136,14 @@ def _inner_path(name: str) -> str:
 
 
 def _absolute(home: bool) -> Callable[[str], str]:
-    def check(path: str) -> str:
+    def validate(path: str) -> str:
         path = re.sub("/+", "/", path).rstrip("/")
         inner = path.removeprefix("~") if home else path
         if not inner.startswith("/") or not is_inner_path(inner[1:]):
             raise ValueError(f"must be a path that starts with {'/ or ~/' if home else '/'} and has no `..`.")
         return path
 
-    return check
+    return validate
 
 
 def _gpus(value: Any) -> str | list[str]:
@@ -185,7 +185,9 @@ def _variable_value(value: Any) -> str:
 
 
 def _unit_line(text: str) -> str:
-    if re.search(r"[\n\r]", text) or (len(text.rstrip()) - len(text.rstrip().rstrip("\\"))) % 2:
+    final_backslashes = len(text.rstrip()) - len(text.rstrip().rstrip("\\"))
+    # An odd number would join the unit's next line to this one.
+    if re.search(r"[\n\r]", text) or final_backslashes % 2:
         raise ValueError("must be one line that does not end in a backslash. Use a list for several lines.")
     return text
 

@@ -80,12 +80,12 @@ def load_text(text: str, name: str) -> Document:
     try:
         return reader.document()
     except yaml.MarkedYAMLError as error:
-        # What was left open is noticed only further down.
+        # The parser notices an unclosed quote or bracket only later, so the line that opened it is reported.
         is_open = re.search(r"expected '[:,]'|end of stream", error.problem or "")
         mark = error.context_mark if is_open and error.context_mark else error.problem_mark
         line = mark.line if mark else 0
         if line and not is_open and _NO_SPACE.match(lines[min(line, len(lines)) - 1]):
-            line -= 1  # That line was read as text, and the parser stumbles only on the next.
+            line -= 1  # `name:value` is read as text, so the parser fails one line after the mistake.
         hint = _hint(lines[min(line, len(lines) - 1)], error.problem or "")
         raise reader.refusal(line + 1, f"is not valid YAML: {error.problem}. {hint}".strip()) from None
     except (yaml.YAMLError, UnicodeError):
@@ -190,7 +190,8 @@ class _Reader:
                 self.result.problems.append(Problem(f"{self.name}:{key_line}", (*path, key), message))
             else:
                 own[key] = _Node(node.value, key_line, node.size, node.depth)
-                self.result.blanks += [(*path, key)] if is_blank else []
+                if is_blank:
+                    self.result.blanks.append((*path, key))
         entries = {**merged, **own}
         return _collection(entries, list(entries.values()), line)
 

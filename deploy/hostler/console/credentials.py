@@ -12,13 +12,14 @@ _TOKEN = re.compile(
     r"|(?<=://)(?:[^\s/:@]*:[^\s/@]+|\w{20,})(?=@)"
     r"|(?:(?<=Bearer )|(?<=uthorization: Basic )|(?<=uthorization=Basic ))[\w.~+/=-]+"
 )
-# NAME=, also inside quotes; --flag and a space; a JSON key.
+# What comes before a value: `NAME=` (perhaps inside quotes), `--flag ` or a JSON key.
 _SETTING = re.compile(
     r"""(?P<quote>["'])?(?<![\w-])(?P<name>[\w-]+)="""
     r"""|(?<![\w-])(?P<flag>--[\w-]+)[ \t]+|"(?P<key>[\w-]+)":[ \t]*(?=")"""
 )
 _STRING = r'"(?:\\.|[^"\\\n])*"'
-# By the quote that the setting stands in. With none it is a shell word, or one whose closing quote was cut off.
+# The pattern of a value, by the quote that was opened before its name. Outside quotes a value is one shell word,
+# or the rest of the line if its closing quote was cut off.
 _VALUES = {
     None: re.compile(rf"""(?:{_STRING}|'[^']*'|\\.|[^\s"'\\])+|["'].*"""),
     '"': re.compile(r'(?:\\.|[^"\n])+'),

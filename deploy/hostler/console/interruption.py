@@ -1,4 +1,4 @@
-"""Ctrl-C ends the controller at once. Jobs on the hosts do not need it."""
+"""Ctrl-C ends the controller at once. Jobs on the hosts go on without the controller."""
 
 import os
 import signal
@@ -12,13 +12,14 @@ _MESSAGE = (
     "\nInterrupted. Builds and downloads go on, and a host in mid-switch ends on a release that passed. "
     "Run again to see how they ended.\n"
 )
+_STDERR = 2
 _SHOW_CURSOR = "\x1b[?25h"
 
 
 def handle(quietly: bool = False) -> None:
     def leave(number: int, frame: FrameType | None) -> None:
         with suppress(OSError):
-            os.write(2, ((_SHOW_CURSOR if sys.stderr.isatty() else "") + ("" if quietly else _MESSAGE)).encode())
+            os.write(_STDERR, ((_SHOW_CURSOR if sys.stderr.isatty() else "") + ("" if quietly else _MESSAGE)).encode())
         os._exit(Exit.INTERRUPTED)
 
     signal.signal(signal.SIGINT, leave)

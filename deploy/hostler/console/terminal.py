@@ -41,7 +41,7 @@ def say(text: str = "", style: str | None = None, stream: TextIO | None = None) 
 
 
 def tell(text: str = "", style: str | None = None) -> None:
-    """For what is not the command's result."""
+    """Prints to stderr, which keeps stdout for the command's result."""
     say(text, style, sys.stderr)
 
 

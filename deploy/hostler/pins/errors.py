@@ -1,4 +1,4 @@
-"""What an origin can say that a review of pins tells apart."""
+"""The error that lets a review of pins tell a deleted ref from an origin that cannot be reached."""
 
 from ..errors import Invalid
 

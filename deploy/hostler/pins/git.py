@@ -11,6 +11,7 @@ from ..shared.git_mirrors import GIT_ENV
 from .errors import Gone
 
 _SECONDS = 300
+_LOG_LINES = 5
 
 
 def run(url: str, *words: str) -> str:
@@ -28,7 +29,7 @@ def run(url: str, *words: str) -> str:
     except subprocess.TimeoutExpired:
         raise HostlerError(f"{url} did not answer within {_SECONDS} s. Try again.") from None
     if done.returncode:
-        log = done.stderr.decode(errors="replace").splitlines()[-5:]
+        log = done.stderr.decode(errors="replace").splitlines()[-_LOG_LINES:]
         raise HostlerError(f"git cannot read {url} from the controller. Check the URL and your access.", log)
     return done.stdout.decode(errors="replace")
 

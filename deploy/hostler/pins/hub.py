@@ -8,6 +8,8 @@ from ..errors import HostlerError, Invalid
 from .errors import Gone
 from .lockfile import COMMIT, DIGEST, Pin, PinnedFile
 
+_SECONDS = 30
+
 
 def endpoint() -> str:
     return (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
@@ -30,7 +32,7 @@ def resolve(repo: str, revision: str) -> Pin:
 
     api = HfApi(endpoint=endpoint(), token=token() or False)
     try:
-        commit = api.model_info(repo, revision=revision, timeout=30).sha or ""
+        commit = api.model_info(repo, revision=revision, timeout=_SECONDS).sha or ""
         entries = [
             each for each in api.list_repo_tree(repo, revision=commit, recursive=True) if isinstance(each, RepoFile)
         ]

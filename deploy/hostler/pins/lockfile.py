@@ -41,6 +41,7 @@ class Ref:
     name: str = ""
 
     def __str__(self) -> str:
+        """Also the pin's key in the lock file, so the format must not change."""
         return f"{self.kind} {self.source} {self.name}".rstrip()
 
     @property
@@ -60,8 +61,10 @@ def ref_of(origin: Image | Source | None) -> Ref | None:
 
 
 def refs_of(service: Service) -> dict[tuple[str, ...], Ref]:
+    if service.state == "absent":
+        return {}
     origins: dict[tuple[str, ...], Image | Source | None] = {("image",): service.image, **service.sources()}
-    return {key: ref for key, origin in origins.items() if service.state != "absent" and (ref := ref_of(origin))}
+    return {key: ref for key, origin in origins.items() if (ref := ref_of(origin))}
 
 
 class Lockfile:
@@ -110,7 +113,7 @@ class Lockfile:
             pins: dict[str, dict[str, Pin]] = document["pins"]
             for entries in pins.values():
                 for key, pin in entries.items():
-                    _check(key, pin)
+                    _validate(key, pin)
         except FileNotFoundError:
             return {}
         except OSError as error:
@@ -122,9 +125,11 @@ class Lockfile:
         return pins
 
 
-def _check(key: str, pin: Pin) -> None:
+def _validate(key: str, pin: Pin) -> None:
     if not (DIGEST if key.startswith("pull ") else COMMIT).fullmatch(pin["id"]):
         raise ValueError(f"the pin of {key} is no commit or digest")
-    for name, file in pin["files"].items() if key.startswith("hub ") else ():
+    if not key.startswith("hub "):
+        return
+    for name, file in pin["files"].items():
         if not (is_inner_path(name) and DIGEST.fullmatch(file["digest"]) and file["size"] >= 0):
             raise ValueError(f"the file {name!r} of {key} has an unsafe name or no hash")

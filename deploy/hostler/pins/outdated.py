@@ -16,6 +16,7 @@ from .lockfile import Lockfile, Pin, Ref, refs_of
 from .pinning import Use
 
 State = Literal["current", "behind", "rewritten", "moved", "gone", "unpinned", "error"]
+_FILES_NAMED = 3
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Review:
 
 
 def review(project: Project, lockfile: Lockfile) -> list[Review]:
-    """An origin that fails hides no other."""
+    """If an origin fails, that is noted in its own review and the others are still asked."""
     ask, distance = functools.cache(pinning.ask_origin), functools.cache(git.commits_between)
     reviews = []
     for use in pinning.uses(project):
@@ -95,8 +96,10 @@ def _changed_files(project: Project, use: Use, before: Pin, after: Pin) -> list[
 
 
 def _in_words(changed: list[str]) -> str:
-    more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
-    return f"staged files differ: {', '.join(changed[:3])}{more}" if changed else "the staged files are the same"
+    if not changed:
+        return "the staged files are the same"
+    more = f" and {len(changed) - _FILES_NAMED} more" if len(changed) > _FILES_NAMED else ""
+    return f"staged files differ: {', '.join(changed[:_FILES_NAMED])}{more}"
 
 
 def show(reviews: list[Review]) -> None:

@@ -10,6 +10,7 @@ from . import git, hub, registry
 from .lockfile import Lockfile, Pin, Ref, refs_of
 
 EVERYTHING = "*"
+_SHORT_ID_LENGTH = 12
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Move:
 
 
 def short(pin: Pin) -> str:
-    return pin["id"].rpartition(":")[2][:12]
+    return pin["id"].rpartition(":")[2][:_SHORT_ID_LENGTH]
 
 
 def uses(project: Project) -> Iterator[Use]:

@@ -74,7 +74,7 @@ class Repository:
         return content
 
     def get(self, url: str, headers: dict[str, str]) -> "Response":
-        """Each request gets a token of its own, since one lasts for minutes and a layer can take longer."""
+        """Each request gets a token of its own, because a token can expire while one layer downloads."""
         import requests
 
         reply = requests.get(url, headers=headers, stream=True, timeout=_SECONDS)

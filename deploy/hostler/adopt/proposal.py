@@ -1,44 +1,44 @@
-"""The service as it is being written, with its comments, its doubts and what was left behind."""
+"""The service that `adopt` proposes, with doubts for the user to review and the lines that were not carried over."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from ..config.problems import KeyPath
 from .secrecy import Secrecy
-from .words import Origin
+from .words import Place
 
 
-class Draft:
+class Proposal:
     def __init__(self) -> None:
         self.name = ""
         self.rootful = False
         self.service: dict[str, Any] = {}
-        self.sources: dict[KeyPath, list[Origin]] = {}
+        self.places_by_key: dict[KeyPath, list[Place]] = {}
         self.doubts: dict[KeyPath, list[str]] = {}
         self.leftovers: list[str] = []
-        self.origins: list[Origin] = []
+        self.places: list[Place] = []
         self.secrecy = Secrecy()
 
-    def origin(self, place: str, comments: Sequence[str] = ()) -> Origin:
-        self.origins.append(Origin(place, list(comments)))
-        return self.origins[-1]
+    def add_place(self, name: str, comments: Sequence[str] = ()) -> Place:
+        self.places.append(Place(name, list(comments)))
+        return self.places[-1]
 
-    def put(self, path: tuple[str, ...], value: Any, origins: Sequence[Origin] = ()) -> None:
+    def put(self, path: tuple[str, ...], value: Any, places: Sequence[Place] = ()) -> None:
         self._parent(path)[path[-1]] = value
-        self.sources.setdefault(path, []).extend(origins)
+        self.places_by_key.setdefault(path, []).extend(places)
 
-    def keep(self, section: str, key: str, line: str, origins: Sequence[Origin]) -> None:
+    def keep(self, section: str, key: str, line: str, places: Sequence[Place]) -> None:
         """Passes a line through `unit:`."""
         path = ("unit", section, key)
-        self.put(path, [*self._parent(path).get(key, []), line], origins)
+        self.put(path, [*self._parent(path).get(key, []), line], places)
 
     def doubt(self, path: KeyPath, text: str) -> None:
         if text not in self.doubts.setdefault(path, []):
             self.doubts[path].append(text)
 
-    def leave(self, origins: Sequence[Origin], what: str, why: str) -> None:
+    def leave(self, places: Sequence[Place], what: str, why: str) -> None:
         """`what` is a name and never a value, which could be a credential that nothing recognises."""
-        line = ": ".join([*(origin.place for origin in origins[:1]), what, why])
+        line = ": ".join([*(place.name for place in places[:1]), what, why])
         if line not in self.leftovers:
             self.leftovers.append(line)
 
