@@ -33,7 +33,7 @@ def store(tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "FOLDER", str(tmp_path / "state/jobs"))
     monkeypatch.setattr(commands, "which", lambda _: None)
     documents.save(ledgers.path_of("services/chat"), {**deployed.record("chat"), "store": str(store)})
-    for tree in ledgers.ledger("trees"):
+    for tree in ledgers.read("trees"):
         (store / "files" / tree).mkdir(parents=True)
     return store
 
@@ -55,7 +55,7 @@ def test_an_earlier_release_goes(store):
 def test_what_a_unit_names_stays_when_its_record_or_its_release_is_lost(store, tmp_path):
     current = deployed.release(str(store), "chat", releases()[1])
     shutil.rmtree(store / "releases/chat")
-    assert secrets.unneeded() == [] and ledgers.ledger("secrets")
+    assert secrets.unneeded() == [] and ledgers.read("secrets")
     os.remove(ledgers.path_of("services/chat"))
     assert {kind for kind, _ in listed(store)} == {"files", "image", "secret"}
     disk.write(f"{tmp_path}/units/mine/chat.container", current["unit"])
@@ -92,7 +92,7 @@ def test_hosts_that_share_a_store_learn_of_each_other_from_a_list(store, monkeyp
 def test_another_programs_blobs_are_not_taken_for_a_store(store, tmp_path):
     disk.write(f"{tmp_path}/ollama/blobs/sha256-{'0' * 64}", "")
     with pytest.raises(Failure, match="another program's files"):
-        stores.claim(f"{tmp_path}/ollama")
+        stores.register(f"{tmp_path}/ollama")
 
 
 def test_what_an_unpinned_service_may_need_is_spared(tmp_path):

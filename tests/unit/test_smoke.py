@@ -53,7 +53,7 @@ def verdict(reply, status=200, **changes):
     server.RequestHandlerClass = Posting
     checks["port"] = server.server_address[1]
     try:
-        return local_http.Prober(checks, "chat", print).verdict()
+        return local_http.SmokeClient(checks, "chat", print).smoke_check()
     finally:
         server.close()
 

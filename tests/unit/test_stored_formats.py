@@ -48,7 +48,7 @@ def test_it_opens_whole(folder, monkeypatch):
     require_shape(history, list[HistoryEntry], "history")
     assert [entry["outcome"] for entry in history] == ["committed", "committed", "restored"]
     require_shape(documents.load(ledgers.path_of(f"switches/{record['undo']}")), Switch, "switch")
-    require_shape(ledgers.ledger("images"), dict[str, ImageRecord], "images")
+    require_shape(ledgers.read("images"), dict[str, ImageRecord], "images")
     assert list(Lockfile(folder).get("chat", Ref("hub", "lab/model", "main"))["files"]) == ["m.gguf"]
 
 

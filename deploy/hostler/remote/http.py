@@ -94,7 +94,7 @@ def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
         session.trust_env = False
         session.mount("http://", SocketAdapter(connect, patience.response_class()))
         try:
-            return patience.insist(lambda: smoke_check.verdict(send, checks), checks["timeout"])
+            return patience.insist(lambda: smoke_check.run(send, checks), checks["timeout"])
         except Unreachable:
             raise
         except (Failure, HostlerError) as failure:

@@ -15,6 +15,20 @@ NO_WAY_BACK = "no-way-back"
 NODE_LOST = "hostler: lost the node"
 
 
+def switch_id_of(request_id: str, number: int) -> str:
+    """One request can make several switches. They are numbered from 1."""
+    return f"{request_id}-{number}"
+
+
+def request_id_of(switch_id: str) -> str:
+    return switch_id.partition("-")[0]
+
+
+def switch_job(request_id: str) -> str:
+    """The name of the job that makes a request's switches."""
+    return f"switch-{request_id}"
+
+
 def is_headless(checks: Checks) -> bool:
     """Of a group's nodes, only the head has the port."""
     return bool(checks["node"] and checks["node"]["rank"])

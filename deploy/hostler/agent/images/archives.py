@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def export(job: ImageInStore, progress: Progress) -> WantedFile:
     store, tag = job["store"], job["tag"]
     image_id, size = commands.run(["podman", "image", "inspect", "--format={{.Id}} {{.Size}}", tag]).split()
-    earlier = ledgers.ledger("archives").get(tag)
+    earlier = ledgers.read("archives").get(tag)
     if (
         earlier
         and earlier["image"] == image_id

@@ -21,7 +21,7 @@ def provide(job: ImageJob, progress: Progress) -> None:
     tag = order["tag"]
     if not job["was_loaded"]:
         unsynced_images.discard(progress)
-    earlier: ImageRecord | None = ledgers.ledger("images").get(tag)
+    earlier: ImageRecord | None = ledgers.read("images").get(tag)
     if earlier and podman.image(earlier["facts"]["id"]):
         commands.run(["podman", "tag", earlier["facts"]["id"], tag])
     elif own := order["local"] or (order["pull"] and podman.image(order["pull"]) and order["pull"]):

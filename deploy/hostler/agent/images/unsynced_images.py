@@ -36,14 +36,14 @@ def making(order: ImageOrder) -> Iterator[None]:
 
 def settle(tag: str) -> None:
     disk.sync_file_system(podman.storage_folder())
-    if tag in ledgers.ledger(_LEDGER):
+    if tag in ledgers.read(_LEDGER):
         with ledgers.editing(_LEDGER) as unsynced:
             unsynced.pop(tag, None)
 
 
 def discard(progress: Progress) -> None:
     """Removes what was being made when an earlier boot ended, so that no build or pull starts from it."""
-    if not ledgers.ledger(_LEDGER):
+    if not ledgers.read(_LEDGER):
         return
     with ledgers.editing(_LEDGER) as unsynced:
         for tag in [tag for tag, entry in unsynced.items() if entry["boot"] != _boot()]:

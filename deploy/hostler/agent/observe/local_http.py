@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 2
 
 
-class Prober:
-    """Asks one server. Its methods raise Busy where the server works for others and never gets to the request."""
+class SmokeClient:
+    """Sends one server the smoke requests. Raises Busy if it serves others and never gets to them."""
 
     def __init__(self, checks: Checks, name: str, progress: Progress) -> None:
         self._checks = checks
@@ -31,8 +31,8 @@ class Prober:
         for key in secrets.values([checks["key_secret"]] if checks["key_secret"] else []).values():
             self._headers["Authorization"] = f"Bearer {key}"
 
-    def verdict(self) -> Figures:
-        return self.patience.insist(lambda: smoke_check.verdict(self._send, self._checks), self._checks["timeout"])
+    def smoke_check(self) -> Figures:
+        return self.patience.insist(lambda: smoke_check.run(self._send, self._checks), self._checks["timeout"])
 
     def require_listing(self, timeout: float) -> None:
         try:
@@ -41,10 +41,10 @@ class Prober:
             self.patience.close()
 
     def _connect(self) -> socket.socket:
-        target = ports.reachable(self._checks["address"]), self._checks["port"]
+        endpoint = ports.reachable(self._checks["address"]), self._checks["port"]
         while True:
             try:
-                return socket.create_connection(target, _CONNECT_SECONDS)
+                return socket.create_connection(endpoint, _CONNECT_SECONDS)
             except socket.timeout:  # Its backlog is full.
                 self.patience.tick()
 
@@ -58,7 +58,7 @@ class Prober:
             connection.request("POST" if body else "GET", path, body, self._headers)
             response = connection.getresponse()
         except Exception as error:
-            connection.close()  # So that a probe which has given up leaves the queue.
+            connection.close()  # So that a request which has given up leaves the queue.
             if isinstance(error, (OSError, http.client.HTTPException)):
                 raise OSError(str(error) or type(error).__name__) from None
             raise

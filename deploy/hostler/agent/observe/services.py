@@ -102,7 +102,7 @@ def _is_genuine(name: str, service: ServiceStatus) -> bool:
     proof = record["proof"]
     if proof and proof["container"] == container["id"]:
         return True
-    image = ledgers.ledger("images").get(release["image"])
+    image = ledgers.read("images").get(release["image"])
     if image and image["facts"]["id"] != container["image_id"]:
         return False
     if proof and proof["command"] not in (None, container["command"]):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @actions.TAKE_SNAPSHOT.handler
 def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
-    store, noted = layout.store(request["store"]), ledgers.ledger("host")
+    store, noted = layout.store(request["store"]), ledgers.read("host")
     identity.require_own(noted)
     deep = (lambda done: progress("hash", "")) if request["deep"] else None
     names = sorted({*request["services"], *deployed.services(), *unit_files.marked_services()})
@@ -30,12 +30,12 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     holder, unfinished = lock.holder(), os.path.exists(ledgers.path_of("journal"))
     engine = podman.describe()
     usable = engine is not None and not podman_support.objection(engine["version"])
-    recorded = ledgers.ledger("images")
+    recorded = ledgers.read("images")
     containers, images = podman.inspect(names, [*recorded, *request["local_images"]]) if usable else ({}, {})
     units = systemd.statuses([f"{name}.service" for name in names] + request["replaces"])
     found = services.observe_all(names, units, containers, request["patience"])
     storage = next((container["storage"] for container in containers.values()), "")
-    verified = ledgers.ledger("verified")
+    verified = ledgers.read("verified")
     trees = {
         tree: weights.tree_status(store, tree, each["digests"], verified, deep)
         for tree, each in request["trees"].items()
@@ -67,7 +67,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "ram_available": machine.memory("MemAvailable"),
         "default_route": ports.has_default_route(),
         "machine": machine.describe(store),
-        "preflight_facts": ledgers.ledger("evidence"),
+        "preflight_facts": ledgers.read("evidence"),
         "gpus": gpus.amd() + cards,
         "gpu_error": gpu_error,
         "cdi_problem": cdi_problem,

@@ -26,8 +26,8 @@ def run(request: PruneRequest, progress: Progress) -> PruneAnswer:
     if request["only"] is None:
         # All hosts list before any removes, so those that share a store learn of each other in time.
         if not request["dry"] and stores.is_in_use(store):
-            stores.claim(store)
-        survey = Survey(request, ledgers.ledger("claims"))
+            stores.register(store)
+        survey = Survey(request, ledgers.read("claims"))
         return {"items": survey.items(), "sharers": survey.sharers, "is_claimed": survey.is_busy}
     with lock.held(request["who"], "prune", wait=False), ledgers.editing("claims") as staked:
         if journal.unfinished():
@@ -86,10 +86,10 @@ def _remove_files(folder: str, names: list[str]) -> None:
 
 def _remove_image(tag: str) -> bool:
     """An image that Hostler only gave a name to loses only that name."""
-    found, recorded = podman.image(tag), ledgers.ledger("images")[tag]["facts"]["id"]
+    found, recorded = podman.image(tag), ledgers.read("images")[tag]["facts"]["id"]
     if found and found["id"] == recorded:
         tags = commands.run(["podman", "image", "inspect", "--format={{range .RepoTags}}{{.}} {{end}}", tag]).split()
-        is_ours_alone = tag in ledgers.ledger("made") and tags == [tag]
+        is_ours_alone = tag in ledgers.read("made") and tags == [tag]
         argv = ["podman", "rmi", recorded] if is_ours_alone else ["podman", "untag", tag, tag]
         if commands.attempt(argv, timeout=600).returncode:
             return False  # A container uses it.

@@ -31,11 +31,11 @@ class Survey:
         self.units = "\n".join([installed, *(each["unit"] for each in kept)])
         self.trees = {tree for each in needs for tree in each["trees"]}
         self.trees |= {tree for each in kept for tree in each["trees"]}
-        self.trees |= {tree for tree in ledgers.ledger("trees") if tree in self.units}
+        self.trees |= {tree for tree in ledgers.read("trees") if tree in self.units}
         self.digests = {digest for each in needs for digest in each["digests"]}
         self.digests |= {digest for each in kept for files in each["trees"].values() for digest in files.values()}
         self.images = {tag for each in needs for tag in each["images"]} | {each["image"] for each in kept}
-        self.images |= {tag for tag in ledgers.ledger("images") if tag in self.units}
+        self.images |= {tag for tag in ledgers.read("images") if tag in self.units}
         self.sources = {url for each in needs for url in each["sources"]}
         self.sources |= {each["source"]["git"] for each in kept if each["source"]}
         paths = [path for each in needs for path in each["paths"]] + [path for each in kept for path in each["paths"]]
@@ -43,9 +43,9 @@ class Survey:
         # A builder, or a host that only shares, works for an apply that has no claim on it.
         self.jobs = [job for job in disk.own_names(jobs.FOLDER) if _is_running(job)]
         self.is_busy = bool(claims.standing(staked) or self.jobs)
-        self.images |= set(ledgers.ledger("archives")) if self.is_busy else set()
+        self.images |= set(ledgers.read("archives")) if self.is_busy else set()
         self.images |= {
-            tag for tag in ledgers.ledger("images") if any(tag.rpartition(":")[2] in job for job in self.jobs)
+            tag for tag in ledgers.read("images") if any(tag.rpartition(":")[2] in job for job in self.jobs)
         }
 
     def _sort_releases(self, wishes: PruneWishes, claimed: set[str], installed: str) -> list[Release]:
@@ -83,7 +83,7 @@ class Survey:
         return any(real.startswith(f"{each}/") or f"{each}/".startswith(real) for each in self.paths)
 
     def _trees(self) -> list[PruneItem]:
-        folders = {tree: store_paths.tree_folder(self.store, tree) for tree in ledgers.ledger("trees")}
+        folders = {tree: store_paths.tree_folder(self.store, tree) for tree in ledgers.read("trees")}
         return [
             _item("files", tree, 0)
             for tree, folder in folders.items()
@@ -93,10 +93,10 @@ class Survey:
     def _blobs(self) -> list[PruneItem]:
         needed = {os.path.basename(store_paths.blob_file(self.store, digest)) for digest in self.digests}
         archives = {
-            store_paths.blob_file(self.store, each["file"]["digest"]) for each in ledgers.ledger("archives").values()
+            store_paths.blob_file(self.store, each["file"]["digest"]) for each in ledgers.read("archives").values()
         }
         needed |= {os.path.basename(path) for path in archives if self.is_busy}
-        verified, found = ledgers.ledger("verified"), []
+        verified, found = ledgers.read("verified"), []
         leftovers = r"(sha256|git-sha1)-\w+\.(part(\.json)?|upload)" + ("" if self.is_busy else r"|archive-\w+\.part")
         for name in disk.own_names(f"{self.store}/blobs"):
             path, (blob, dot, _) = f"{self.store}/blobs/{name}", name.partition(".")
@@ -114,8 +114,8 @@ class Survey:
         return found
 
     def _images(self) -> list[PruneItem]:
-        made = ledgers.ledger("made")
-        return [_item("image", tag, made.get(tag, 0)) for tag in ledgers.ledger("images") if tag not in self.images]
+        made = ledgers.read("made")
+        return [_item("image", tag, made.get(tag, 0)) for tag in ledgers.read("images") if tag not in self.images]
 
     def _stages(self) -> list[PruneItem]:
         """A build's earlier stages are no parents of its image, so they outlast it."""

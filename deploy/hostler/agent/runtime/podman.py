@@ -55,7 +55,7 @@ def describe() -> Podman | None:
     info = os.stat(binary)
     stamp = f"{info.st_size}-{info.st_mtime_ns}"
     # Starting podman is the slowest part of a snapshot, so an apply notes the version of this binary.
-    noted = ledgers.ledger("host").get("podman", {})
+    noted = ledgers.read("host").get("podman", {})
     version = noted["version"] if noted.get("stamp") == stamp else commands.run([binary, "--version"]).split()[2]
     return {"version": version, "stamp": stamp, "quadlet": generator() is not None}
 

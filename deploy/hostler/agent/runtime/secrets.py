@@ -45,7 +45,7 @@ def survey(storage: str = "") -> dict[str, Literal["intact", "changed"]]:
 
     `storage` is podman's folder, if podman has just named it. Anything but a full match there is left to podman.
     """
-    made = ledgers.ledger("secrets")
+    made = ledgers.read("secrets")
     if storage and _are_on_file(made, storage):
         return dict.fromkeys(made, "intact")
     return {name: "intact" if _stamp(item) == made[name] else "changed" for name, item in _inspect(list(made)).items()}
@@ -64,7 +64,7 @@ def reveal(name: str, progress: Progress) -> str | None:
 @actions.REVEAL_ALL_SECRETS.handler
 def reveal_all(request: None, progress: Progress) -> list[str]:
     """Every version of every secret that the host still has, so that they can be concealed in logs."""
-    return list(values(list(ledgers.ledger("secrets"))).values())
+    return list(values(list(ledgers.read("secrets"))).values())
 
 
 def create(wanted: dict[str, str]) -> None:
@@ -83,7 +83,7 @@ def unneeded(leaving: Sequence[str] = ()) -> list[str]:
 
     `leaving` names releases that are about to go, as SERVICE/RELEASE.
     """
-    made = ledgers.ledger("secrets")
+    made = ledgers.read("secrets")
     needed: set[str] = set()
     for service in deployed.services() if made else ():
         record = deployed.record(service)

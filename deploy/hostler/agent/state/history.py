@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from ...shared import actions, disk, documents
+from ...shared.switch_terms import request_id_of, switch_job
 from . import deployed, layout, ledgers, lock
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from ...shared.types.switches import HistoryEntry, Outcome, Past, Server, Switch
 
 
-_KEEP = 500
+_MOST_ENTRIES = 500
 
 
 def note(switch: Switch, outcome: Outcome) -> None:
@@ -34,23 +35,23 @@ def note(switch: Switch, outcome: Outcome) -> None:
             "figures": outcome["figures"].get(name) if outcome["result"] == "committed" else None,
         }
         earlier = [each for each in _entries(name) if each["switch"] != switch["id"]]
-        documents.save(ledgers.path_of(f"history/{name}"), [*earlier, entry][-_KEEP:])
+        documents.save(ledgers.path_of(f"history/{name}"), [*earlier, entry][-_MOST_ENTRIES:])
     with ledgers.editing("unreported") as unreported:
         unreported[switch["id"]] = outcome
 
 
-def job_of(switch_id: str) -> str:
-    return f"switch-{switch_id.partition('-')[0]}"
+def _job_of(switch_id: str) -> str:
+    return switch_job(request_id_of(switch_id))
 
 
 def was_received(switch_id: str) -> bool:
-    return os.path.exists(lock.receipt_file(job_of(switch_id)))
+    return os.path.exists(lock.receipt_file(_job_of(switch_id)))
 
 
 def unreported() -> list[Outcome]:
-    """A controller that is in mid-rollout has its outcomes, or is about to get them."""
-    noted = ledgers.ledger("unreported")
-    return [each for switch, each in noted.items() if not (lock.is_watched(job_of(switch)) or was_received(switch))]
+    """The outcomes that no controller has received. Those of a job that one still follows are left to it."""
+    noted = ledgers.read("unreported")
+    return [each for switch, each in noted.items() if not (lock.is_watched(_job_of(switch)) or was_received(switch))]
 
 
 def _entries(service: str) -> list[HistoryEntry]:
@@ -58,7 +59,7 @@ def _entries(service: str) -> list[HistoryEntry]:
 
 
 def keep(switch: Switch) -> None:
-    """A committed switch holds all that it takes to undo it."""
+    """Saves a committed switch, which holds all that is needed to undo it."""
     documents.save(ledgers.path_of(f"switches/{switch['id']}"), switch)
 
 

@@ -15,7 +15,7 @@ def path_of(name: str) -> str:
     return f"{layout.STATE}/{name}.json"
 
 
-def ledger(name: str) -> dict[str, Any]:
+def read(name: str) -> dict[str, Any]:
     return documents.load(path_of(name)) or {}
 
 
@@ -23,7 +23,7 @@ def ledger(name: str) -> dict[str, Any]:
 def editing(name: str) -> Iterator[dict[str, Any]]:
     """A ledger, locked against the jobs that run beside this one and saved at the end."""
     with file_locks.exclusive(f"{layout.STATE}/{name}.lock"):
-        entries = ledger(name)
+        entries = read(name)
         yield entries
         documents.save(path_of(name), entries)
 

@@ -25,7 +25,7 @@ _PATIENCE = 1.0
 TIDY = "tidy"
 
 
-class Busy(Failure):
+class HeldByAnother(Failure):
     """Another process holds the lock."""
 
 
@@ -74,7 +74,7 @@ def held(who: str, job: str, wait: bool) -> Iterator[None]:
             except BlockingIOError:
                 other = holder()
                 if other and time.monotonic() > deadline:
-                    raise Busy(f"{describe_holder(other)}. Run again when that switch has ended.") from None
+                    raise HeldByAnother(f"{describe_holder(other)}. Run again when that switch has ended.") from None
                 time.sleep(0.05)
         with suppress(OSError):
             os.ftruncate(file.fileno(), 0)

@@ -21,7 +21,7 @@ _SECONDS = 3 * 24 * 3600
 @actions.STAKE_CLAIM.handler
 def stake(claim: Claim, progress: Progress) -> None:
     if claim["needs"]:
-        stores.claim(layout.store(claim["store"]))
+        stores.register(layout.store(claim["store"]))
     with ledgers.editing("claims") as claims:
         # A run that ends makes up for earlier ones that were cut off while they wanted the same.
         own = claims.pop(claim["run"], {"needs": None})["needs"]

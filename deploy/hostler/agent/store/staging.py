@@ -45,7 +45,7 @@ class _Stager:
         self.job, self.progress = job, progress
         self.folder = store_paths.tree_folder(job["store"], job["tree"])
         self.finder = reuse.Finder(job["reuse"], job["store"])
-        self.verified: dict[str, Any] = ledgers.ledger("verified")
+        self.verified: dict[str, Any] = ledgers.read("verified")
         self.as_read = dict(self.verified)
 
     def _is_right(self, path: str, digest: str) -> bool:
@@ -94,7 +94,7 @@ class _Stager:
 
     def link(self, form: list[str] | None) -> list[str]:
         borrowed = []
-        self.verified = ledgers.ledger("verified")
+        self.verified = ledgers.read("verified")
         self.as_read = dict(self.verified)
         for name, file in self.job["files"].items():
             path, blob = f"{self.folder}/{name}", store_paths.blob_file(self.job["store"], file["digest"])

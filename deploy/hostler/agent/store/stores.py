@@ -74,7 +74,7 @@ def _is_listed(store: str) -> bool:
 
 
 def _holds_our_files(store: str) -> bool:
-    return bool(_services_in(store)) or any(path.startswith(f"{store}/blobs/") for path in ledgers.ledger("verified"))
+    return bool(_services_in(store)) or any(path.startswith(f"{store}/blobs/") for path in ledgers.read("verified"))
 
 
 def is_in_use(store: str) -> bool:
@@ -118,7 +118,7 @@ def _require_free(store: str) -> None:
         raise Failure(owner)
 
 
-def claim(store: str) -> None:
+def register(store: str) -> None:
     """Of two hosts that come to a new store at once, the first gets it."""
     require_present(store)
     if _is_listed(store):

@@ -52,7 +52,7 @@ def tree_status(
             }
         elif known_digest(path, verified) != digest:
             problems[name] = {"kind": "touched", "size": size, "stored": stored, "nearby": None}
-    borrowed = ledgers.ledger("trees").get(tree, {}).get("borrowed")
+    borrowed = ledgers.read("trees").get(tree, {}).get("borrowed")
     if borrowed is None and not problems:
         borrowed = [name for name in digests if os.path.islink(f"{folder}/{name}")]
     return {"problems": problems, "fingerprint": tree_fingerprint(tree), "borrowed": borrowed, "partly_fetched": 0}
@@ -82,7 +82,7 @@ def partly_here(blob: str) -> int:
 
 def tree_fingerprint(tree: str) -> str:
     """Changes when damaged content was replaced, which a running server may have loaded."""
-    return str(ledgers.ledger("repairs").get(tree, 0))
+    return str(ledgers.read("repairs").get(tree, 0))
 
 
 def path_status(path: str, digest: str | None, verified: dict[str, Any], deep: OnBytes | None) -> PathStatus:
@@ -112,7 +112,7 @@ def inputs(release: Release) -> dict[str, str]:
 
 def lack(store: str, release: Release) -> str | None:
     """A file of this release that is gone or has changed."""
-    verified = ledgers.ledger("verified")
+    verified = ledgers.read("verified")
     for tree, digests in release["trees"].items():
         for name, problem in tree_status(store, tree, digests, verified, deep=None)["problems"].items():
             path = f"{store_paths.tree_folder(store, tree)}/{name}"

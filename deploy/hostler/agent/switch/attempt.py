@@ -10,7 +10,8 @@ from ...shared.failure import Failure
 from ...shared.sizes import MIB
 from ...shared.switch_terms import NODE_LOST
 from ..system import gpus
-from . import commit, gates, journal, restore, room, servers
+from . import commit, journal, restore, room, servers
+from .gates import Gates
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -18,90 +19,70 @@ if TYPE_CHECKING:
     from ...shared.types.releases import Proof
     from ...shared.types.switches import Outcome, Server, Switch
 
-# For a unit that runs no server, such as one in a restart loop.
+# The time to stop for a unit that runs no server, such as one in a restart loop.
 _QUIET_SECONDS = 30
+# What a server took was measured once, at its start, so only this share of it has to be freed after its stop.
+_FREED_PERCENT = 80
+# A GPU counts as free with this share of its memory in use, since a display or the driver keeps some.
+_IDLE_PERCENT = 10
+# Idle use varies, so a restore accepts this much more than was in use before the new server started.
+_IDLE_MARGIN = 256 * MIB
 
 
 class Attempt:
-    def __init__(self, switch: Switch, doors: gates.Gates, progress: Progress) -> None:
+    def __init__(self, switch: Switch, gates: Gates, progress: Progress) -> None:
         self.switch = switch
-        self.gates = doors
+        self.gates = gates
         self.progress = progress
         self.cards = list({gpu["pci"]: gpu for server in switch["start"] for gpu in server["gpus"]}.values())
+        # By PCI address: the memory in use at which a GPU counts as free for the next server.
         self.ceilings: dict[str, int] = {}
         self.trials: list[Trial] = []
         self.on_trial: Trial | None = None
 
     def make(self, soak: float) -> Outcome:
-        switch = self.switch
         try:
-            room.reserve(switch)
+            room.reserve(self.switch)
             self._stop_old()
-            servers.rename(switch["renames"])
-            servers.define(switch["start"])
-            for server in switch["start"]:
-                self.prove(server, start=True)
+            self._start_new()
             self._soak(soak)
+            self._confirm_earlier_servers()
             self.gates.wait("gate-commit", self._require_all_alive)
-            self.progress("commit", ", ".join(switch["records"]))
+            self.progress("commit", ", ".join(self.switch["records"]))
         except Exception as error:
-            switch["culprit"] = self.on_trial.server["unit"] if self.on_trial else None
-            return restore.after(switch, self._explain(error), self.ceilings, self.progress)
+            return self._restore(error)
         return self._commit()
-
-    def _commit(self) -> Outcome:
-        room.release(self.switch)
-        committing: Switch = {**self.switch, "committing": True}
-        is_journalled = False
-        try:
-            commit.keep_late_edits(committing)
-            journal.save(committing)
-            is_journalled = True
-            commit.write(committing)
-        except (Failure, OSError) as error:
-            if not self._can_go_back(is_journalled):
-                return commit.put_off(committing, commit.outcome_of(committing, "committed"), error)
-            failure = Failure(f"It passed, and could not be committed. {Failure.of(error).message}")
-            return restore.after(self.switch, failure, self.ceilings, self.progress)
-        return commit.complete(committing)
-
-    def _can_go_back(self, is_journalled: bool) -> bool:
-        """A server that has passed is not stopped for one that could not start, or that a recovery would stop again."""
-        try:
-            room.require_for_start(self.switch)
-            if is_journalled:
-                journal.save(self.switch)
-        except (Failure, OSError):
-            return False
-        return True
-
-    def _report_and_listen(self, step: Step, detail: str) -> None:
-        self.progress(step, detail)
-        self.gates.listen()
-
-    def _require_all_alive(self) -> None:
-        for trial in self.trials:
-            self.on_trial = trial
-            trial.require_alive()
-        self.on_trial = None
 
     def _stop_old(self) -> None:
         used = gpus.memory_in_use(self.cards)
         for unit in self.switch["quiet"]:
             servers.halt_unit(unit, _QUIET_SECONDS)
         for server in self.switch["stop"]:
-            self.progress("stop", server["container"] or server["unit"])
+            self.progress("stop", servers.name_of(server))
             servers.halt(server)
-        for gpu in self.cards if self.switch["stop"] else []:
-            pci, proofs = gpu["pci"], [server["proof"] for server in self.switch["stop"] if server["release"]]
-            if len(proofs) < len(self.switch["stop"]):
-                self.ceilings[pci] = gpu["vram"] // 10  # What a hand-written server took is not known.
+        self._await_gpu_memory(used)
+
+    def _await_gpu_memory(self, used_before: dict[str, int]) -> None:
+        """Waits until the stopped servers' memory is free, and then notes the level that a restore waits for."""
+        stopped = self.switch["stop"]
+        proofs = [server["proof"] for server in stopped]
+        for gpu in self.cards:
+            pci, idle = gpu["pci"], gpu["vram"] * _IDLE_PERCENT // 100
+            if not all(server["release"] for server in stopped):
+                self.ceilings[pci] = idle  # What a hand-written server took is not known.
             elif taken := sum(proof["vram"].get(pci, 0) for proof in proofs if proof):
-                self.ceilings[pci] = max(used.get(pci, 0) - taken * 4 // 5, gpu["vram"] // 10)
+                self.ceilings[pci] = max(used_before.get(pci, 0) - taken * _FREED_PERCENT // 100, idle)
         gpus.await_release(self.cards, self.ceilings, self.progress)
-        self.ceilings = {pci: idle + 256 * MIB for pci, idle in gpus.memory_in_use(self.cards).items()}
+        self.ceilings = {pci: used + _IDLE_MARGIN for pci, used in gpus.memory_in_use(self.cards).items()}
+
+    def _start_new(self) -> None:
+        servers.rename(self.switch["renames"])
+        servers.define(self.switch["start"])
+        for server in self.switch["start"]:
+            self.prove(server, start=True)
 
     def prove(self, server: Server, start: bool) -> None:
+        """Starts a server and proves it. Without `start`, proves one that is running already."""
         idle = gpus.memory_in_use(server["gpus"])
         trial = self.on_trial = Trial(server, self._report_and_listen)
         if start:
@@ -127,6 +108,7 @@ class Attempt:
             proof["figures"]["ready_seconds"] = None
 
     def _speed_before(self, server: Server) -> float | None:
+        """The speed of this unit's old server or, for a new unit, of a server that stops for good."""
         stopped, starting = self.switch["stop"], [each["unit"] for each in self.switch["start"]]
         gone = [each for each in stopped if each["unit"] not in starting]
         for earlier in [each for each in stopped if each["unit"] == server["unit"]] or gone:
@@ -137,16 +119,60 @@ class Attempt:
     def _soak(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         answering = [trial for trial in self.trials if trial.server["standard"] == "generates"]
-        while answering and (left := until - time.monotonic()) > 0:
+        if not answering:
+            return
+        while (left := until - time.monotonic()) > 0:
             for trial in answering:
                 self.on_trial = trial
                 self._report_and_listen("soak", f"{trial.name}: {left:.0f} s left")
                 trial.soak_step(until)
-        # A server that started later may have taken an earlier one's memory.
+
+    def _confirm_earlier_servers(self) -> None:
+        """A server that started later may have taken an earlier one's memory."""
         for trial in self.trials[:-1]:
             self.on_trial = trial
             trial.confirm()
         self.on_trial = None
+
+    def _require_all_alive(self) -> None:
+        for trial in self.trials:
+            self.on_trial = trial
+            trial.require_alive()
+        self.on_trial = None
+
+    def _commit(self) -> Outcome:
+        room.release(self.switch)
+        committing: Switch = {**self.switch, "committing": True}
+        is_journalled = False
+        try:
+            commit.keep_late_edits(committing)
+            journal.save(committing)
+            is_journalled = True
+            commit.write(committing)
+        except (Failure, OSError) as error:
+            if not self._can_go_back(is_journalled):
+                return commit.put_off(committing, commit.outcome_of(committing, "committed"), error)
+            failure = Failure(f"It passed, and could not be committed. {Failure.of(error).message}")
+            return restore.after(self.switch, failure, self.ceilings, self.progress)
+        return commit.complete(committing)
+
+    def _can_go_back(self, is_journalled: bool) -> bool:
+        """Whether a restore can work after a failed commit. If it cannot, the server that has passed keeps running.
+
+        The old server needs disk space to start. The journal must also stop saying `committing`, or a recovery would
+        finish the commit and stop the old server again.
+        """
+        try:
+            room.require_for_start(self.switch)
+            if is_journalled:
+                journal.save(self.switch)
+        except (Failure, OSError):
+            return False
+        return True
+
+    def _restore(self, error: Exception) -> Outcome:
+        self.switch["culprit"] = self.on_trial.server["unit"] if self.on_trial else None
+        return restore.after(self.switch, self._explain(error), self.ceilings, self.progress)
 
     def _explain(self, error: Exception) -> Failure:
         failure, trial = Failure.of(error), self.on_trial
@@ -157,3 +183,7 @@ class Attempt:
             log = trial.log() or log
         kind = failure.kind or ("node-lost" if any(NODE_LOST in line for line in log) else None)
         return Failure(f"{trial.name} failed. {failure.message}", log, kind)
+
+    def _report_and_listen(self, step: Step, detail: str) -> None:
+        self.progress(step, detail)
+        self.gates.listen()

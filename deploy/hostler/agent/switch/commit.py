@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def write(switch: Switch) -> None:
-    """All that a boot reads."""
+    """Writes the units, entrypoints and records: everything that a boot reads."""
     for path, place in switch["aside"].items():
         if disk.capture(place) is None:
             disk.put(place, switch["files_before"][path])
@@ -39,7 +39,7 @@ def write(switch: Switch) -> None:
 
 
 def keep_late_edits(switch: Switch) -> None:
-    """A load takes minutes. What somebody has written meanwhile is moved aside like any other edit."""
+    """Moves aside the edits that were made while the server loaded, like those made before the switch."""
     for path, wanted in switch["files"].items():
         found = disk.capture(path)
         if found and found not in (wanted, switch["files_before"][path]):
@@ -48,7 +48,7 @@ def keep_late_edits(switch: Switch) -> None:
 
 
 def _hand_over(switch: Switch) -> None:
-    """From the trial's definition to the written one, which restarts a server that dies."""
+    """Replaces the trial's temporary definitions with the installed units, which restart a server that dies."""
     room.require_for_reload()
     for server in switch["start"]:
         overrides.remove(server["unit"])
@@ -60,7 +60,7 @@ def complete(switch: Switch) -> Outcome:
 
 
 def resume(switch: Switch, progress: Progress) -> Outcome:
-    """After a reboot the old units may have started, from files that the commit had not reached."""
+    """Finishes a commit that was cut off. A reboot may have started old units whose files were not yet replaced."""
     outcome = outcome_of(switch, "committed")
     try:
         journal.save(switch)
@@ -100,7 +100,7 @@ def close(switch: Switch, outcome: Outcome, last_step: Callable[[Switch], None] 
 
 
 def put_off(switch: Switch, outcome: Outcome, error: Exception) -> Outcome:
-    """The servers are as the outcome says. The journal stays, so the host's recovery tries the rest until it works."""
+    """For when the servers are settled but the files cannot be finished. The journal stays, so recovery retries."""
     outcome = {**outcome, "unfinished": Failure.of(error).message}
     journal.hold_over(switch, outcome)
     return outcome
@@ -108,7 +108,7 @@ def put_off(switch: Switch, outcome: Outcome, error: Exception) -> Outcome:
 
 def outcome_of(switch: Switch, result: SwitchResult, failure: Failure | None = None) -> Outcome:
     failure = failure and concealed(switch, failure)
-    proofs = {server["container"] or server["unit"]: server["proof"] for server in switch["start"] + switch["recheck"]}
+    proofs = {servers.name_of(server): server["proof"] for server in switch["start"] + switch["recheck"]}
     aside = dict(switch["aside"])
     renamed = [(server["container"], server["parked_as"]) for server in switch["stop"] if server["parked_as"]]
     for name, new_name in [*renamed, *((each["name"], each["new_name"]) for each in switch.get("renames", []))]:
@@ -131,7 +131,7 @@ def outcome_of(switch: Switch, result: SwitchResult, failure: Failure | None = N
 
 
 def concealed(switch: Switch, failure: Failure) -> Failure:
-    """An engine may log its own key."""
+    """The failure without the servers' secrets, since an engine may log its own key."""
     names = [name for server in switch["start"] + switch["stop"] + switch["recheck"] for name in server["secrets"]]
     hidden = list(secrets.values(sorted(set(names))).values())
     return Failure(conceal(failure.message, hidden), [conceal(line, hidden) for line in failure.log], failure.kind)

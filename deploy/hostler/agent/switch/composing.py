@@ -20,18 +20,20 @@ if TYPE_CHECKING:
     from ...shared.types.releases import FileState, Release
     from ...shared.types.switches import Change, Server, Switch, SwitchRequest
 
-# A candidate's files and devices have just been seen, so it need not wait for them as a boot does.
+# At boot an entrypoint waits for its files and devices. A candidate's have just been seen, so its wait is short.
 _NO_WAITING = "\n[Service]\nEnvironment=HOSTLER_WAIT=5\n"
 
 
-class Draft:
+class Composer:
+    """Builds one switch, either from changes or as the undo of an earlier one."""
+
     def __init__(self, switch_id: str, request: SwitchRequest) -> None:
         self.store = layout.store(request["store"])
         stores.require_present(self.store)
-        self.coming = list(request["secrets"])
+        self.coming_secrets = list(request["secrets"])
         # The units that this switch stops, each with its container's name if that is known.
         self.leaving: dict[str, str | None] = {}
-        # A container tells it for nothing, and asking podman takes long.
+        # podman's storage folder. It is taken from a container if there is one, since `podman info` is slow.
         self.storage = ""
         self.waived: set[str] = set()
         self.switch: Switch = {
@@ -79,7 +81,7 @@ class Draft:
         for server in done["stop"]:
             name, fragment = server["container"] or "", server["fragment"]
             if fragment is None and server["release"]:
-                # Its own files said how it ran, and they now say how its successor runs.
+                # It ran from the installed files, which its successor has replaced, so its unit is converted again.
                 release = deployed.release(self.store, name, server["release"])
                 if release is None:
                     raise Failure(f"Release {server['release']} of {name} has been pruned, so it cannot come back.")
@@ -119,8 +121,8 @@ class Draft:
         container = service["container"]
         owner = container["unit"] if container and container["running"] else None
         if owner not in (None, f"{name}.service"):
-            return  # That unit's container has this name. It must be among those replaced, as is checked last.
-        self._note_stopping(f"{name}.service", way_back.of_service(name, service, self.coming), service["unit"])
+            return  # Another unit's container has this name. `_make_way` refuses that unless the unit is replaced.
+        self._note_stopping(f"{name}.service", way_back.of_service(name, service, self.coming_secrets), service["unit"])
         self.leaving[f"{name}.service"] = name
 
     def _note_stopping(self, unit: str, server: Server | None, status: UnitStatus | None) -> None:
@@ -176,8 +178,8 @@ class Draft:
     def _candidate(self, release: Release) -> Server:
         name = release["service"]
         image = podman.image(release["image"])
-        recorded = ledgers.ledger("images").get(release["image"])
-        lack = way_back.lack(self.store, release, self.coming)
+        recorded = ledgers.read("images").get(release["image"])
+        lack = way_back.lack(self.store, release, self.coming_secrets)
         if image is None or (recorded and recorded["facts"]["id"] != image["id"]):
             lack = f"its image {release['image']} was removed or re-tagged"
         if lack:
@@ -196,19 +198,22 @@ class Draft:
                 self._make_way(server, namesake)
             if server["checks"]["port"] and not is_headless(server["checks"]):
                 port_check.require_free(server, self.leaving)
-        for server in switch["stop"] if switch["start"] else []:
+        if switch["start"]:
+            self._require_way_back()
+            switch["storage"] = self.storage or podman.storage_folder()
+        room.require(switch)
+        return switch
+
+    def _require_way_back(self) -> None:
+        for server in self.switch["stop"]:
             if server["serving"] and server["obstacle"] and server["unit"] not in self.waived:
                 raise Failure(
                     f"{server['unit']} could not be started again if the new release failed: {server['obstacle']}. "
                     f"Put that right, or take the risk with `ignore: [{NO_WAY_BACK}]`."
                 )
-        if switch["start"]:
-            switch["storage"] = self.storage or podman.storage_folder()
-        room.require(switch)
-        return switch
 
     def _make_way(self, server: Server, namesake: Container) -> None:
-        """A unit's start deletes whichever container has its name, so one that is meant to last is renamed."""
+        """Starting a unit deletes any container with its name, so somebody else's container is renamed first."""
         stopping, name = self.switch["stop"], namesake["name"]
         if namesake["running"] and namesake["unit"] not in (None, server["unit"], *(each["unit"] for each in stopping)):
             raise Failure(

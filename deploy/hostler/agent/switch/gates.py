@@ -1,4 +1,8 @@
-"""A node of a group stops its server, and commits, only on the controller's word. Hearing nothing, it restores."""
+"""Keeps the nodes of a group in step.
+
+Each node stops its server, and later commits, only when the controller says so. If the controller falls silent, the
+node restores.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
 
 # A controller needs this long to notice a lost connection and make a new one.
 _SILENCE_SECONDS = 75
+# The signal is a file. The whole group waits for its slowest node to see it.
 _POLL_SECONDS = 0.25
 
 
@@ -30,7 +35,7 @@ def _signal_file(job: str, signal: Signal) -> str:
 
 
 class Gates:
-    """For a switch that starts no node, all are open."""
+    """The points at which a switch waits for the controller. A switch that starts no node never waits."""
 
     def __init__(self, job: str, switch: Switch, progress: Progress) -> None:
         limits = [server["checks"]["load_timeout"] for server in switch["start"] if server["checks"]["node"]]
@@ -41,6 +46,7 @@ class Gates:
         return os.path.exists(_signal_file(self._job, signal))
 
     def listen(self) -> None:
+        """Raises if the controller has called the switch off, or has been silent for too long."""
         if self._limit is None:
             return
         if self._was_told("abort"):

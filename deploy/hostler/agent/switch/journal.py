@@ -1,4 +1,4 @@
-"""A switch in progress, kept on disk beside a unit that ends it if its job or the power fails."""
+"""Keeps a switch in progress on disk, with a unit that ends it if its job is killed or the power fails."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ...shared.types.switches import Outcome, Switch
 
 _PATH = ledgers.path_of("journal")
-# On another disk than the journal, and for this boot only, as the servers are.
+# In the runtime folder, which can be written when the journal's disk cannot. A reboot voids it, as it ends the servers.
 _HELD_OVER = f"{layout.RUNTIME}/hostler/held-over.json"
 _PROGRAM = f"{layout.STATE}/recover.py"
 _UNIT = f"{layout.UNITS}/{jobs.RECOVERY_UNIT}"

@@ -25,12 +25,12 @@ def install(server: Server) -> None:
     kept_logs.forget(unit)
     fragment = server["fragment"]
     if fragment is None:
-        with suppress(Failure, OSError):  # A log is not worth a restore.
+        with suppress(Failure, OSError):  # A restore must not fail just because its log cannot be kept.
             _keep_log_of_installed(server)
         return
     if kept_logs.are_needed(fragment):
         fragment = kept_logs.start(unit, fragment)
-    # A drop-in hides those of the same name in the folders that it outranks.
+    # An empty drop-in here disables one of the same name in any other folder.
     hidden = {os.path.basename(path): "" for path in unit_files.systemd_dropins(unit)}
     for name, text in {**hidden, **server["dropins"]}.items():
         disk.write(f"{layout.OVERRIDES}/{unit}.d/{name}", unit_files.OVERRIDE_MARK + text)
@@ -38,7 +38,7 @@ def install(server: Server) -> None:
 
 
 def _keep_log_of_installed(server: Server) -> None:
-    """For a release that comes back from its own files."""
+    """Makes a release log to a file when it is restored from its installed unit."""
     unit, name = server["unit"], server["container"] or ""
     installed = disk.peek(layout.unit_file(name))
     if server["release"] and server["release"] in installed and kept_logs.are_needed(""):

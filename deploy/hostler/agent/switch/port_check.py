@@ -13,7 +13,7 @@ from . import way_back
 if TYPE_CHECKING:
     from ...shared.types.switches import Server
 
-# A unit in a restart loop takes the port and drops it again, also between a try and the look at who has it.
+# A unit in a restart loop may drop the port between our bind and our look at who holds it, so both are repeated.
 _TRIES = 8
 _ADVICE = {
     errno.EADDRINUSE: "Stop what holds it (see `ss -ltnp`), name its unit in `replaces`, or choose another `port`.",

@@ -1,4 +1,4 @@
-"""Waits for a started server and proves that it, and nothing else, answers as it should."""
+"""Waits for a started server, and proves that it answers correctly and that the answers are its own."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ...shared.smoke.patience import Busy
 from ..observe import answering, last_lines, local_http
 from ..runtime import kept_logs, podman
 from ..system import ports, systemd
+from . import servers
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container
@@ -20,24 +21,33 @@ if TYPE_CHECKING:
     from ...shared.types.switches import Server
 
 _EXITED = "Its container exited."
+# Between a soak's smoke checks, so that they add little to the server's load.
 _SOAK_PAUSE = 5.0
+# A loading server is asked often at first, since a small model is ready in seconds and the wait is downtime.
+_QUICK_POLL_SECONDS, _QUICK_POLLS_FOR_SECONDS, _POLL_SECONDS = 0.1, 10, 0.5
+# A request that is sent just before `load_timeout` ends still needs time to be answered.
+_LEAST_REQUEST_SECONDS = 1
+# A failed request may mean that the server has died. systemd gets this long to notice, so that the error says so.
+_NOTICE_DEATH_SECONDS = 1.0
+# systemd hears of a container's end only after podman's clean-up, which takes seconds on a busy host.
+_CLEAN_UP_SECONDS = 2.0
 # A busy host makes one measurement slow, and a fall back to the CPU makes all of them slow.
 _SPEED_TRIES = 3
 
 
 class Trial:
-    """One run of one server, from its start on."""
+    """A server on trial: one run of it, from its start until the switch ends."""
 
     def __init__(self, server: Server, progress: Progress, may_restart: bool = False) -> None:
         self.may_restart = may_restart
         self.server = server
         self.checks = server["checks"]
-        self.name = server["container"] or server["unit"]
+        self.name = servers.name_of(server)
         self.progress = progress
         self.began = time.monotonic()
         self.began_at = time.time()
         self.invocation: str | None = None
-        self.prober = local_http.Prober(self.checks, self.name, progress)
+        self.client = local_http.SmokeClient(self.checks, self.name, progress)
 
     def prove(self) -> Proof:
         self._await_ready()
@@ -45,15 +55,16 @@ class Trial:
         figures = None
         if self.server["standard"] == "generates":
             self.progress("smoke", self.name)
-            if figures := self._first_verdict():
+            if figures := self._smoke_check_once_loaded():
                 figures["ready_seconds"] = ready
         container = self._container()
-        engine = podman.describe()
+        installed = podman.describe()
         return {
             "container": container["id"] if container else None,
-            # Its next start lacks the trial's log options, and is no less the release for that.
+            # A command with the trial's log options is not recorded. The next start lacks them, and would look like
+            # drift.
             "command": container["command"] if container and not kept_logs.exist(self.server["unit"]) else None,
-            "podman": engine["version"] if engine else None,
+            "podman": installed["version"] if installed else None,
             "figures": figures,
             "vram": {},
         }
@@ -75,7 +86,7 @@ class Trial:
         began, alone = time.monotonic(), 0
         best = figures["tokens_per_second"] = figures["tokens_per_second"] or 0
         while best < floor:
-            if not self.prober.patience.is_shared():
+            if not self.client.patience.is_shared():
                 alone += 1
                 if alone == _SPEED_TRIES:
                     return True
@@ -84,22 +95,22 @@ class Trial:
                 break
             else:
                 self.progress("busy", f"{self.name} is serving others; measuring its speed again")
-            again = self.verdict()
+            again = self._smoke_check()
             best = figures["tokens_per_second"] = max(best, (again and again["tokens_per_second"]) or 0)
         return False
 
-    def verdict(self) -> Figures | None:
-        """None for a server that is too busy to be asked. It is not at fault for that."""
+    def _smoke_check(self) -> Figures | None:
+        """None if the server is too busy with other clients to answer, which is no failure."""
         container = self._container()
         accepted = ports.connections_accepted(container["pid"]) if container else 0
         try:
-            figures = self.prober.verdict()
+            figures = self.client.smoke_check()
         except Busy as busy:
             self.require_alive()
             self.progress("note", f"{self.name}: {busy} It is kept, with its answer unchecked; run `hostler smoke`.")
             return None
         except Failure:
-            self.require_alive(patience=1.0)
+            self.require_alive(patience=_NOTICE_DEATH_SECONDS)
             if container and not self._container():
                 raise Failure(_EXITED) from None
             raise
@@ -116,35 +127,36 @@ class Trial:
         while (waited := time.monotonic() - self.began) < limit:
             self.require_alive()
             try:
-                return self._require_ready(min(self.checks["timeout"], max(limit - waited, 1)))
+                return self._require_ready(min(self.checks["timeout"], max(limit - waited, _LEAST_REQUEST_SECONDS)))
             except smoke_check.NotReady as failure:
                 last = failure.message
             self.progress("load", f"{self.name}: {waited:.0f} s of at most {limit:g}")
-            time.sleep(0.1 if waited < 10 else 0.5)
+            time.sleep(_QUICK_POLL_SECONDS if waited < _QUICK_POLLS_FOR_SECONDS else _POLL_SECONDS)
         raise Failure(f"It was not ready within {limit:g} s. If it is only slow, raise `load_timeout`. Last: {last}")
 
     def _require_ready(self, timeout: float) -> None:
         if self.server["standard"] == "generates":
             with suppress(Busy):
-                self.prober.require_listing(timeout)
+                self.client.require_listing(timeout)
         elif self.server["standard"] == "listens" and not answering.serves(self.checks):
             raise smoke_check.NotReady(f"port {self.checks['port']} does not answer.")
 
-    def _first_verdict(self) -> Figures | None:
+    def _smoke_check_once_loaded(self) -> Figures | None:
         while True:
             try:
-                return self.verdict()
+                return self._smoke_check()
             except smoke_check.Loading:
                 if time.monotonic() - self.began > self.checks["load_timeout"]:
                     raise
-                time.sleep(0.5)
+                time.sleep(_POLL_SECONDS)
 
     def _container(self) -> Container | None:
         found = podman.container(self.server["container"]) if self.server["container"] else None
-        found, release = found if found and found["running"] else None, self.server["release"]
+        if found and not found["running"]:
+            found = None
+        release = self.server["release"]
         if release and not (found and found["release"] == release):
-            # systemd hears of a death only after podman's clean-up, which takes seconds on a busy host.
-            self.require_alive(patience=2.0)
+            self.require_alive(patience=_CLEAN_UP_SECONDS)
             raise Failure(
                 f"The container {self.name} does not carry the label of release {release}." if found else _EXITED
             )
@@ -156,7 +168,7 @@ class Trial:
         return self.checks["port"] in ports.of_process(container["pid"])
 
     def require_alive(self, patience: float = 0.0) -> None:
-        """With `patience`, gives systemd a moment to notice a death that a request has already met."""
+        """Raises if the server has died, or dies within `patience` seconds."""
         deadline = time.monotonic() + patience
         while True:
             if self.server["parked_as"]:
@@ -172,14 +184,14 @@ class Trial:
                 raise Failure(_EXITED)
             if time.monotonic() >= deadline:
                 return
-            time.sleep(0.1)
+            time.sleep(_QUICK_POLL_SECONDS)
 
     def confirm(self) -> None:
-        """That a server which has passed still does."""
+        """Raises if a server that has passed no longer does."""
         self.require_alive()
         if self.server["standard"] == "generates":
-            self.verdict()
+            self._smoke_check()
 
     def soak_step(self, until: float) -> None:
         self.require_alive(patience=max(min(_SOAK_PAUSE, until - time.monotonic()), 0))
-        self.verdict()
+        self._smoke_check()

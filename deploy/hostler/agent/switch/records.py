@@ -1,9 +1,10 @@
-"""How a service's record follows from a switch."""
+"""Works out a service's new record after a switch, an undo or a failure."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ...shared.switch_terms import request_id_of
 from ..store import weights
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ def blank(store: str) -> Record:
     }
 
 
+def blank_proof() -> Proof:
+    return {"container": None, "command": None, "podman": None, "figures": None, "vram": {}}
+
+
 def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) -> Record:
     before = service["record"] or blank(store)
     release = change["release"]
@@ -40,7 +45,7 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     record["used_secrets"] = sorted({*before["used_secrets"], *release["secrets"].values()})
     record["rejected"] = {key: why for key, why in before["rejected"].items() if key != release["id"]}
     if change["restart"]:
-        record["joint"] = switch["id"].partition("-")[0] if release["checks"]["node"] else None
+        record["joint"] = request_id_of(switch["id"]) if release["checks"]["node"] else None
     if before["release"] is None:
         record["takeover"] = switch["id"]
     elif switch["action"] == "rollback" and before["release"] != release["id"]:
@@ -74,6 +79,6 @@ def after_failure(before: Record | None, wanted: Record, culprit: bool, restored
     if culprit and wanted["release"] and wanted["release"] != record["release"]:
         record["rejected"] = {**record["rejected"], wanted["release"]: "failed"}
     if restored and record["proof"]:
-        # The command stays: the restored container may name its image by ID, and the next will not.
+        # The recorded command is kept: the restored container may name its image by ID, and the next one will not.
         record["proof"] = {**record["proof"], "container": restored["container"]}
     return record

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import actions
 from ...shared.failure import Failure
-from ...shared.switch_terms import describe_holder
+from ...shared.switch_terms import describe_holder, request_id_of
 from ..runtime import podman, secrets
 from ..state import history, ledgers, lock
 from ..store import stores
@@ -43,17 +43,17 @@ def end_unfinished(progress: Progress) -> None:
     else:
         message, *log = switch["failure"] or ["The switch was cut off by a reboot or a kill before it had passed."]
         outcome = restore.after(switch, Failure(message, log, switch.get("failure_kind")), {}, progress)
-    if obstacle := outcome.get("unfinished"):
-        raise Failure(f"An earlier switch cannot be finished yet. {obstacle} The host keeps trying.")
+    if reason := outcome.get("unfinished"):
+        raise Failure(f"An earlier switch cannot be finished yet. {reason} The host keeps trying.")
 
 
 @actions.READ_OUTCOMES.handler
 def outcomes_of(request_id: str, progress: Progress) -> list[Outcome]:
     """For a controller whose job died, or could not write its answer."""
-    noted = ledgers.ledger("unreported")
+    noted = ledgers.read("unreported")
     if held := journal.held_over():
         noted[held[1]["switch"]] = held[1]
-    return [outcome for switch, outcome in noted.items() if switch.startswith(f"{request_id}-")]
+    return [outcome for switch, outcome in noted.items() if request_id_of(switch) == request_id]
 
 
 @actions.READ_RUNNING_RELEASES.handler
@@ -69,7 +69,7 @@ def acknowledge(switches: list[str], progress: Progress) -> None:
     with ledgers.editing("unreported") as unreported:
         for switch in [*switches, *filter(history.was_received, unreported)]:
             unreported.pop(switch, None)
-    with suppress(lock.Busy), lock.held("a run that is tidying up", lock.TIDY, wait=False):
+    with suppress(lock.HeldByAnother), lock.held("a run that is tidying up", lock.TIDY, wait=False):
         if journal.unfinished() is None:
             secrets.remove(secrets.unneeded())
             history.forget_unneeded()

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from ...shared.types.releases import Proof
     from ...shared.types.switches import Outcome, Server, Switch
 
+# The error of a failed restore quotes only the end of the log, as it has to fit in one message.
+_QUOTED_LOG_LINES = 3
+
 
 def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: Progress) -> Outcome:
     outcome = commit.outcome_of(switch, "restored", failure)
@@ -39,7 +42,7 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
     gpus.await_release(cards, ceilings if switch["stop"] else {}, progress)
     proofs: dict[str, Proof] = {}
     for server in switch["stop"]:
-        name = server["container"] or server["unit"]
+        name = servers.name_of(server)
         try:
             proofs[server["unit"]] = _bring_back(server, progress)
             outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
@@ -59,7 +62,7 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
 
 
 def finish(switch: Switch, outcome: Outcome) -> Outcome:
-    """All that is left once the servers are back. It can be repeated."""
+    """Puts files and records back, once the servers are back. It can be repeated."""
     return commit.close(switch, outcome, _put_files_back)
 
 
@@ -73,7 +76,7 @@ def _stop_candidates(switch: Switch) -> list[str]:
                 servers.discard(server)
             except Failure as failure:
                 errors.append(failure.message)
-        with suppress(OSError):  # The last step tries again, and says so.
+        with suppress(OSError):  # `_put_files_back` tries again, and reports the error.
             overrides.remove(server["unit"])
     return errors
 
@@ -105,7 +108,7 @@ def _put_back(switch: Switch, path: str) -> None:
 
 
 def _bring_back(server: Server, progress: Progress) -> Proof:
-    # A node may meet another that has not gone back yet, and start over.
+    # A node restarts if it meets another node that has not been restored yet.
     is_node = server["checks"]["node"] is not None
     trial = Trial(server, lambda step, detail: progress("restore", f"{step}: {detail}"), may_restart=is_node)
     try:
@@ -115,10 +118,10 @@ def _bring_back(server: Server, progress: Progress) -> Proof:
             servers.define([server])
             servers.start(server)
         if server["parked_as"] and not server["container_id"]:
-            return {"container": None, "command": None, "podman": None, "figures": None, "vram": {}}
+            return records.blank_proof()
         return trial.prove()
     except Failure as failure:
-        raise Failure(" ".join([failure.message, *trial.log()[-3:]])) from None
+        raise Failure(" ".join([failure.message, *trial.log()[-_QUOTED_LOG_LINES:]])) from None
 
 
 def _put_files_back(switch: Switch) -> None:

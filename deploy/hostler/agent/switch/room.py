@@ -1,4 +1,4 @@
-"""The disks that a switch writes to. Each is tried before the stop, and has some room set aside until the end."""
+"""Disk space for a switch. It is required before any server stops, and some is reserved until the switch ends."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from ..store import large_files
 if TYPE_CHECKING:
     from ...shared.types.switches import Switch
 
+# Ample for the units, records and journal of one switch.
 _FOR_FILES = 4 * MIB
 # systemd refuses to reload with less than 16 MiB free here. A user's manager looks at the same place.
 _RELOAD_FOLDER, _FOR_RELOAD = "/run/systemd", 17 * MIB
+# A file that is deleted just before the commit or the restore, so that either has room on a disk that has filled up.
 _RESERVE, _RESERVE_BYTES = ".hostler-reserve", 20 * MIB
 
 
@@ -35,7 +37,7 @@ def require_for_reload() -> None:
 
 
 def require_for_start(switch: Switch) -> None:
-    """The least with which a server can be started, be it the old one."""
+    """Requires the least space with which any server can start, the old one included."""
     require_for_reload()
     for folder in filter(None, [layout.RUNTIME, switch.get("storage")]):
         disk.require_writable(folder)
@@ -49,9 +51,11 @@ def _reserves(switch: Switch) -> list[str]:
 
 
 def reserve(switch: Switch) -> None:
-    """A load takes minutes, in which something else can fill a disk. Where there is no room to spare, none is taken."""
+    """Reserves space on each disk that can spare it, since something else may fill the disk while a server loads."""
+    if not switch["start"]:
+        return
     disks: set[int] = set()
-    for path in _reserves(switch) if switch["start"] else ():
+    for path in _reserves(switch):
         with suppress(OSError):
             device = os.stat(os.path.dirname(path)).st_dev
             if device not in disks and disk.free_space(path) > _RESERVE_BYTES + _FOR_RELOAD:

@@ -1,4 +1,4 @@
-"""Stops and starts servers, each within its own time limit."""
+"""Stops, starts and renames servers, each within its own time limit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 
 # On top of a server's own time to stop, for podman to kill and remove it.
 _GRACE_SECONDS = 15
+# A candidate that has failed gets little time to stop, since the old server waits for its place.
 _DISCARD_SECONDS = 3
+# On top of `load_timeout`, so that systemd or the trial reports a slow start before the command is killed.
+_START_GRACE_SECONDS = 5
+
+
+def name_of(server: Server) -> str:
+    return server["container"] or server["unit"]
 
 
 def halt(server: Server) -> None:
@@ -27,7 +34,7 @@ def halt(server: Server) -> None:
 
 
 def discard(server: Server) -> None:
-    """Stops a candidate that has failed. It gets little time, since the old server waits for its place."""
+    """Stops a candidate that has failed."""
     if server["release"]:
         with suppress(commands.Overdue):
             commands.attempt(["podman", "stop", "--ignore", f"--time={_DISCARD_SECONDS}", server["container"] or ""])
@@ -35,7 +42,7 @@ def discard(server: Server) -> None:
 
 
 def remove_remains(server: Server) -> None:
-    """A candidate's container outlasts a power cut. It would hold its name and its image for good."""
+    """Removes the stopped container that a power cut left of a candidate. It would keep its name and image in use."""
     left = podman.container(server["container"] or "") if server["release"] else None
     if left and not left["running"] and (left["release"], left["unit"]) == (server["release"], server["unit"]):
         commands.attempt(["podman", "rm", "--ignore", left["id"]])
@@ -83,7 +90,7 @@ def reverse(renames: list[Rename]) -> list[Rename]:
 
 
 def define(servers: list[Server]) -> None:
-    """Puts in place what these servers start from."""
+    """Writes the files and the temporary unit definitions that these servers start from."""
     for server in servers:
         for path, content in server["files"].items():
             disk.put(path, content)
@@ -95,7 +102,8 @@ def start(server: Server) -> None:
     if server["parked_as"]:
         return _unpark(server, server["parked_as"])
     systemd.forget_failure(server["unit"])
-    commands.run([*systemd.SYSTEMCTL, "start", "--", server["unit"]], timeout=server["checks"]["load_timeout"] + 5)
+    timeout = server["checks"]["load_timeout"] + _START_GRACE_SECONDS
+    commands.run([*systemd.SYSTEMCTL, "start", "--", server["unit"]], timeout=timeout)
 
 
 def _unpark(server: Server, parked_as: str) -> None:
@@ -110,12 +118,12 @@ def _unpark(server: Server, parked_as: str) -> None:
 
 
 def leave_running(unit: str) -> None:
-    """A server that could not be proved is left to its own restart policy."""
+    """Starts a unit without waiting, and leaves it to its own restart policy."""
     commands.attempt([*systemd.SYSTEMCTL, "start", "--no-block", "--", unit])
 
 
 def is_untouched(server: Server) -> bool:
-    """Whether the very container that ran before the switch still does, with nothing set to stop it."""
+    """Whether the container that ran before the switch still runs, and its unit is not stopping."""
     found = podman.container(server["container"]) if server["container"] else None
     if not (found and found["running"] and found["id"] == server["container_id"]):
         return False

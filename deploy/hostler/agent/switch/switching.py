@@ -1,6 +1,6 @@
-"""The switch: stop, start, prove, commit, or else restore. It runs as a job, so the host decides alone.
+"""The switch job: makes a request's switches one after another. The host needs no controller to end them.
 
-Until the commit nothing that a boot reads is changed, and from the commit on the journal lets it be finished.
+Nothing that a boot reads changes before the commit. From then on, the journal lets the commit be finished.
 """
 
 from __future__ import annotations
@@ -10,57 +10,78 @@ from typing import TYPE_CHECKING
 
 from ...shared import actions
 from ...shared.failure import Failure
+from ...shared.switch_terms import switch_id_of, switch_job
 from ..runtime import secrets
 from ..state import history, lock
-from . import commit, composing, gates, journal, recovery, way_back
+from . import commit, journal, recovery, way_back
 from .attempt import Attempt
+from .composing import Composer
+from .gates import Gates
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
-    from ...shared.types.switches import Outcome, SwitchRequest
+    from ...shared.types.switches import Change, Outcome, Switch, SwitchRequest
 
 
 @actions.REHEARSE_SWITCH.handler
 def rehearse(request: SwitchRequest, progress: Progress) -> None:
-    """Makes every check that needs no downtime. The request names its secrets and does not hold them."""
+    """Refuses what can be refused without stopping a server. The request has its secrets' names, but no values."""
     for changes in request["switches"]:
-        composing.Draft(request["id"], request).change(changes)
+        Composer(request["id"], request).change(changes)
 
 
 @actions.SWITCH.handler
 def run(request: SwitchRequest, progress: Progress) -> list[Outcome]:
     """Makes one switch after another, up to the first that fails."""
     outcomes: list[Outcome] = []
-    with lock.held(request["who"], f"switch-{request['id']}", wait=False):
+    orders: list[str | list[Change]] = [*request["undo"], *request["switches"]]
+    with lock.held(request["who"], switch_job(request["id"]), wait=False):
         recovery.end_unfinished(progress)
         secrets.create(request["secrets"])
-        for index in range(len(request["undo"]) + len(request["switches"])):
-            outcomes.append(_draft_and_make(request, index, progress))
-            if outcomes[-1]["result"] != "committed" or "unfinished" in outcomes[-1]:
+        for number, order in enumerate(orders, start=1):
+            outcome = _compose_and_make(request, number, order, progress)
+            outcomes.append(outcome)
+            if outcome["result"] != "committed" or "unfinished" in outcome:
                 break
     return outcomes
 
 
-def _draft_and_make(request: SwitchRequest, index: int, progress: Progress) -> Outcome:
-    drafting = composing.Draft(f"{request['id']}-{index + 1}", request)
+def _compose_and_make(request: SwitchRequest, number: int, order: str | list[Change], progress: Progress) -> Outcome:
+    """`order` is the ID of an earlier switch to take back, or the changes of a new one."""
+    composer = Composer(switch_id_of(request["id"], number), request)
     progress("save", "what runs now, as the way back")
     try:
-        if index < len(request["undo"]):
-            done = history.kept(request["undo"][index])
-            if done is None:
-                raise Failure("This host no longer has what it needs to take that switch back.")
-            switch = drafting.undo(done)
-        else:
-            switch = drafting.change(request["switches"][index - len(request["undo"])])
-        for server in switch["stop"] if switch["start"] else []:
-            way_back.take_baseline(server, progress)
-        doors = gates.Gates(f"switch-{request['id']}", switch, progress)
-        for server in switch["recheck"]:
-            Attempt(switch, doors, progress).prove(server, start=False)
-        doors.wait("gate-stop")
+        switch = composer.undo(_earlier_switch(order)) if isinstance(order, str) else composer.change(order)
+        _take_baselines(switch, progress)
+        gates = Gates(switch_job(request["id"]), switch, progress)
+        _recheck_running_servers(switch, gates, progress)
+        gates.wait("gate-stop")
         journal.begin(switch)
     except (Failure, OSError) as error:
-        with suppress(OSError):
-            journal.end()
-        return commit.outcome_of(drafting.switch, "refused", Failure.of(error))
-    return Attempt(switch, doors, progress).make(request["soak"])
+        return _refuse(composer.switch, error)
+    return Attempt(switch, gates, progress).make(request["soak"])
+
+
+def _earlier_switch(switch_id: str) -> Switch:
+    done = history.kept(switch_id)
+    if done is None:
+        raise Failure("This host no longer has what it needs to take that switch back.")
+    return done
+
+
+def _take_baselines(switch: Switch, progress: Progress) -> None:
+    if switch["start"]:
+        for server in switch["stop"]:
+            way_back.take_baseline(server, progress)
+
+
+def _recheck_running_servers(switch: Switch, gates: Gates, progress: Progress) -> None:
+    for server in switch["recheck"]:
+        Attempt(switch, gates, progress).prove(server, start=False)
+
+
+def _refuse(switch: Switch, error: Exception) -> Outcome:
+    """No server has been stopped yet, so only a half-written journal can need removing."""
+    with suppress(OSError):
+        journal.end()
+    return commit.outcome_of(switch, "refused", Failure.of(error))

@@ -16,6 +16,7 @@ from ..runtime import generator, podman, secrets
 from ..state import ledgers
 from ..store import weights
 from ..system import ports
+from . import records
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, ServiceStatus, UnitStatus
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from ...shared.types.releases import Checks, Release
     from ...shared.types.switches import Server
 
-# For a server that Hostler did not start and knows nothing about. Generous, since frank-sized models exist.
+# For a server that Hostler did not start. The limits are generous, since its model may be very large.
 _UNKNOWN: Checks = {
     "address": "127.0.0.1",
     "port": 0,
@@ -166,15 +167,15 @@ def take_baseline(server: Server, progress: Progress) -> None:
     """A hand-written server that generates now has to generate when it is restored, too."""
     if server["standard"] == "listens":
         try:
-            figures = local_http.Prober(server["checks"], server["unit"], progress).verdict()
+            figures = local_http.SmokeClient(server["checks"], server["unit"], progress).smoke_check()
         except (Failure, Busy):
             return
         server["standard"] = "generates"
-        server["proof"] = {"container": None, "command": None, "podman": None, "figures": figures, "vram": {}}
+        server["proof"] = {**records.blank_proof(), "figures": figures}
 
 
 def _names_of(container: Container) -> list[str]:
-    """A container that was restored by its image's ID no longer knows the name in its unit, so names are noted."""
+    """Every name that this unit's image has had. They are stored, since a container started by image ID has none."""
     with ledgers.editing("image_names") as noted:
         key = container["unit"] or container["name"]
         names = noted[key] = sorted({*noted.get(key, []), container["image_name"]})

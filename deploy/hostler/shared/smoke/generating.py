@@ -52,7 +52,7 @@ class _Reply:
         return self.finish == "length" and thinks
 
 
-def verdict(transport: Transport, checks: Checks, model: str) -> Figures:
+def completion(transport: Transport, checks: Checks, model: str) -> Figures:
     # The plain request goes first, so that the streamed one, which is timed, meets a warm server.
     _complete(transport, checks, model, stream=False)
     reply, sent = _complete(transport, checks, model, stream=True)

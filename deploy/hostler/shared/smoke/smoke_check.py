@@ -1,7 +1,4 @@
-"""The smoke check's verdict: does this server list what it should, and give a sane, known answer?
-
-The host and the controller both run it, each with a transport of its own.
-"""
+"""The smoke check: does this server list what it should, and give a sane, known answer?"""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from .exchanges import Loading, NotReady, Transport, excerpt, fetch_json
 if TYPE_CHECKING:
     from ..types.releases import Checks, Figures
 
-__all__ = ["Loading", "NotReady", "Transport", "listed_models", "verdict"]
+__all__ = ["Loading", "NotReady", "Transport", "listed_models", "run"]
 
 _BY_KIND = {"embedding": scoring.embedding, "rerank": scoring.rerank}
 
@@ -28,13 +25,13 @@ def listed_models(transport: Transport, timeout: float) -> list[str]:
         raise Failure(f"/v1/models is not a list of models: {excerpt(json.dumps(listing))}") from None
 
 
-def verdict(transport: Transport, checks: Checks) -> Figures:
+def run(transport: Transport, checks: Checks) -> Figures:
     """Returns the figures of a server that passes, and raises for one that does not."""
-    model = _check_listing(transport, checks)
-    return _BY_KIND.get(checks.get("kind", "chat"), generating.verdict)(transport, checks, model)
+    model = _require_listed(transport, checks)
+    return _BY_KIND.get(checks.get("kind", "chat"), generating.completion)(transport, checks, model)
 
 
-def _check_listing(transport: Transport, checks: Checks) -> str:
+def _require_listed(transport: Transport, checks: Checks) -> str:
     models = listed_models(transport, checks["timeout"])
     model = checks["model"] or next(iter(models), "")
     if model not in models:
