@@ -16,7 +16,7 @@ _EFFECTS = {
 
 
 def page():
-    checks = [(f"`{name}`", check.meaning) for name, check in sorted(examiner.all_checks().items())]
+    checks = [(f"`{name}`", check.meaning) for name, check in sorted(examiner.all_rules().items())]
     kinds = [(f"`{name}`", kind.cause, kind.meaning, _EFFECTS[kind.effect]) for name, kind in KINDS.items()]
     return f"""\
 {NOTICE}

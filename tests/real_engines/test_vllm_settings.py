@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from hostler.config.schema import Service
-from hostler.engines.base import Launch
+from hostler.engines.api.launch import Launch
 from hostler.engines.vllm import settings
 from lab.machine import remove_tree, run
 from lab.real_engines import vllm

@@ -2,6 +2,7 @@ import pytest
 
 from hostler.config import project
 from hostler.errors import Invalid
+from hostler.preflight import config_rules
 from unit_support import complaints, config, load, service_yaml, write
 
 GIT = "{git: https://example.org/e, ref: v1, build_args: {A: 1}}"
@@ -55,7 +56,7 @@ def test_order_is_all_groups_host_pyinfra_then_the_command_line(tmp_path):
     write(tmp_path, {f"group_data/{name}.yaml": service_yaml(env=env[name]) for name in order[:4]})
     data = {"services": {"chat": {"env": env["python"]}}, "ssh_user": "not ours"}
     member = project.Member("alpha", ["alpha", "zebra", "all", "ant"], [("host data", data)])
-    loaded = project.load(tmp_path, [member], ["services.chat.env.flag=flag", "foreign=1"])
+    loaded = project.load(tmp_path, [member], config_rules.of_service, ["services.chat.env.flag=flag", "foreign=1"])
     assert loaded.hosts["alpha"].services["chat"].env == {name: name for name in order}
 
 
@@ -63,7 +64,7 @@ def test_one_hosts_file_does_not_reach_another(tmp_path):
     write(
         tmp_path, {"group_data/all.yaml": service_yaml(env="{A: 1}"), "group_data/a.yaml": service_yaml(env="{A: 2}")}
     )
-    hosts = project.load(tmp_path, map(project.Member, "ab")).hosts
+    hosts = project.load(tmp_path, map(project.Member, "ab"), config_rules.of_service).hosts
     assert [host.services["chat"].env["A"] for host in hosts.values()] == ["2", "1"]
 
 

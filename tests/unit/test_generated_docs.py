@@ -15,4 +15,4 @@ def test_a_generated_page_is_current(name):
 def test_every_check_is_named_in_a_test():
     texts = (path.read_text() for path in (REPOSITORY / "tests").rglob("test_*.py"))
     named = {name for text in texts for name in re.findall(r"""(?<=["'\[])[a-z0-9-]+(?=["'\]])""", text)}
-    assert sorted(examiner.all_checks().keys() - named) == []
+    assert sorted(examiner.all_rules().keys() - named) == []

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from hostler.cli import main
 from hostler.config import editor_schema, project
+from hostler.preflight import config_rules
 from unit_support import REPOSITORY, service_yaml, write
 
 
@@ -26,14 +27,14 @@ def test_the_project_is_valid_as_written_and_with_its_commented_keys(tmp_path):
     assert f"cd '{tmp_path}/a b'" in init(tmp_path / "a b", "--host", "one", "--host", "10.0.0.2", "--host", "one")
     root, members = tmp_path / "a b", [project.Member("one", ["servers"])]
     assert runpy.run_path(str(root / "inventories/hosts.py"))["servers"] == ["one", "10.0.0.2"]
-    assert project.load(root, members).hosts["one"].services["chat"].listen == "127.0.0.1"
+    assert project.load(root, members, config_rules.of_service).hosts["one"].services["chat"].listen == "127.0.0.1"
     jsonschema.Draft7Validator.check_schema(json.loads((root / "hostler.schema.json").read_text()))
     for path in root.glob("group_data/*"):
         assert (path.parent / re.search(r"\$schema=(.*)", path.read_text())[1]).is_file()
         text = re.sub(r"(?m)^( *)# (?=[a-z_]+: )", r"\1", re.sub(r"image: \{pull.*", "", path.read_text()))
         path.write_text(text)
         assert objections(text) == []
-    config = project.load(root, members).hosts["one"].config
+    config = project.load(root, members, config_rules.of_service).hosts["one"].config
     assert (config.rootful, config.services["chat"].listen) == (True, "0.0.0.0")
 
 

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from hostler.agent.observe import model_reading
-from hostler.preflight.footprint import cache_bytes
+from hostler.engines.api.footprint import cache_bytes
 from hostler.shared.model_headers import gguf_header
 from lab.standin.weights import checkpoint
 from unit_support.model_files import POINTER, as_bytes, facts_of, gguf, safetensors, sharded

@@ -9,8 +9,7 @@ from hostler.agent import dispatch
 from hostler.config.schema import Source
 from hostler.errors import HostlerError
 from hostler.pins import hub as hub_client
-from hostler.preflight import fact_keys
-from hostler.release import mounts, uploads
+from hostler.release import fact_keys, mounts, uploads
 from hostler.run.prepare import model_reading
 from hostler.shared import actions, store_paths
 from lab.hub import Hub

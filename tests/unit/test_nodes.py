@@ -5,7 +5,7 @@ import pytest
 from hostler.config import node_rules, project
 from hostler.pins.lockfile import Lockfile
 from hostler.plan import examination, service
-from hostler.preflight import group
+from hostler.preflight import config_rules, node_group
 from hostler.release import assembly, inputs, nodes, rendering, uploads
 from unit_support import complaints, model_facts, nvidia, service_status, service_yaml, snapshot, write
 
@@ -15,7 +15,7 @@ LINKS = {"a": {"eth0": "192.0.2.1/24", "ib0": "10.1.0.1/24"}, "b": {"eno1": "192
 def load(root, keys, own="", hosts="ab"):
     write(root, {"group_data/all.yaml": service_yaml(**{"nodes": "[a, b]", "model": "{path: /m}", **keys})})
     write(root, {"group_data/b.yaml": f"services: {{chat: {{{own}}}}}"})
-    return project.load(root, [project.Member(name) for name in hosts])
+    return project.load(root, [project.Member(name) for name in hosts], config_rules.of_service)
 
 
 def wanted(root, gpus=(2, 2), own="", rdma=False, **keys):
@@ -43,12 +43,12 @@ def wanted(root, gpus=(2, 2), own="", rdma=False, **keys):
 
 def refusals(found, model=None, unreached=()):
     cases = {
-        name: examination.case_of(service.ServicePlan(each.inputs, service_status(), each), each, seen)
+        name: examination.candidate_of(service.ServicePlan(each.inputs, service_status(), each), each, seen)
         for name, (each, seen) in found.items()
     }
     for name, case in cases.items():
         case.models[("model",)] = (model or {}).get(name)
-    return {each.id: each.evidence for each in group.rules(cases, list(unreached)) if each.level == "refuse"}
+    return {each.id: each.evidence for each in node_group.rules(cases, list(unreached)) if each.level == "refuse"}
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_only_the_head_claims_the_port(tmp_path, host, clashes):
         tmp_path,
         {f"group_data/{host}.yaml": service_yaml("other"), "group_data/all.yaml": service_yaml(nodes="[a, b]")},
     )
-    hosts = project.load(tmp_path, [project.Member(name) for name in "abc"]).hosts
+    hosts = project.load(tmp_path, [project.Member(name) for name in "abc"], config_rules.of_service).hosts
     assert ["runs on port 8000 too" in str(each) for each in node_rules.problems(hosts, "abc")] == [True] * clashes
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hostler.preflight import fact_keys
+from hostler.release import fact_keys
 from unit_support import amd, model_facts, plans, service_yaml
 from unit_support.snapshots import GIB
 

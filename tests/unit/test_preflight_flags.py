@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hostler.agent.images import help_text, probing
-from hostler.release import probe_kit
+from hostler.engines.api import probe_kit
 from unit_support import case, complaints, model_facts, service_yaml, verdicts, wanted
 
 # In the layouts of llama.cpp, of lucebox and of argparse.

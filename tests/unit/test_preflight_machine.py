@@ -1,6 +1,6 @@
 import pytest
 
-from hostler.preflight import machine, targets
+from hostler.preflight import gpu_targets, machine
 from unit_support import amd, case, complaints, nvidia, service_yaml, snapshot, verdicts
 
 GIB = 1 << 30
@@ -118,14 +118,14 @@ def test_the_choice_is_shown_and_untried_access_is_unknown(tmp_path):
 )
 def test_which_code_runs_on_which_card(target, listed, runs):
     backend = "rocm" if target.startswith("gfx") else "cuda"
-    assert targets.runs(target, targets.named_in(listed, backend), backend) == runs
+    assert gpu_targets.runs(target, gpu_targets.named_in(listed, backend), backend) == runs
 
 
 @pytest.mark.parametrize(
     ("listed", "backend"), [("native", "cuda"), ("8.0;all", "cuda"), ("gfx942;amdgcnspirv", "rocm")]
 )
 def test_an_open_ended_list_rules_nothing_out(listed, backend):
-    assert targets.named_in(listed, backend) == []
+    assert gpu_targets.named_in(listed, backend) == []
 
 
 def test_ignore_waives_only_what_it_names(tmp_path):

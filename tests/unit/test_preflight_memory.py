@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from hostler.engines.api.footprint import GIB, MIB, cache_bytes
 from hostler.plan import examination, service
 from hostler.preflight import loads, memory
-from hostler.preflight.footprint import GIB, MIB, cache_bytes
 from unit_support import amd, case, model_facts, nvidia, projects, service_yaml, snapshot, wanted
 from unit_support.snapshots import service_status
 
@@ -175,7 +175,7 @@ def test_the_release_that_is_replaced_gives_up_its_memory(launch):
 
 @pytest.mark.parametrize(("state", "is_refused"), [("stopped", False), (None, True)])
 def test_a_service_that_this_apply_stops_gives_up_its_memory(tmp_path, monkeypatch, state, is_refused):
-    monkeypatch.setattr(examination.evidence, "model", lambda mount, snapshot: model_facts())
+    monkeypatch.setattr(examination.fact_keys, "model", lambda mount, snapshot: model_facts())
     machine, plans = host(80), []
     for text in [service_yaml(), *([service_yaml("old", state=state)] if state else [])]:
         release = wanted(tmp_path, text, machine)

@@ -1,7 +1,7 @@
 import pytest
 
-from hostler.preflight import fact_keys
 from hostler.preflight import model as model_rules
+from hostler.release import fact_keys
 from unit_support import case, model_facts, service_yaml, snapshot, wanted
 
 GGUF = {"format": "gguf", "architecture": "llama"}

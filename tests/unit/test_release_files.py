@@ -7,8 +7,8 @@ import pytest
 import hostler
 from hostler.config.schema import Source
 from hostler.errors import Invalid
+from hostler.pins.file_selection import select
 from hostler.release import waiting
-from hostler.release.selection import select
 from unit_support import service_yaml, snapshot, wanted, write
 
 SPLIT = "q/m-00001-of-00002.gguf q/m-00002-of-00002.gguf"

@@ -55,7 +55,7 @@ def test_a_command_runs_once(tmp_path):
 def test_secrets_are_demanded_with_the_other_mistakes_and_only_of_the_selection(tmp_path):
     chat = service_yaml(api_key="{command: echo é}", secrets="{A: {file: gone}}", prot=1)
     other = service_yaml("other", port=1, api_key="{file: gone}")
-    found = complaints(tmp_path, chat, other, only=["chat"], demands=Resolver(tmp_path).complaints)
+    found = complaints(tmp_path, chat, other, only=["chat"], demands=Resolver(tmp_path).problems)
     assert [each.split(": ")[1] for each in found] == [
         f"services.chat.{key}" for key in ("prot", "secrets.A", "api_key")
     ]

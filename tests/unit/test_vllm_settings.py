@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from hostler.config.schema import Service
-from hostler.engines.base import Launch
+from hostler.engines.api.launch import Launch
 from hostler.engines.vllm import setting_rules, settings
 from hostler.engines.vllm.setting_table import SETTINGS
 from hostler.release import command
@@ -29,7 +29,7 @@ def words(chosen, flags=None):
 
 
 def problems(chosen, **keys):
-    return {path[1]: text for path, text in settings.complaints(launch(chosen, **keys).service)}
+    return {path[1]: text for path, text in settings.problems(launch(chosen, **keys).service)}
 
 
 def test_all_79_are_tested():

@@ -39,7 +39,7 @@ def case(root, text, snapshot=None, *, model=None, answer=None, release=None, **
     """`answer` adds to what the image's probe found, `release` goes to `wanted`, and the rest replaces fields."""
     snapshot = snapshots.snapshot() if snapshot is None else snapshot
     wanted = releases.wanted(root, text, snapshot, **(release or {}))
-    found = examination.case_of(
+    found = examination.candidate_of(
         service.ServicePlan(wanted.inputs, snapshots.service_status(), wanted), wanted, snapshot
     )
     if answer:

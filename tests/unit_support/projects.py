@@ -8,6 +8,7 @@ import pytest
 
 from hostler.config import project
 from hostler.config.problems import BadConfig
+from hostler.preflight import config_rules
 
 REPOSITORY = Path(__file__).parents[2]
 _SERVICE = {"engine": "vllm", "image": "{pull: docker.io/org/engine:1}", "model": "{hub: org/model}"}
@@ -29,7 +30,9 @@ def load(root, *texts, data=None, **options):
     groups = [f"group{number}" for number in range(1, len(texts))]
     write(root, {f"group_data/{name}.yaml": text for name, text in zip(["all", *groups], texts, strict=True)})
     with contextlib.chdir(root):
-        return project.load(root, [project.Member("alpha", groups, [("host data", data or {})])], **options)
+        return project.load(
+            root, [project.Member("alpha", groups, [("host data", data or {})])], config_rules.of_service, **options
+        )
 
 
 def config(root, *texts, **options):

@@ -2,7 +2,7 @@
 
 import shlex
 
-from hostler.release import arguments
+from hostler.engines.api import arguments
 
 # Passed as --the-name, then and now.
 TOGGLES = """SKIP_TOKENIZER_INIT TRUST_REMOTE_CODE RAY_WORKERS_USE_NSIGHT ENABLE_PREFIX_CACHING DISABLE_SLIDING_WINDOW

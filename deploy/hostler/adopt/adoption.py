@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..config import layers, rules, yaml_loader
+from ..config import layers, yaml_loader
 from ..config.problems import KeyPath, dotted
 from ..config.schema import HostConfig
-from ..config.validation import Complaint, validate
+from ..config.validation import KeyProblem, validate
 from ..errors import Invalid
+from ..preflight import config_rules
 from . import group_data, service
 from .proposal import Proposal
 
@@ -64,13 +65,13 @@ def _withhold_credentials(proposal: Proposal) -> None:
             _give_up(path, "holds a credential, which is not printed. Move it to `secrets`.", proposal)
 
 
-def _complaints(text: str, name: str) -> list[Complaint]:
+def _complaints(text: str, name: str) -> list[KeyProblem]:
     document = yaml_loader.load_text(text, "the result")
     layer = layers.from_python(document.data, "the result")
     config, complaints = validate(HostConfig, layer.data)
     complaints += [(problem.path, problem.message) for problem in document.problems + layer.problems]
     found = [(path[2:], message) for path, message in complaints]
-    return found if found or not config else list(rules.of_service(config.services[name], Path()))
+    return found if found or not config else list(config_rules.of_service(config.services[name], Path()))
 
 
 def _give_up(path: KeyPath, why: str, proposal: Proposal) -> None:

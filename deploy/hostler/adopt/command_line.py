@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from .. import engines
-from ..engines.base import Engine
+from ..engines.api.engine import Engine
 from .words import Place, Word
 
 _PROGRAMS = {"luce_server": "lucebox", "dflash_server": "lucebox", "llama-server": "llamacpp"}

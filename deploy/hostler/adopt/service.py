@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import engines
 from ..config.yaml_loader import Plain
-from ..engines.base import Engine
+from ..engines.api.engine import Engine
 from ..errors import Invalid
 from . import arguments, command_line, container, gpus, images, network, process, unit_file, variables, weights, words
 from .command_line import CommandLine, Flag, last_value

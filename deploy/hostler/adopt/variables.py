@@ -2,7 +2,8 @@
 
 from .. import engines
 from ..config.yaml_loader import Plain
-from ..engines.base import ROCM_ENV, Engine
+from ..engines.api.engine import Engine
+from ..engines.api.launch import ROCM_ENV
 from . import unit_syntax
 from .container import Container
 from .process import secret_variable

@@ -11,9 +11,13 @@ from . import layers, rules
 from .layers import Layer
 from .problems import BadConfig, KeyPath, Problem, did_you_mean
 from .schema import HostConfig, Service
-from .validation import Complaint, validate
+from .validation import KeyProblem, validate
 
-Demands = Callable[[Service], Iterable[Complaint]]
+# What must hold for every service, given the project's folder. The layers above supply it, since it needs the engines.
+ServiceRules = Callable[[Service, Path], Iterable[KeyProblem]]
+Demands = Callable[[Service], Iterable[KeyProblem]]
+
+_MOST_FILES_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ def root_of(inventory: str) -> Path:
 def load(
     root: Path,
     members: Iterable[Member],
+    service_rules: ServiceRules,
     overrides: Sequence[str] = (),
     only: Sequence[str] = (),
     demands: Demands = lambda service: (),
@@ -71,6 +76,7 @@ def load(
     """Raises for all the problems of all these hosts at once. `demands` is a further rule for selected services."""
     loader = _Loader(
         root,
+        service_rules,
         [layers.from_command_line(pair) for pair in overrides],
         lambda name, service: demands(service) if not only or name in only else (),
     )
@@ -78,7 +84,7 @@ def load(
     for member in members:
         stack = loader.stack(member)
         if config := loader.config(stack):
-            config = _less_others_groups(config, member.name)
+            config = _less_other_hosts_services(config, member.name)
             selected = {name: service for name, service in config.services.items() if not only or name in only}
             project.hosts[member.name] = Declared(member.name, config, selected, stack)
     if loader.problems:
@@ -93,14 +99,14 @@ def load(
         files = sorted({f"{name}.yaml" for name in loader.asked})
         raise Invalid(
             f"No selected host declares a service. Put `services:` in one of these files in {root / 'group_data'}: "
-            f"{', '.join(files[:8])}. Nothing was changed."
+            f"{', '.join(files[:_MOST_FILES_NAMED])}. Nothing was changed."
         )
     if only:
         project.hosts = {name: host for name, host in project.hosts.items() if host.services}
     return project
 
 
-def _less_others_groups(config: HostConfig, host: str) -> HostConfig:
+def _less_other_hosts_services(config: HostConfig, host: str) -> HostConfig:
     """A host that is not among a service's `nodes` does not get it, and can be told that it is absent."""
     foreign = [name for name, each in config.services.items() if each.nodes and host not in each.nodes]
     own = {
@@ -111,9 +117,11 @@ def _less_others_groups(config: HostConfig, host: str) -> HostConfig:
     return config.model_copy(update={"services": own}) if foreign else config
 
 
-def load_helper(root: Path, member: Member, overrides: Sequence[str]) -> Declared:
+def load_helper(root: Path, member: Member, service_rules: ServiceRules, overrides: Sequence[str]) -> Declared:
     """A host outside the selection that only builds. None of its services is selected."""
-    loader = _Loader(root, [layers.from_command_line(pair) for pair in overrides], lambda name, service: ())
+    loader = _Loader(
+        root, service_rules, [layers.from_command_line(pair) for pair in overrides], lambda name, service: ()
+    )
     stack = loader.stack(member)
     config = loader.config(stack)
     if config is None or loader.problems:
@@ -125,9 +133,14 @@ class _Loader:
     """Reads each file once, and validates each distinct stack of layers once."""
 
     def __init__(
-        self, root: Path, overrides: list[Layer], demands: Callable[[str, Service], Iterable[Complaint]]
+        self,
+        root: Path,
+        service_rules: ServiceRules,
+        overrides: list[Layer],
+        demands: Callable[[str, Service], Iterable[KeyProblem]],
     ) -> None:
         self.root = root
+        self.service_rules = service_rules
         self.demands = demands
         self.overrides = overrides
         self.problems: list[Problem] = []
@@ -137,9 +150,10 @@ class _Loader:
         self._services: dict[tuple[str, tuple[Layer, ...]], Service | None] = {}
         folder = root / "group_data"
         self._files: dict[str, list[str]] = {}
-        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-            if path.suffix.lower() in (".yaml", ".yml"):
-                self._files.setdefault(path.stem, []).append(path.name)
+        if folder.is_dir():
+            for path in sorted(folder.iterdir()):
+                if path.suffix.lower() in (".yaml", ".yml"):
+                    self._files.setdefault(path.stem, []).append(path.name)
 
     def stack(self, member: Member) -> tuple[Layer, ...]:
         groups = [group for group in member.groups if group not in ("all", member.name)]
@@ -174,40 +188,42 @@ class _Loader:
             services = {name: service for name, service in found.items() if service}
             # Those that failed stay in by name, so that the name is checked too.
             data["services"] = {name: service or Service() for name, service in found.items()}
-        config, complaints = validate(HostConfig, data)
-        self._note(stack, (), [*complaints, *rules.of_host(services)])
+        config, key_problems = validate(HostConfig, data)
+        self._note(stack, (), [*key_problems, *rules.of_host(services)])
         return config
 
     def _service(self, name: str, data: Any, stack: tuple[Layer, ...]) -> Service | None:
         path = ("services", name)
         key = name, tuple(layer for layer in stack if layer.has(path) or layer.data.get("services", {}) is None)
         if key not in self._services:
-            service, complaints = validate(Service, data)
+            service, key_problems = validate(Service, data)
             if service:
-                complaints += rules.of_service(service, self.root)
+                key_problems += self.service_rules(service, self.root)
             else:
-                service = self._sound_part(data, complaints)
-            self._note(stack, path, [*complaints, *(self.demands(name, service) if service else ())])
+                service = self._sound_part(data, key_problems)
+            self._note(stack, path, [*key_problems, *(self.demands(name, service) if service else ())])
             self._services[key] = service
         return self._services[key]
 
-    def _sound_part(self, data: Any, complaints: list[Complaint]) -> Service | None:
+    def _sound_part(self, data: Any, key_problems: list[KeyProblem]) -> Service | None:
         """The service less its faulty keys, so that what is wrong with the rest is reported in the same run."""
-        faulty = {path[0] for path, _ in complaints if path}
+        faulty = {path[0] for path, _ in key_problems if path}
         if not isinstance(data, dict) or "state" in faulty:
             return None
         service, _ = validate(Service, {key: value for key, value in data.items() if key not in faulty})
         # An unknown key may be the missing one, misspelt.
         has_unknown_key = not faulty <= Service.model_fields.keys()
-        for path, message in rules.of_service(service, self.root) if service else ():
+        if service is None:
+            return None
+        for path, message in self.service_rules(service, self.root):
             related = {path[0], *(["model", "draft"] if path[0] == "command" else [])}
             if not related & faulty and not (has_unknown_key and message.startswith("is missing")):
-                complaints.append((path, message))
+                key_problems.append((path, message))
         # With the default in place of a faulty port, it would seem to clash with other services.
         return None if faulty & {"port", "listen"} else service
 
-    def _note(self, stack: Sequence[Layer], prefix: KeyPath, complaints: Iterable[Complaint]) -> None:
-        for path, message in complaints:
+    def _note(self, stack: Sequence[Layer], prefix: KeyPath, key_problems: Iterable[KeyProblem]) -> None:
+        for path, message in key_problems:
             self.problems.append(Problem(layers.locate(stack, (*prefix, *path)), (*prefix, *path), message))
 
 

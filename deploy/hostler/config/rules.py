@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from pathlib import Path
 
-from .. import engines
-from .problems import did_you_mean
 from .schema import Service
-from .validation import Complaint
+from .validation import KeyProblem
 
 _SECTIONS = ["Unit", "Container", "Service", "Install", "Quadlet"]
 _OWNED = {
@@ -31,31 +29,14 @@ _ADDED_TO = ("Volume", "Label", "PodmanArgs", "PublishPort", "Secret", "AddDevic
 _OWN_MOUNTS = ("/hostler", "/models/main", "/models/draft", "/models/adapters")
 
 
-def of_service(service: Service, root: Path) -> Iterator[Complaint]:
-    if service.state == "absent":
-        return
-    engine = engines.find(service.engine or "")
-    if engine is None:
-        wrong = f"is not an engine.{did_you_mean(service.engine, engines.NAMES)}" if service.engine else "is missing."
-        yield ("engine",), f"{wrong} Choose from {', '.join(engines.NAMES)}."
-    else:
-        yield from engine.complaints(service)
-    if service.image is None:
-        example = (
-            f"git: {engine.repository}, ref: TAG" if engine and engine.repository else "pull: docker.io/org/name:tag"
-        )
-        yield ("image",), f"is missing. Write for example {{{example}}}."
+def of_keys(service: Service) -> Iterator[KeyProblem]:
     if service.backend == "cpu" and isinstance(service.gpus, list):
         yield ("backend",), "is cpu, and `gpus` names GPUs. Remove one of the two."
     for name in sorted(set(service.secrets) & set(service.env)):
         yield ("env", name), "is in `secrets` as well. Keep one."
-    yield from _of_sources(service, root)
-    yield from _of_waivers(service)
-    yield from _of_nodes(service)
-    yield from _of_unit(service)
 
 
-def _of_sources(service: Service, root: Path) -> Iterator[Complaint]:
+def of_sources(service: Service, root: Path) -> Iterator[KeyProblem]:
     for index, patch in enumerate(service.image.patches if service.image else []):
         if not os.path.isfile(local_path(root, patch)):
             yield ("image", "patches", index), f"there is no file {patch}. Paths start from the project's folder."
@@ -69,22 +50,14 @@ def _of_sources(service: Service, root: Path) -> Iterator[Complaint]:
             yield ("files", path), "is where Hostler mounts its own files. Choose another path."
 
 
-def _of_nodes(service: Service) -> Iterator[Complaint]:
+def of_nodes(service: Service) -> Iterator[KeyProblem]:
     if service.nodes and len(set(service.nodes)) < max(len(service.nodes), 2):
         yield ("nodes",), "must name two or more hosts, each once."
     if service.nodes and service.network != "host":
         yield ("network",), "must be host, since the service has `nodes`. Remove it."
 
 
-def _of_waivers(service: Service) -> Iterator[Complaint]:
-    for index, name in enumerate(service.ignore):
-        from ..preflight.examiner import all_checks
-
-        if name not in all_checks():
-            yield ("ignore", index), f"is not the id of a preflight check.{did_you_mean(name, all_checks())}"
-
-
-def _of_unit(service: Service) -> Iterator[Complaint]:
+def of_unit(service: Service) -> Iterator[KeyProblem]:
     for section, keys in service.unit.items():
         if section not in _SECTIONS and not section.startswith("X-"):
             yield ("unit", section), f"is not a section of a unit. Choose from {', '.join(_SECTIONS)}."
@@ -97,7 +70,7 @@ def _of_unit(service: Service) -> Iterator[Complaint]:
                 yield ("unit", section, key), "is empty, which would drop Hostler's own lines too. Remove it."
 
 
-def of_host(services: Mapping[str, Service]) -> Iterator[Complaint]:
+def of_host(services: Mapping[str, Service]) -> Iterator[KeyProblem]:
     running = [
         (name, service) for name, service in services.items() if service.state == "running" and not service.nodes
     ]

@@ -9,7 +9,8 @@ from .problems import KeyPath, did_you_mean
 from .schema import HostConfig, Image, SecretRef, Service, Source, Tuning
 
 Model = TypeVar("Model", bound=BaseModel)
-Complaint = tuple[KeyPath, str]
+# A Problem before it is traced to a file and a line: the key, and what is wrong with it.
+KeyProblem = tuple[KeyPath, str]
 
 _SHAPES = {
     SecretRef: "must not hold the secret itself. Write {env: NAME}, {file: PATH} or {command: LINE}.",
@@ -39,14 +40,14 @@ _MESSAGES = {
 }
 
 
-def validate(model: type[Model], data: Any) -> tuple[Model | None, list[Complaint]]:
+def validate(model: type[Model], data: Any) -> tuple[Model | None, list[KeyProblem]]:
     try:
         return model.model_validate(data), []
     except ValidationError as error:
-        return None, [_complaint(model, each) for each in error.errors(include_url=False)]
+        return None, [_key_problem(model, each) for each in error.errors(include_url=False)]
 
 
-def _complaint(model: type[BaseModel], error: Mapping[str, Any]) -> Complaint:
+def _key_problem(model: type[BaseModel], error: Mapping[str, Any]) -> KeyProblem:
     path: KeyPath = tuple(part for part in error["loc"] if part != "[key]")
     kind = error["type"]
     if kind == "extra_forbidden":

@@ -1,11 +1,11 @@
-"""The engines. Each module here, other than `base`, is one engine and is found by its file name."""
+"""The engines. Each folder here, other than `api`, is one engine. It is found by its name, and loaded when needed."""
 
 import importlib
 import pkgutil
 
-from .base import Engine
+from .api.engine import Engine
 
-NAMES = sorted(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
+NAMES = sorted(module.name for module in pkgutil.iter_modules(__path__) if module.name != "api")
 
 
 def find(name: str) -> Engine | None:

@@ -9,8 +9,7 @@ from .. import engines
 from ..config.project import Project
 from ..console import terminal
 from ..errors import HostlerError, Invalid
-from ..release import selection
-from . import git, pinning
+from . import file_selection, git, pinning
 from .errors import Gone
 from .lockfile import Lockfile, Pin, Ref, refs_of
 from .pinning import Use
@@ -88,7 +87,10 @@ def _changed_files(project: Project, use: Use, before: Pin, after: Pin) -> list[
             source = service.sources()[use.key]
             weights = None if use.key[0] == "files" else engines.named(service.engine).weights
             old, new = (
-                {(name, pin["files"][name]["digest"]) for name in selection.select(pin["files"], source, weights)[0]}
+                {
+                    (name, pin["files"][name]["digest"])
+                    for name in file_selection.select(pin["files"], source, weights)[0]
+                }
                 for pin in (before, after)
             )
             changed |= {name for name, _ in old ^ new}

@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 from ..config.project import Declared
-from ..preflight import examiner, fact_keys, loads
-from ..preflight.case import Case
-from ..preflight.verdicts import Verdict
+from ..engines.api.verdicts import Verdict
+from ..preflight import examiner, loads
+from ..preflight.candidate import Candidate
+from ..release import fact_keys
 from ..release.assembly import Wanted
 from ..shared.types.hosts import Snapshot
 from .findings import Finding
@@ -15,19 +16,19 @@ _KINDS = {"refuse": "preflight-refusal", "warn": "preflight-warning"}
 
 
 def examine(declared: Declared, plans: Collection[ServicePlan], snapshot: Snapshot) -> None:
-    cases = [
-        (plan, case_of(plan, plan.wanted, snapshot, bool(declared.builder_of(plan.inputs.name))))
+    candidates = [
+        (plan, candidate_of(plan, plan.wanted, snapshot, bool(declared.builder_of(plan.inputs.name))))
         for plan in plans
         if plan.wanted and plan.inputs.service.state == "running"
     ]
-    for _, case in cases:
-        case.neighbours.extend(other for _, other in cases if other is not case)
-        case.leaving.update(plan.inputs.name for plan in plans if plan.inputs.service.state != "running")
-    for plan, case in cases:
-        if plan.starts and (footprint := case.engine.footprint(case)):
-            needed = loads.likely(loads.of_own(case, footprint)[loads.RAM]) + footprint.mapped
+    for _, candidate in candidates:
+        candidate.neighbours.extend(other for _, other in candidates if other is not candidate)
+        candidate.leaving.update(plan.inputs.name for plan in plans if plan.inputs.service.state != "running")
+    for plan, candidate in candidates:
+        if plan.starts and (footprint := candidate.engine.footprint(candidate)):
+            needed = loads.likely(loads.of_own(candidate, footprint)[loads.RAM]) + footprint.mapped
             plan.lacks_ram = needed > snapshot["ram_available"]
-        attach(declared, plan, examiner.verdicts(case) if plan.is_examined else [])
+        attach(declared, plan, examiner.verdicts(candidate) if plan.is_examined else [])
 
 
 def attach(declared: Declared, plan: ServicePlan, verdicts: list[Verdict]) -> None:
@@ -38,13 +39,13 @@ def attach(declared: Declared, plan: ServicePlan, verdicts: list[Verdict]) -> No
         plan.findings.append(Finding(name, _KINDS[verdict.level], str(problem)))
 
 
-def case_of(plan: ServicePlan, wanted: Wanted, snapshot: Snapshot, has_builder: bool = False) -> Case:
+def candidate_of(plan: ServicePlan, wanted: Wanted, snapshot: Snapshot, has_builder: bool = False) -> Candidate:
     inputs, order = wanted.inputs, wanted.image
     build = order["build"] if order else None
     status = snapshot["images"].get(order["tag"]) if order else None
     image = inputs.service.image
     version = f"at {build['commit'][:7]}" if build else f"in {image.pull or image.local}" if image else ""
-    return Case(
+    return Candidate(
         name=inputs.name,
         engine=inputs.engine,
         launch=wanted.command.launch,
@@ -53,6 +54,7 @@ def case_of(plan: ServicePlan, wanted: Wanted, snapshot: Snapshot, has_builder: 
         rows=wanted.command.rows,
         env=wanted.command.env,
         engine_label=f"{inputs.engine.name} {version}",
+        flag_forms=inputs.engine.flag_forms,
         origins=wanted.release["origins"],
         models={key: fact_keys.model(mount, snapshot) for key, mount in inputs.mounts.items() if key[0] != "files"},
         image=status["record"]["facts"] if status else None,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..config.project import Declared
-from ..preflight import fact_keys
+from ..release import fact_keys
 from .findings import Finding
 from .host import HostPlan
 
@@ -28,15 +28,17 @@ def reconcile(name: str, head: Declared, nodes: Mapping[str, HostPlan]) -> None:
         reason = f"because of {', '.join(causes)}" if causes else "to end the mix"
         plan.findings.append(Finding(name, "group-restart", f"it restarts with its group, {reason}"))
     if any(plan.is_examined for plan in plans.values()):
-        from ..preflight import group
+        from ..preflight import node_group
         from . import examination
 
-        cases = {
-            host: examination.case_of(plan, plan.wanted, nodes[host].snapshot)
+        candidates = {
+            host: examination.candidate_of(plan, plan.wanted, nodes[host].snapshot)
             for host, plan in plans.items()
             if plan.wanted
         }
-        verdicts = group.rules(cases, nodes[head.name].snapshot["preflight_facts"].get(fact_keys.reach_key(name)))
+        verdicts = node_group.rules(
+            candidates, nodes[head.name].snapshot["preflight_facts"].get(fact_keys.reach_key(name))
+        )
         examination.attach(
             head, plans[head.name], [each for each in verdicts if each.id not in head.services[name].ignore]
         )

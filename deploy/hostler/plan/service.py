@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..preflight.verdicts import Verdict
+from ..engines.api.verdicts import Verdict
 from ..release.assembly import Wanted
 from ..release.inputs import Inputs
 from ..shared import installed_files

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..engines.base import DIALECT
+from ..engines.api.launch import DIALECT
 from ..release.assembly import Wanted
 from ..shared.types.hosts import ServiceStatus
 from . import declared

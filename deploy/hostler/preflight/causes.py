@@ -2,17 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Signature:
-    # A regular expression, looked for in each line.
-    pattern: str
-    # It follows a colon, and ends in no full stop.
-    cause: str
-    fix: str
-
+from ..engines.api.log_signatures import Signature
 
 _FEWER = "Lower the context length, choose a smaller model, or stop what else uses the memory."
 _DOCTOR = "`hostler doctor` says what is missing."

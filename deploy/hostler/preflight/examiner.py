@@ -4,27 +4,28 @@ import importlib
 from collections.abc import Iterator
 
 from .. import engines
+from ..engines.api.verdicts import RULES, Rule, Verdict
 from ..shared.switch_terms import NO_WAY_BACK
 from . import flags, machine, memory, model, source
-from .case import Case
-from .verdicts import CHECKS, Check, Verdict
+from .candidate import Candidate
 
-Check(NO_WAY_BACK, "What runs now could not be started again if the new release failed.")
+Rule(NO_WAY_BACK, "What runs now could not be started again if the new release failed.")
 _ORDER = ("refuse", "warn", "unknown", "info")
 
 
-def verdicts(case: Case) -> list[Verdict]:
-    found = [verdict for verdict in _all(case) if verdict.id not in case.service.ignore]
+def verdicts(candidate: Candidate) -> list[Verdict]:
+    found = [verdict for verdict in _all(candidate) if verdict.id not in candidate.service.ignore]
     return sorted(dict.fromkeys(found), key=lambda verdict: _ORDER.index(verdict.level))
 
 
-def _all(case: Case) -> Iterator[Verdict]:
-    for rules in (machine.rules, source.rules, model.rules, flags.rules, memory.rules, case.engine.rules):
-        yield from rules(case)
+def _all(candidate: Candidate) -> Iterator[Verdict]:
+    for rules in (machine.rules, source.rules, model.rules, flags.rules, memory.rules, candidate.engine.rules):
+        yield from rules(candidate)
 
 
-def all_checks() -> dict[str, Check]:
-    importlib.import_module(".group", __package__)
+def all_rules() -> dict[str, Rule]:
+    """Loads the modules whose rules `verdicts` does not need."""
+    importlib.import_module(".node_group", __package__)
     for name in engines.NAMES:
-        engines.named(name)  # An engine's module defines checks of its own.
-    return CHECKS
+        engines.named(name)  # An engine's module defines rules of its own.
+    return RULES

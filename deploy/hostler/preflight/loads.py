@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..engines.api.footprint import Footprint, Share
+from ..engines.api.verdicts import Rule
 from ..shared.types.releases import Gpu
-from .case import Case
-from .footprint import Footprint, Share
-from .verdicts import Check
+from .candidate import Candidate
 
-GPU_FIT = Check("memory-gpu", "The weights, the KV cache and the other services do not fit on a GPU.")
-RAM_FIT = Check("memory-ram", "The services do not fit in the host's RAM.")
+GPU_FIT = Rule("memory-gpu", "The weights, the KV cache and the other services do not fit on a GPU.")
+RAM_FIT = Rule("memory-ram", "The services do not fit in the host's RAM.")
 
 # A pool is a GPU's PCI address, or this.
 RAM = "RAM"
@@ -29,8 +29,8 @@ class Load:
 Loads = dict[str, list[Load]]
 
 
-def needs(case: Case, share: Share) -> list[Load]:
-    optional = case.model.get("optional_bytes", 0) if case.model else 0
+def needs(candidate: Candidate, share: Share) -> list[Load]:
+    optional = candidate.model.get("optional_bytes", 0) if candidate.model else 0
     return [
         Load("weights", share.weights, int(max(share.weights - optional, 0) * _SURELY_LOADED)),
         Load("KV cache", share.cache, share.cache),
@@ -38,42 +38,42 @@ def needs(case: Case, share: Share) -> list[Load]:
     ]
 
 
-def placed(case: Case, footprint: Footprint) -> Iterator[tuple[str, int, Share]]:
+def placed(candidate: Candidate, footprint: Footprint) -> Iterator[tuple[str, int, Share]]:
     """The pool of each of this host's ranks, and the pool's size."""
-    if case.launch.gpus:
-        for gpu, share in zip(case.launch.gpus, footprint.shares, strict=False):
-            yield gpu["pci"], size_of(gpu, case), share
+    if candidate.launch.gpus:
+        for gpu, share in zip(candidate.launch.gpus, footprint.shares, strict=False):
+            yield gpu["pci"], size_of(gpu, candidate), share
     else:
         for share in footprint.shares:
-            yield RAM, case.snapshot["machine"]["ram"], share
+            yield RAM, candidate.snapshot["machine"]["ram"], share
 
 
-def size_of(gpu: Gpu, case: Case) -> int:
+def size_of(gpu: Gpu, candidate: Candidate) -> int:
     """nvidia-smi gives no size for a GPU whose memory is the host's."""
-    return gpu["vram"] or (case.snapshot["machine"]["ram"] if gpu["integrated"] else 0)
+    return gpu["vram"] or (candidate.snapshot["machine"]["ram"] if gpu["integrated"] else 0)
 
 
-def of_own(case: Case, footprint: Footprint) -> Loads:
+def of_own(candidate: Candidate, footprint: Footprint) -> Loads:
     loads: Loads = defaultdict(list, {RAM: [Load(label, size, size) for label, size in footprint.ram.items()]})
-    for pool, size, share in placed(case, footprint):
+    for pool, size, share in placed(candidate, footprint):
         if footprint.claim is not None:
             claimed = int(size * footprint.claim)
-            least = min(claimed, sure(needs(case, share))) if footprint.claims_free else claimed
+            least = min(claimed, sure(needs(candidate, share))) if footprint.claims_free else claimed
             loads[pool].append(Load(f"claimed by {footprint.claim_flag} {footprint.claim:g}", claimed, least))
         else:
-            loads[pool] += needs(case, Share(share.weights, footprint.cache_pool or share.cache, share.headroom))
-    for gpu in case.launch.gpus:
+            loads[pool] += needs(candidate, Share(share.weights, footprint.cache_pool or share.cache, share.headroom))
+    for gpu in candidate.launch.gpus:
         # One that is larger than RAM was carved out by the firmware, and is no part of it.
-        if gpu["integrated"] and gpu["vram"] <= case.snapshot["machine"]["ram"]:
+        if gpu["integrated"] and gpu["vram"] <= candidate.snapshot["machine"]["ram"]:
             loads[RAM].append(Load("on the integrated GPU", likely(loads[gpu["pci"]]), 0))
     return loads
 
 
-def of_others(case: Case) -> Loads:
+def of_others(candidate: Candidate) -> Loads:
     """An estimate for each selected service. For the rest, what they were measured to take when they started."""
     loads: Loads = defaultdict(list)
-    counted = {case.name, *case.leaving}
-    for other in case.neighbours:
+    counted = {candidate.name, *candidate.leaving}
+    for other in candidate.neighbours:
         if footprint := other.engine.footprint(other):
             counted.add(other.name)
             # A server stays short of its claim by its buffers while it is idle.
@@ -83,8 +83,8 @@ def of_others(case: Case) -> Loads:
                 is_waived = (RAM_FIT if pool == RAM else GPU_FIT).id in other.service.ignore
                 certain = 0 if footprint.doubt or is_waived else max(sure(parts) - idle, 0)
                 loads[pool].append(Load(f"for {other.name}", likely(parts), certain))
-    selected = {other.name for other in case.neighbours}
-    for name, status in case.snapshot["services"].items():
+    selected = {other.name for other in candidate.neighbours}
+    for name, status in candidate.snapshot["services"].items():
         record = status["record"]
         if name not in counted and record and record["state"] == "running" and record["proof"]:
             for pool, size in record["proof"]["vram"].items():

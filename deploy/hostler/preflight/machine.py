@@ -4,27 +4,27 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
+from ..engines.api.verdicts import Rule, Verdict
 from ..pins.registry import ARCHITECTURES
 from ..release import listening
 from ..shared import cdi_specs
 from ..shared.sizes import amount
 from ..shared.types.hosts import DeviceAccess
-from . import targets
-from .case import Case
-from .verdicts import Check, Verdict
+from . import gpu_targets
+from .candidate import Candidate
 
-ACCESS = Check("gpu-access", "The service's user cannot open a GPU's device.")
-RUNTIME = Check("gpu-runtime", "A rootless container reaches a GPU through its groups, which needs crun.")
-SELINUX = Check("gpu-selinux", "SELinux would keep the container from its GPUs.")
-CDI = Check("gpu-cdi-version", "This podman cannot read the host's CDI spec.")
-MIXED = Check("gpu-mixed", "An integrated GPU is chosen beside a discrete one.")
-CHOICE = Check("gpu-choice", "Which GPUs the service gets.")
-HARDWARE = Check("image-hardware", "The image was built for another processor, GPU vendor or GPU target.")
-DRIVER = Check("gpu-driver", "The NVIDIA driver is older than the image's CUDA needs.")
-DISK = Check("disk-space", "The files to download do not fit in the store.")
-IDS = Check("subordinate-ids", "The user has no subordinate IDs, without which podman cannot unpack most images.")
-IPV6 = Check("listen-ipv6", "Rootful podman cannot publish the port on this IPv6 address.")
-OPEN_PORT = Check("open-port", "The port is open to the network with no `api_key`.")
+ACCESS = Rule("gpu-access", "The service's user cannot open a GPU's device.")
+RUNTIME = Rule("gpu-runtime", "A rootless container reaches a GPU through its groups, which needs crun.")
+SELINUX = Rule("gpu-selinux", "SELinux would keep the container from its GPUs.")
+CDI = Rule("gpu-cdi-version", "This podman cannot read the host's CDI spec.")
+MIXED = Rule("gpu-mixed", "An integrated GPU is chosen beside a discrete one.")
+CHOICE = Rule("gpu-choice", "Which GPUs the service gets.")
+HARDWARE = Rule("image-hardware", "The image was built for another processor, GPU vendor or GPU target.")
+DRIVER = Rule("gpu-driver", "The NVIDIA driver is older than the image's CUDA needs.")
+DISK = Rule("disk-space", "The files to download do not fit in the store.")
+IDS = Rule("subordinate-ids", "The user has no subordinate IDs, without which podman cannot unpack most images.")
+IPV6 = Rule("listen-ipv6", "Rootful podman cannot publish the port on this IPv6 address.")
+OPEN_PORT = Rule("open-port", "The port is open to the network with no `api_key`.")
 
 _ROCM_SIGNS = ("PYTORCH_ROCM_ARCH", "AMDGPU_TARGETS", "ROCM_VERSION", "ROCM_PATH", "HIP_PATH")
 _CUDA_SIGNS = ("CUDA_VERSION", "NVIDIA_REQUIRE_CUDA")
@@ -33,31 +33,31 @@ _TARGET_LISTS = {"rocm": ("PYTORCH_ROCM_ARCH", "AMDGPU_TARGETS"), "cuda": ("TORC
 _DRIVERS = {11: 450, 12: 525, 13: 580}
 
 
-def rules(case: Case) -> Iterator[Verdict]:
-    yield from _choice(case)
-    if case.launch.gpus and case.access:
-        yield from _devices(case, case.access)
-        yield from _confinement(case, case.access)
-        yield from _nvidia(case, case.access) if case.launch.backend == "cuda" else ()
-    elif case.launch.gpus:
+def rules(candidate: Candidate) -> Iterator[Verdict]:
+    yield from _choice(candidate)
+    if candidate.launch.gpus and candidate.access:
+        yield from _devices(candidate, candidate.access)
+        yield from _confinement(candidate, candidate.access)
+        yield from _nvidia(candidate, candidate.access) if candidate.launch.backend == "cuda" else ()
+    elif candidate.launch.gpus:
         yield ACCESS.unknown("Access to the GPUs has not been tried.")
-    yield from _image(case)
-    yield from _disk(case)
-    yield from _ids(case)
-    yield from _port(case)
-    yield from _ipv6(case)
+    yield from _image(candidate)
+    yield from _disk(candidate)
+    yield from _ids(candidate)
+    yield from _port(candidate)
+    yield from _ipv6(candidate)
 
 
-def _ids(case: Case) -> Iterator[Verdict]:
-    is_local = case.service.image and case.service.image.local
-    if case.image is None and not is_local and (problem := case.snapshot["id_problem"]):
+def _ids(candidate: Candidate) -> Iterator[Verdict]:
+    is_local = candidate.service.image and candidate.service.image.local
+    if candidate.image is None and not is_local and (problem := candidate.snapshot["id_problem"]):
         cause, fix = problem
         yield IDS.refuse(f"{cause} So podman cannot unpack an image in which a file is not root's.", fix, ("image",))
 
 
-def _ipv6(case: Case) -> Iterator[Verdict]:
-    service, address = case.service, ipaddress.ip_address(case.service.listen)
-    if address.version == 4 or service.network == "host" or not case.snapshot["rootful"]:
+def _ipv6(candidate: Candidate) -> Iterator[Verdict]:
+    service, address = candidate.service, ipaddress.ip_address(candidate.service.listen)
+    if address.version == 4 or service.network == "host" or not candidate.snapshot["rootful"]:
         return
     if not listening.has_own_network(service):
         evidence = "Rootful podman's default network has no IPv6, so no client would reach the server."
@@ -69,23 +69,25 @@ def _ipv6(case: Case) -> Iterator[Verdict]:
     yield IPV6.refuse(evidence, fix, ("listen",))
 
 
-def _disk(case: Case) -> Iterator[Verdict]:
-    store, free = case.snapshot["store"], case.snapshot["machine"]["store_free"]
-    if case.download_bytes > free:
-        evidence = f"{amount(case.download_bytes)} are to be fetched, and {store} has room for {amount(free)}."
+def _disk(candidate: Candidate) -> Iterator[Verdict]:
+    store, free = candidate.snapshot["store"], candidate.snapshot["machine"]["store_free"]
+    if candidate.download_bytes > free:
+        evidence = f"{amount(candidate.download_bytes)} are to be fetched, and {store} has room for {amount(free)}."
         yield DISK.refuse(evidence, "Make room, as with `hostler prune`, or name a `reuse` folder.", ("model",))
 
 
-def _port(case: Case) -> Iterator[Verdict]:
-    service, variable = case.service, case.engine.key_variable
-    has_key = service.api_key or variable in service.secrets or variable in service.env or case.value("--api-key-file")
+def _port(candidate: Candidate) -> Iterator[Verdict]:
+    service, variable = candidate.service, candidate.engine.key_variable
+    has_key = (
+        service.api_key or variable in service.secrets or variable in service.env or candidate.value("--api-key-file")
+    )
     if not ipaddress.ip_address(service.listen).is_loopback and not has_key:
-        fix = "Set `api_key`." if variable else f"{case.engine.name} has no keys, so keep the network private."
+        fix = "Set `api_key`." if variable else f"{candidate.engine.name} has no keys, so keep the network private."
         yield OPEN_PORT.warn(f"Whoever can reach port {service.port} can use the server.", fix, ("listen",))
 
 
-def _choice(case: Case) -> Iterator[Verdict]:
-    gpus, machine = case.launch.gpus, case.snapshot["machine"]
+def _choice(candidate: Candidate) -> Iterator[Verdict]:
+    gpus, machine = candidate.launch.gpus, candidate.snapshot["machine"]
     cards = ", ".join(f"{gpu['target']} at {gpu['pci']} ({amount(gpu['vram'])})" for gpu in gpus)
     cpu = f"the CPU ({', '.join(machine['cpu_features']) or machine['architecture']})"
     yield CHOICE.inform(f"It runs on {cards or cpu}, with {amount(machine['ram'])} of RAM.")
@@ -95,8 +97,8 @@ def _choice(case: Case) -> Iterator[Verdict]:
         )
 
 
-def _devices(case: Case, access: DeviceAccess) -> Iterator[Verdict]:
-    user = case.snapshot["user"]
+def _devices(candidate: Candidate, access: DeviceAccess) -> Iterator[Verdict]:
+    user = candidate.snapshot["user"]
     # One fix serves all the devices of a group.
     for group in dict.fromkeys(access["denied"].values()):
         devices = ", ".join(device for device, its_group in access["denied"].items() if its_group == group)
@@ -110,8 +112,8 @@ def _devices(case: Case, access: DeviceAccess) -> Iterator[Verdict]:
         yield ACCESS.refuse(f"{user}'s systemd cannot open {devices}, of the group {group}.", fix, ("gpus",))
 
 
-def _confinement(case: Case, access: DeviceAccess) -> Iterator[Verdict]:
-    container = case.service.unit.get("Container", {})
+def _confinement(candidate: Candidate, access: DeviceAccess) -> Iterator[Verdict]:
+    container = candidate.service.unit.get("Container", {})
     own_runtime = "--runtime" in str([container.get(key) for key in ("GlobalArgs", "PodmanArgs")])
     if access["through_groups"] and not (access["runtime"] or "").startswith("crun") and not own_runtime:
         device = access["through_groups"][0]
@@ -123,14 +125,14 @@ def _confinement(case: Case, access: DeviceAccess) -> Iterator[Verdict]:
         yield SELINUX.refuse(evidence, "Run `setsebool -P container_use_devices on` as root.", ("unit",))
 
 
-def _nvidia(case: Case, access: DeviceAccess) -> Iterator[Verdict]:
-    podman, spec, driver = case.snapshot["podman"], access["cdi_version"], access["nvidia_driver"]
+def _nvidia(candidate: Candidate, access: DeviceAccess) -> Iterator[Verdict]:
+    podman, spec, driver = candidate.snapshot["podman"], access["cdi_version"], access["nvidia_driver"]
     if podman and cdi_specs.is_too_new(spec, podman["version"]):
         evidence = f"The CDI spec has version {spec}, and podman {podman['version']} reads up to 0.6."
         command = f"nvidia-ctk cdi generate --feature-flag {cdi_specs.OLDER_FORMAT}"
         fix = f"Upgrade to podman 5.1, or write it with `{command}`."
         yield CDI.refuse(evidence, fix)
-    cuda = version(case.image["env"].get("CUDA_VERSION", "")) if case.image else ()
+    cuda = version(candidate.image["env"].get("CUDA_VERSION", "")) if candidate.image else ()
     if driver and cuda and version(driver) < (oldest := _DRIVERS.get(cuda[0], 0),):
         # Data-centre cards can still run it, with the compatibility libraries that some images hold.
         evidence = f"The image has CUDA {cuda[0]}, which needs driver {oldest}, and the host has {driver}."
@@ -141,19 +143,19 @@ def version(text: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", text)[:2])
 
 
-def platform(case: Case) -> str | None:
+def platform(candidate: Candidate) -> str | None:
     """The host's architecture, as images name it."""
-    return ARCHITECTURES.get(case.snapshot["machine"]["architecture"])
+    return ARCHITECTURES.get(candidate.snapshot["machine"]["architecture"])
 
 
-def _image(case: Case) -> Iterator[Verdict]:
-    if case.image is None:
+def _image(candidate: Candidate) -> Iterator[Verdict]:
+    if candidate.image is None:
         return
-    env, backend, key = case.image["env"], case.launch.backend, ("image",)
-    own = platform(case)
-    if own and case.image["architecture"] not in (own, ""):
+    env, backend, key = candidate.image["env"], candidate.launch.backend, ("image",)
+    own = platform(candidate)
+    if own and candidate.image["architecture"] not in (own, ""):
         yield HARDWARE.refuse(
-            f"The image is for {case.image['architecture']}, and the host is {own}.", "Choose another image.", key
+            f"The image is for {candidate.image['architecture']}, and the host is {own}.", "Choose another image.", key
         )
     made_for = {name for name, signs in (("rocm", _ROCM_SIGNS), ("cuda", _CUDA_SIGNS)) if set(signs) & set(env)}
     if len(made_for) == 1 and backend not in made_for:
@@ -162,17 +164,20 @@ def _image(case: Case) -> Iterator[Verdict]:
         yield (HARDWARE.warn if backend == "cpu" else HARDWARE.refuse)(
             evidence, "Choose another image, or correct `gpus`.", key
         )
-    if case.build is None:
+    if candidate.build is None:
         listed = next((env[name] for name in _TARGET_LISTS.get(backend or "", ()) if env.get(name)), "")
-        built = targets.named_in(listed, backend or "")
-        yield from for_targets(case, built, "The image was built", "Build it from `git`, or choose another image.")
+        built = gpu_targets.named_in(listed, backend or "")
+        yield from for_targets(candidate, built, "The image was built", "Build it from `git`, or choose another image.")
 
 
-def for_targets(case: Case, built: list[str], subject: str, fix: str) -> Iterator[Verdict]:
-    if not built or "HSA_OVERRIDE_GFX_VERSION" in {**case.env, **(case.image["env"] if case.image else {})}:
+def for_targets(candidate: Candidate, built: list[str], subject: str, fix: str) -> Iterator[Verdict]:
+    if not built or "HSA_OVERRIDE_GFX_VERSION" in {
+        **candidate.env,
+        **(candidate.image["env"] if candidate.image else {}),
+    }:
         return
-    for target, backend in sorted({(gpu["target"], gpu["backend"]) for gpu in case.launch.gpus}):
-        runs = targets.runs(target, built, backend)
+    for target, backend in sorted({(gpu["target"], gpu["backend"]) for gpu in candidate.launch.gpus}):
+        runs = gpu_targets.runs(target, built, backend)
         if runs != "yes":
             say = HARDWARE.refuse if runs == "no" else HARDWARE.warn
             yield say(f"{subject} for {', '.join(built)}, and the GPU is {target}.", fix, ("image",))

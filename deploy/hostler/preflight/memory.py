@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..engines.api.footprint import Footprint, cache_bytes
+from ..engines.api.verdicts import Verdict
 from ..shared.sizes import amount
 from . import loads
-from .case import Case
-from .footprint import Footprint, cache_bytes
+from .candidate import Candidate
 from .loads import GPU_FIT, RAM, RAM_FIT, Load, Loads
-from .verdicts import Verdict
 
 _CONTEXT_STEP = 256
 _LONGEST_SUGGESTED = 1 << 32
@@ -37,23 +37,23 @@ class Sum:
         return f"{self.space}: {terms} = {amount(loads.likely(self.parts))} of {amount(self.size)}."
 
 
-def rules(case: Case) -> Iterator[Verdict]:
-    footprint = case.engine.footprint(case)
-    check = GPU_FIT if case.launch.gpus else RAM_FIT
+def rules(candidate: Candidate) -> Iterator[Verdict]:
+    footprint = candidate.engine.footprint(candidate)
+    check = GPU_FIT if candidate.launch.gpus else RAM_FIT
     if footprint is None:
-        if case.service.model:
-            yield check.unknown(f"The memory that {case.engine.name} needs for this model is not known.")
+        if candidate.service.model:
+            yield check.unknown(f"The memory that {candidate.engine.name} needs for this model is not known.")
         return
-    for gpu in case.launch.gpus:
-        if not loads.size_of(gpu, case):
+    for gpu in candidate.launch.gpus:
+        if not loads.size_of(gpu, candidate):
             yield GPU_FIT.unknown(f"The driver gives no size for the GPU at {gpu['pci']}.")
     has_cache = any(share.cache for share in footprint.shares) or (
-        case.model and cache_bytes(case.model["shape"], 1, 1)
+        candidate.model and cache_bytes(candidate.model["shape"], 1, 1)
     )
     if footprint.context and not has_cache:
         yield check.unknown("The size of this model's KV cache is not known, and is not counted.")
-    others = loads.of_others(case)
-    sums = _sums(case, footprint, others)
+    others = loads.of_others(candidate)
+    sums = _sums(candidate, footprint, others)
     for each in sums:
         if each.excess <= 0:
             yield (RAM_FIT if each.pool == RAM else GPU_FIT).inform(str(each))
@@ -69,44 +69,44 @@ def rules(case: Case) -> Iterator[Verdict]:
             context = f" with a context of {footprint.context} tokens" if footprint.context else ""
             evidence = f"It is {amount(worst.excess)} short{context}. {worst} {footprint.doubt}".strip()
             say = check.refuse if _is_doomed(worst, footprint) else check.warn
-            yield say(evidence, *_remedy(case, footprint, others, worst))
+            yield say(evidence, *_remedy(candidate, footprint, others, worst))
 
 
 def _is_doomed(each: Sum, footprint: Footprint) -> bool:
     return each.is_firm and not footprint.doubt and loads.sure(each.parts) > each.size
 
 
-def _sums(case: Case, footprint: Footprint, others: Loads) -> list[Sum]:
-    own = loads.of_own(case, footprint)
-    soft = {gpu["pci"] for gpu in case.launch.gpus if gpu["integrated"]}
+def _sums(candidate: Candidate, footprint: Footprint, others: Loads) -> list[Sum]:
+    own = loads.of_own(candidate, footprint)
+    soft = {gpu["pci"] for gpu in candidate.launch.gpus if gpu["integrated"]}
     sums = [
-        Sum(pci, f"GPU {pci}", loads.size_of(gpu, case), own[pci] + others[pci], pci not in soft)
-        for gpu in case.launch.gpus
+        Sum(pci, f"GPU {pci}", loads.size_of(gpu, candidate), own[pci] + others[pci], pci not in soft)
+        for gpu in candidate.launch.gpus
         if loads.likely(own[pci := gpu["pci"]])
     ]
     if loads.likely(own[RAM]):
-        sums.append(Sum(RAM, RAM, case.snapshot["machine"]["ram"], own[RAM] + others[RAM]))
-    for pool, size, share in loads.placed(case, footprint):
+        sums.append(Sum(RAM, RAM, candidate.snapshot["machine"]["ram"], own[RAM] + others[RAM]))
+    for pool, size, share in loads.placed(candidate, footprint):
         if footprint.claim is not None:
             space = f"Its claim on {pool if pool == RAM else f'GPU {pool}'}"
-            sums.append(Sum(pool, space, int(size * footprint.claim), loads.needs(case, share), pool not in soft))
+            sums.append(Sum(pool, space, int(size * footprint.claim), loads.needs(candidate, share), pool not in soft))
         if footprint.cache_pool:
             request = Load("for one request", share.cache, share.cache)
             sums.append(Sum(pool, "The space set aside for its KV cache", footprint.cache_pool, [request]))
     return [each for each in sums if each.size and loads.likely(each.parts)]
 
 
-def _remedy(case: Case, footprint: Footprint, others: Loads, worst: Sum) -> tuple[str, tuple[str, ...]]:
+def _remedy(candidate: Candidate, footprint: Footprint, others: Loads, worst: Sum) -> tuple[str, tuple[str, ...]]:
     """Suggests only values that the same estimate then finds to fit."""
 
     def fits(changes: dict[str, str]) -> bool:
-        # `Case.value` takes the first spelling that it meets.
-        changed = replace(case, args={**changes, **{k: v for k, v in case.args.items() if k not in changes}})
-        estimate = case.engine.footprint(changed)
+        # `LaunchFacts.value` takes the first spelling that it meets.
+        changed = replace(candidate, args={**changes, **{k: v for k, v in candidate.args.items() if k not in changes}})
+        estimate = candidate.engine.footprint(changed)
         sums = _sums(changed, estimate, others) if estimate else []
         return all(each.excess <= 0 for each in sums if (each.pool == RAM) == (worst.pool == RAM))
 
-    for changes in _candidates(case, footprint, others):
+    for changes in _changes_to_try(candidate, footprint, others):
         if not fits(changes):
             contexts = range(_CONTEXT_STEP, min(footprint.context or 0, _LONGEST_SUGGESTED), _CONTEXT_STEP)
             count = bisect_left(contexts, True, key=lambda n: not fits({**changes, footprint.context_flag: str(n)}))
@@ -124,10 +124,10 @@ def _remedy(case: Case, footprint: Footprint, others: Loads, worst: Sum) -> tupl
     return f"Choose a smaller or more quantised model, or {more}{sharing}.", ("model",)
 
 
-def _candidates(case: Case, footprint: Footprint, others: Loads) -> Iterator[dict[str, str]]:
+def _changes_to_try(candidate: Candidate, footprint: Footprint, others: Loads) -> Iterator[dict[str, str]]:
     """The largest claim that the others leave room for, and then no change but the context's."""
     if footprint.claim is not None:
-        free = [1 - loads.likely(others[pool]) / size for pool, size, _ in loads.placed(case, footprint) if size]
+        free = [1 - loads.likely(others[pool]) / size for pool, size, _ in loads.placed(candidate, footprint) if size]
         hundredths = int(min(_LARGEST_CLAIM, *free, 1) * 100 + 1e-6)
         if hundredths > 0 and hundredths != round(footprint.claim * 100):
             yield {footprint.claim_flag: f"{hundredths / 100:g}"}

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 
+from ..engines.api.verdicts import Rule, Verdict
 from ..release.mounts import Key
 from ..shared.sizes import amount
 from ..shared.types.models import ModelFacts
 from . import model_flags
-from .case import Case
-from .verdicts import Check, Verdict
+from .candidate import Candidate
 
-MODEL = Check("model", "What the model is, from its headers.")
-POINTER = Check("model-lfs-pointer", "A file is a Git LFS pointer, not the content.")
-CUT = Check("model-cut", "A file is shorter than its header says.")
-MISSING = Check("model-missing-file", "A shard, a part of a split GGUF or a module is not there.")
-LINK = Check("model-link", "A link leads out of the folder that the container sees.")
-MALFORMED = Check("model-malformed", "A header or a config file cannot be parsed.")
-FORMAT = Check("model-format", "The engine cannot load this format.")
-ROPE = Check("model-rope", "The model's rope settings contradict each other.")
-VERIFIER = Check("model-verifier", "A speculators draft is not paired with the model that it drafts for.")
+MODEL = Rule("model", "What the model is, from its headers.")
+POINTER = Rule("model-lfs-pointer", "A file is a Git LFS pointer, not the content.")
+CUT = Rule("model-cut", "A file is shorter than its header says.")
+MISSING = Rule("model-missing-file", "A shard, a part of a split GGUF or a module is not there.")
+LINK = Rule("model-link", "A link leads out of the folder that the container sees.")
+MALFORMED = Rule("model-malformed", "A header or a config file cannot be parsed.")
+FORMAT = Rule("model-format", "The engine cannot load this format.")
+ROPE = Rule("model-rope", "The model's rope settings contradict each other.")
+VERIFIER = Rule("model-verifier", "A speculators draft is not paired with the model that it drafts for.")
 
 _ANEW = "Fetch or copy it again."
 _FORMATS = {
@@ -30,29 +30,29 @@ _FORMATS = {
 _WANTED = {"gguf": "a GGUF file", "folder": "a folder with config.json or params.json"}
 
 
-def rules(case: Case) -> Iterator[Verdict]:
-    for key, facts in case.models.items():
+def rules(candidate: Candidate) -> Iterator[Verdict]:
+    for key, facts in candidate.models.items():
         if facts is None:
             yield MODEL.unknown(f"The {_name(key)} has not been read.")
             continue
         for kind, detail in facts["defects"]:
-            yield from _defect(case, key, kind, f"In the {_name(key)}, {detail}.")
+            yield from _defect(candidate, key, kind, f"In the {_name(key)}, {detail}.")
         if facts["format"] != "unknown":
             yield MODEL.inform(_description(key, facts))
         # A file that could not be read is in no format, and that needs no second finding.
-        if case.engine.weights != "any" and not (facts["format"] == "unknown" and facts["defects"]):
-            yield from _adapter(case, key, facts) if key[0] == "adapters" else _format(case, key, facts)
-    if case.model and case.engine.binaries:
-        yield from _verifier(case, case.model)
-        yield from _loadable(case, case.model)
-        yield from model_flags.rules(case, case.model)
+        if candidate.engine.weights != "any" and not (facts["format"] == "unknown" and facts["defects"]):
+            yield from _adapter(candidate, key, facts) if key[0] == "adapters" else _format(candidate, key, facts)
+    if candidate.model and candidate.engine.binaries:
+        yield from _verifier(candidate, candidate.model)
+        yield from _loadable(candidate, candidate.model)
+        yield from model_flags.rules(candidate, candidate.model)
 
 
 def _name(key: Key) -> str:
     return f"adapter {key[1]}" if key[0] == "adapters" else key[0]
 
 
-def _defect(case: Case, key: Key, kind: str, evidence: str) -> Iterator[Verdict]:
+def _defect(candidate: Candidate, key: Key, kind: str, evidence: str) -> Iterator[Verdict]:
     if kind == "pointer":
         yield POINTER.refuse(evidence, "Run `git lfs pull` in its repository, or use `hub`.", key)
     elif kind == "cut":
@@ -63,7 +63,7 @@ def _defect(case: Case, key: Key, kind: str, evidence: str) -> Iterator[Verdict]
         )
     elif kind == "link":
         # A volume of the user's own may put the link's target where it is looked for.
-        say = LINK.warn if {"Volume", "Mount"} & set(case.service.unit.get("Container", {})) else LINK.refuse
+        say = LINK.warn if {"Volume", "Mount"} & set(candidate.service.unit.get("Container", {})) else LINK.refuse
         yield say(
             evidence,
             "Set `path` to a folder that holds both ends and `file` to the model in it, or copy it with `cp -L`.",
@@ -71,27 +71,31 @@ def _defect(case: Case, key: Key, kind: str, evidence: str) -> Iterator[Verdict]
         )
     elif kind == "unread":
         yield MALFORMED.unknown(evidence)
-    elif not case.engine.binaries:
+    elif not candidate.engine.binaries:
         return
     elif kind == "malformed":
         yield MALFORMED.refuse(evidence, _ANEW, key)
     elif kind == "module":
         yield MISSING.warn(evidence, "Add that folder: without it the embeddings are not the model's.", key)
-    elif kind == "no-weights" and not case.value("--load-format", "--config"):
+    elif kind == "no-weights" and not candidate.value("--load-format", "--config"):
         yield MISSING.refuse(evidence, "Add the weights, and check `include` and `exclude`.", key)
     elif kind == "rope":
         # Other engines take one of the two.
-        say = ROPE.refuse if case.engine.name == "vllm" and not model_flags.overrides_config(case) else ROPE.warn
+        say = (
+            ROPE.refuse
+            if candidate.engine.name == "vllm" and not model_flags.overrides_config(candidate)
+            else ROPE.warn
+        )
         yield say(evidence, "Correct config.json, or pin a revision that is right.", key)
 
 
-def _format(case: Case, key: Key, facts: ModelFacts) -> Iterator[Verdict]:
-    found, weights = facts["format"], case.engine.weights
+def _format(candidate: Candidate, key: Key, facts: ModelFacts) -> Iterator[Verdict]:
+    found, weights = facts["format"], candidate.engine.weights
     if found in (("gguf",) if weights == "gguf" else ("huggingface", "mistral")):
         return
-    if key == ("draft",) and case.engine.loads_any_draft:
+    if key == ("draft",) and candidate.engine.loads_any_draft:
         return
-    evidence = f"The {key[0]} is {_FORMATS[found]}, and {case.engine.name} loads {_WANTED[weights]}."
+    evidence = f"The {key[0]} is {_FORMATS[found]}, and {candidate.engine.name} loads {_WANTED[weights]}."
     if found == "adapter":
         yield FORMAT.refuse(evidence, "Move it to `adapters`, and name the model that it was trained on here.", key)
     elif found == "gguf":
@@ -99,27 +103,31 @@ def _format(case: Case, key: Key, facts: ModelFacts) -> Iterator[Verdict]:
     elif weights == "gguf":
         yield FORMAT.refuse(evidence, "Choose a GGUF, and name it with `file` if it is in a folder.", key)
     else:
-        say = FORMAT.warn if case.value("--hf-config-path", "--config-format") else FORMAT.refuse
+        say = FORMAT.warn if candidate.value("--hf-config-path", "--config-format") else FORMAT.refuse
         yield say(evidence, "Name the checkpoint's whole folder or repo.", key)
 
 
-def _loadable(case: Case, model: ModelFacts) -> Iterator[Verdict]:
+def _loadable(candidate: Candidate, model: ModelFacts) -> Iterator[Verdict]:
     if model["format"] == "gguf" and model["architecture"] == "clip":
         evidence = "The model is a multimodal projector (mmproj), which has no language model in it."
         yield FORMAT.refuse(
             evidence, "Name the model's own GGUF in `file`, and add this one with `include`.", ("model",)
         )
     elif (
-        model["format"] == "huggingface" and case.value("--load-format") == "mistral" and not model.get("consolidated")
+        model["format"] == "huggingface"
+        and candidate.value("--load-format") == "mistral"
+        and not model.get("consolidated")
     ):
         evidence = "--load-format mistral reads consolidated*.safetensors, which are not among the model's files."
         fix = "Remove the flag. If a repo has both formats, `exclude: ['model*']` stages Mistral's."
         yield FORMAT.refuse(evidence, fix, ("args", "--load-format"))
 
 
-def _adapter(case: Case, key: Key, facts: ModelFacts) -> Iterator[Verdict]:
-    name, base = _name(key), case.model and case.model["architecture"]
-    wanted, fix = ("gguf", "Convert it to GGUF.") if case.engine.weights == "gguf" else ("peft", "Name a PEFT folder.")
+def _adapter(candidate: Candidate, key: Key, facts: ModelFacts) -> Iterator[Verdict]:
+    name, base = _name(key), candidate.model and candidate.model["architecture"]
+    wanted, fix = (
+        ("gguf", "Convert it to GGUF.") if candidate.engine.weights == "gguf" else ("peft", "Name a PEFT folder.")
+    )
     if facts.get("adapter_format") == wanted:
         if base and facts["architecture"] not in (None, base):
             evidence = f"The {name} is for the architecture {facts['architecture']}, and the model's is {base}."
@@ -130,15 +138,17 @@ def _adapter(case: Case, key: Key, facts: ModelFacts) -> Iterator[Verdict]:
         found = (
             f"a {facts['adapter_format'].upper()} adapter" if "adapter_format" in facts else _FORMATS[facts["format"]]
         )
-        yield FORMAT.refuse(f"The {name} is {found}, which {case.engine.name} cannot load as an adapter.", fix, key)
+        yield FORMAT.refuse(
+            f"The {name} is {found}, which {candidate.engine.name} cannot load as an adapter.", fix, key
+        )
 
 
-def _verifier(case: Case, model: ModelFacts) -> Iterator[Verdict]:
+def _verifier(candidate: Candidate, model: ModelFacts) -> Iterator[Verdict]:
     # A verifier that is a path may be mounted through `files`.
     if model["verifier"] and not model["verifier"].startswith("/"):
         evidence = f"The model is a speculators draft for {model['verifier']}, which the server cannot download."
         yield VERIFIER.refuse(evidence, f"Move it to `draft`, and set `model` to {model['verifier']}.", ("model",))
-    draft, served = case.models.get(("draft",)), case.service.model and case.service.model.hub
+    draft, served = candidate.models.get(("draft",)), candidate.service.model and candidate.service.model.hub
     verifier = draft["verifier"] if draft else None
     # Quantised copies keep the name and add to it.
     if verifier and served and verifier.rpartition("/")[2].casefold() not in served.casefold():

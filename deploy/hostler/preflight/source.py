@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 
 from ..config.problems import did_you_mean
+from ..engines.api.verdicts import Rule, Verdict
 from ..shared.types.images import Build, SourceFacts, Stage
-from . import machine, stages, targets
-from .case import Case
-from .verdicts import Check, Verdict
+from . import gpu_targets, machine, stages
+from .candidate import Candidate
 
-ARGUMENT = Check("build-argument", "The build file does not declare a build argument, and would ignore it.")
-TARGET = Check("build-gpu-target", "The build cannot be told this host's GPU target.")
-STAGE = Check("build-stage", "The build file has no stage called `target`.")
-PODMAN = Check("build-podman", "The build file needs a newer podman.")
-CONTEXT = Check("build-context", "The build file needs a named build context, and `image.contexts` lacks it.")
-ARCHITECTURE = Check("model-architecture", "The pinned engine does not know the model's architecture.")
+ARGUMENT = Rule("build-argument", "The build file does not declare a build argument, and would ignore it.")
+TARGET = Rule("build-gpu-target", "The build cannot be told this host's GPU target.")
+STAGE = Rule("build-stage", "The build file has no stage called `target`.")
+PODMAN = Rule("build-podman", "The build file needs a newer podman.")
+CONTEXT = Rule("build-context", "The build file needs a named build context, and `image.contexts` lacks it.")
+ARCHITECTURE = Rule("model-architecture", "The pinned engine does not know the model's architecture.")
 
 _PREDEFINED = {
     *(name for proxy in ("http", "https", "ftp", "no", "all") for name in (f"{proxy}_proxy", f"{proxy.upper()}_PROXY")),
@@ -32,23 +32,23 @@ _INSTRUCTIONS = {
 }
 
 
-def rules(case: Case) -> Iterator[Verdict]:
-    if case.build and case.source:
-        yield from _build(case, case.build, case.source)
-    elif case.will_build:
+def rules(candidate: Candidate) -> Iterator[Verdict]:
+    if candidate.build and candidate.source:
+        yield from _build(candidate, candidate.build, candidate.source)
+    elif candidate.will_build:
         yield ARGUMENT.unknown("The source has not been read.")
-    if case.model and case.engine.binaries:
-        yield from _architecture(case)
+    if candidate.model and candidate.engine.binaries:
+        yield from _architecture(candidate)
 
 
-def _build(case: Case, build: Build, source: SourceFacts) -> Iterator[Verdict]:
+def _build(candidate: Candidate, build: Build, source: SourceFacts) -> Iterator[Verdict]:
     declared, place = source["arguments"], f"{source['file']} at {build['commit'][:7]}"
     for name in sorted(build["build_args"].keys() - declared.keys() - _PREDEFINED):
         fix = did_you_mean(name, declared).strip() or f"It declares {', '.join(declared) or 'none'}."
         yield ARGUMENT.refuse(f"{place} has no ARG {name}.", fix, ("image", "build_args", name))
     passed = {**build["default_args"], **build["build_args"]}
     values = {name: passed.get(name, default) for name, default in declared.items()}
-    platform = {"TARGETOS": "linux", "TARGETARCH": machine.platform(case) or ""}
+    platform = {"TARGETOS": "linux", "TARGETARCH": machine.platform(candidate) or ""}
     built = stages.built(source["stages"], build["target"], {**values, **platform})
     if build["target"] and not built:
         names = ", ".join(stage["name"] for stage in source["stages"] if stage["name"])
@@ -56,24 +56,26 @@ def _build(case: Case, build: Build, source: SourceFacts) -> Iterator[Verdict]:
         yield STAGE.refuse(f"{place} has no stage {build['target']}.", fix, ("image",))
         return
     idle = _declared_in(source["stages"]) - _declared_in(built)
-    yield from _gpu_targets(case, build, {name: value for name, value in values.items() if name not in idle}, place)
-    yield from _instruction_sets(case, build)
-    if case.will_build:
-        yield from _syntax(case, built, place)
+    yield from _gpu_targets(
+        candidate, build, {name: value for name, value in values.items() if name not in idle}, place
+    )
+    yield from _instruction_sets(candidate, build)
+    if candidate.will_build:
+        yield from _syntax(candidate, built, place)
 
 
 def _declared_in(some: list[Stage]) -> set[str]:
     return {name for stage in some for name in stage["arguments"]}
 
 
-def _gpu_targets(case: Case, build: Build, values: dict[str, str], place: str) -> Iterator[Verdict]:
-    backend = case.launch.backend
+def _gpu_targets(candidate: Candidate, build: Build, values: dict[str, str], place: str) -> Iterator[Verdict]:
+    backend = candidate.launch.backend
     if backend not in ("rocm", "cuda"):
         return
     lists = {
         name: named
         for name, value in values.items()
-        if (named := targets.named_in(value, backend)) and (backend == "rocm" or re.search("(?i)cuda.*arch", name))
+        if (named := gpu_targets.named_in(value, backend)) and (backend == "rocm" or re.search("(?i)cuda.*arch", name))
     }
     # One argument that names this GPU is enough: the others may be for parts that it does not use.
     listed = list(dict.fromkeys(target for named in lists.values() for target in named))
@@ -82,27 +84,31 @@ def _gpu_targets(case: Case, build: Build, values: dict[str, str], place: str) -
     is_open = any(not value and re.search("(?i)(^|_)arch", name) for name, value in values.items())
     if passed & lists.keys() or not is_open:
         fix = f"Set {' or '.join(lists)} in `build_args`."
-        yield from machine.for_targets(case, listed, f"{place} would build", fix)
+        yield from machine.for_targets(candidate, listed, f"{place} would build", fix)
     if build["default_args"] and not listed and not passed:
         evidence = f"{place} declares none of {', '.join(build['default_args'])}, so it builds for its default GPUs."
         yield TARGET.warn(evidence, "Name its argument for the GPU target in `build_args`.", ("image",))
 
 
-def _instruction_sets(case: Case, build: Build) -> Iterator[Verdict]:
+def _instruction_sets(candidate: Candidate, build: Build) -> Iterator[Verdict]:
     for name, value in build["build_args"].items():
         feature = _INSTRUCTIONS.get(re.sub("^(VLLM_CPU|GGML)_", "", name).replace("_", ""))
-        if feature and value.lower() in ("1", "true", "on") and feature not in case.snapshot["machine"]["cpu_features"]:
+        if (
+            feature
+            and value.lower() in ("1", "true", "on")
+            and feature not in candidate.snapshot["machine"]["cpu_features"]
+        ):
             # Some builds hold several variants, and choose one when they start.
             evidence = f"{name} compiles for {feature}, which this host's processor lacks."
             yield machine.HARDWARE.warn(evidence, "Remove it.", ("image", "build_args", name))
 
 
-def _syntax(case: Case, built: list[Stage], place: str) -> Iterator[Verdict]:
+def _syntax(candidate: Candidate, built: list[Stage], place: str) -> Iterator[Verdict]:
     for context in dict.fromkeys(context for stage in built for context in stage["contexts"]):
-        if case.build and context not in case.build["contexts"]:
+        if candidate.build and context not in candidate.build["contexts"]:
             fix = f"Say what it is in `image.contexts`, as in {{{context}: docker-image://NAME}}, or use `pull`."
             yield CONTEXT.refuse(f"{place} needs the named build context `{context}`.", fix, ("image",))
-    podman = case.build_podman
+    podman = candidate.build_podman
     for feature in dict.fromkeys(feature for stage in built for feature in stage["syntax"]):
         if podman and machine.version(podman["version"]) < _SYNTAX[feature]:
             needed = ".".join(map(str, _SYNTAX[feature]))
@@ -114,17 +120,19 @@ def _syntax(case: Case, built: list[Stage], place: str) -> Iterator[Verdict]:
             yield say(evidence, "Upgrade podman, name a `builder` with a newer one, or use `pull`.", ("image",))
 
 
-def _architecture(case: Case) -> Iterator[Verdict]:
-    assert case.model is not None
-    name, answer = case.model["architecture"], case.launch.answer
-    known = (answer and answer.get("architectures")) or (case.source and case.source["found"].get("architectures"))
+def _architecture(candidate: Candidate) -> Iterator[Verdict]:
+    assert candidate.model is not None
+    name, answer = candidate.model["architecture"], candidate.launch.answer
+    known = (answer and answer.get("architectures")) or (
+        candidate.source and candidate.source["found"].get("architectures")
+    )
     if not name or not known:
-        yield ARCHITECTURE.unknown(f"It is not known whether {case.engine_label} can load {name or 'this model'}.")
+        yield ARCHITECTURE.unknown(f"It is not known whether {candidate.engine_label} can load {name or 'this model'}.")
     elif name not in known:
-        evidence = f"{case.engine_label} does not know the architecture {name}."
+        evidence = f"{candidate.engine_label} does not know the architecture {name}."
         near = did_you_mean(name, known).replace(" Did you mean", " The nearest is").replace("?", ".")
         fix = "Pin a commit that has it, or choose another model."
-        if fallback := case.engine.architecture_fallback(case):
+        if fallback := candidate.engine.architecture_fallback(candidate):
             yield ARCHITECTURE.warn(f"{evidence} {fallback}", fix, ("model",))
         else:
             yield ARCHITECTURE.refuse(evidence + near, fix, ("model",))

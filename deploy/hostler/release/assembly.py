@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..errors import Invalid
-from ..preflight import fact_keys
 from ..shared import installed_files, store_paths
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageOrder
 from ..shared.types.models import ModelFacts, ModelKind
 from ..shared.types.releases import Checks, Node, Release
-from . import command, entrypoint, hardware, image, naming, rendering, secret_values, smoke_kind, unit
+from . import command, entrypoint, fact_keys, hardware, image, naming, rendering, secret_values, smoke_kind, unit
 from .command import Command
 from .hardware import Hardware
 from .inputs import Inputs

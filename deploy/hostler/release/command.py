@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..engines.base import DRAFT, MODEL, ROCM_ENV, Launch
+from ..engines.api import arguments
+from ..engines.api.launch import DRAFT, MODEL, ROCM_ENV, Launch
 from ..errors import HostlerError
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageRecord
-from . import arguments, image, listening
+from . import image, listening
 from .hardware import Hardware
 from .inputs import Inputs
 

@@ -26,7 +26,9 @@ def values(name: str, command: Command, image_env: Mapping[str, str]) -> dict[st
         "model": launch.model,
         "draft": launch.draft,
         "rows": command.rows,
-        "tether": {"source": nodes.tether_source(), "words": nodes.tether_words(launch.node)} if launch.node else None,
+        "tether": {"source": nodes.watcher_source(), "words": nodes.watcher_words(launch.node)}
+        if launch.node
+        else None,
         "env": env,
         "forced": [variable for variable in own if variable in _ALWAYS_SET],
         "from_image": {

@@ -4,7 +4,8 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
-from ..engines.base import COMMIT, ORIGIN
+from ..engines import api
+from ..engines.api.engine import COMMIT, REPOSITORY
 from ..errors import HostlerError
 from ..pins import registry
 from ..shared.types.hosts import Snapshot
@@ -51,7 +52,7 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
         server, repository, _ = registry.split(image.pull)
         return {**blank, "tag": _tag(repository, pin["id"]), "pull": f"{server}/{repository}@{pin['id']}"}
     recipe = inputs.engine.recipe(hardware.backend, hardware.targets)
-    pinned = {ORIGIN: image.git or "", COMMIT: pin["id"]}
+    pinned = {REPOSITORY: image.git or "", COMMIT: pin["id"]}
     arguments = {name: pinned.get(value, value) for name, value in recipe.arguments.items()}
     build: Build = {
         "git": image.git or "",
@@ -102,4 +103,4 @@ def probe(inputs: Inputs) -> Probe | None:
 
 @cache
 def _kit() -> str:
-    return Path(__file__).with_name("probe_kit.py").read_text()
+    return Path(api.__file__).with_name("probe_kit.py").read_text()

@@ -9,7 +9,8 @@ from ..config.problems import BadConfig, Problem
 from ..config.project import Declared, Project
 from ..config.rules import local_path
 from ..config.schema import Service
-from ..engines.base import DIALECT, Engine
+from ..engines.api.engine import Engine
+from ..engines.api.launch import DIALECT
 from ..errors import Invalid
 from ..pins.lockfile import Lockfile, Pin, Ref, refs_of
 from . import mounts, naming, uploads

@@ -9,12 +9,12 @@ from ..config.rules import local_path
 from ..config.schema import Source
 from ..config.values import is_inner_path
 from ..errors import Invalid
-from ..pins import hub
+from ..pins import file_selection, hub
 from ..pins.lockfile import Pin
 from ..shared import store_paths
 from ..shared.types.files import WantedFile, WantedTree
 from ..shared.types.hosts import Snapshot
-from . import naming, selection, uploads
+from . import naming, uploads
 
 Key = tuple[str, ...]
 
@@ -83,7 +83,7 @@ class Mount:
                 return store_paths.expand_home(self.watched_path or path, home), self.inside
             if self.source.file:
                 return path, self._folder
-            is_split = selection.SPLIT_GGUF.fullmatch(path)
+            is_split = file_selection.SPLIT_GGUF.fullmatch(path)
             return (path.rpartition("/")[0] or "/", self._folder) if is_split else (path, self.inside)
         folder = store_paths.tree_folder(store, self.tree or "(not pinned)")
         if self.key[0] == "files":
@@ -107,7 +107,7 @@ def describe(key: Key, source: Source, pin: Pin | None, weights: str, root: Path
         return _upload(key, source, local_path(root, source.upload), kind, hashes)
     if pin is None:
         return Mount(key, source, f"{source.hub} {source.revision}", _first_part(source.file))
-    names, entry = selection.select(pin["files"], source, kind)
+    names, entry = file_selection.select(pin["files"], source, kind)
     files: dict[str, WantedFile] = {
         name: {
             "digest": pin["files"][name]["digest"],
@@ -120,17 +120,17 @@ def describe(key: Key, source: Source, pin: Pin | None, weights: str, root: Path
 
 
 def _first_part(name: str | None) -> str | None:
-    split = selection.SPLIT_GGUF.fullmatch(name or "")
+    split = file_selection.SPLIT_GGUF.fullmatch(name or "")
     return f"{split['stem']}-00001-of-{split['parts']}.gguf" if split else name
 
 
 def _upload(key: Key, source: Source, top: Path, weights: str | None, hashes: uploads.Hashes) -> Mount:
     if top.is_file():
-        found = uploads.listing(top.parent if selection.SPLIT_GGUF.fullmatch(top.name) else top)
-        names, entry = selection.select(found, source.model_copy(update={"file": top.name}), weights)
+        found = uploads.listing(top.parent if file_selection.SPLIT_GGUF.fullmatch(top.name) else top)
+        names, entry = file_selection.select(found, source.model_copy(update={"file": top.name}), weights)
     else:
         found = uploads.listing(top)
-        names, entry = selection.select(found, source, weights)
+        names, entry = file_selection.select(found, source, weights)
     if unsafe := [name for name in names if not is_inner_path(name)]:
         raise Invalid(f"The file name {unsafe[0]!r} holds a control character. Rename the file.")
     files: dict[str, WantedFile] = {

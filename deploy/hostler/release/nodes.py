@@ -64,9 +64,10 @@ def _link(service: Service, machine: Machine) -> tuple[str, str]:
 
 
 @cache
-def tether_source() -> str:
-    return Path(__file__).with_name("tether.py").read_text()
+def watcher_source() -> str:
+    """Its text goes into the entrypoint, so any edit of that file restarts every service that has `nodes`."""
+    return Path(__file__).with_name("node_watcher.py").read_text()
 
 
-def tether_words(node: Node) -> list[str]:
+def watcher_words(node: Node) -> list[str]:
     return [node["head_address"], str(node["port"] + 1), node["edition"], str(node["rank"]), *node["hosts"]]

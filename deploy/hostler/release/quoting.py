@@ -2,7 +2,7 @@
 
 import re
 
-from ..engines.base import DRAFT, MODEL
+from ..engines.api.launch import DRAFT, MODEL
 
 _VARIABLES = {MODEL: '"$hostler_model"', DRAFT: '"$hostler_draft"'}
 # Harmless as arguments, but shellcheck takes them for a missing semicolon.

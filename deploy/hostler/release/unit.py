@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Mapping
 
-from ..engines.base import CACHE, Launch
+from ..engines.api.launch import CACHE, Launch
 from ..errors import HostlerError
 from ..shared import installed_files, store_paths
 from ..shared.types.hosts import Snapshot

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from ...config.schema import Backend
-from ...preflight.footprint import Footprint
-from ..base import DRAFT, MODEL, Engine, Launch, Recipe
+from ..api.engine import Engine, Recipe
+from ..api.footprint import Footprint
+from ..api.launch import DRAFT, MODEL, Launch
 from . import memory
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
 
 class LlamaCpp(Engine):
@@ -51,8 +52,8 @@ class LlamaCpp(Engine):
             rows.append(["--lora", ",".join(map(_csv_field, launch.adapters.values()))])
         return rows
 
-    def footprint(self, case: "Case") -> Footprint | None:
-        return memory.footprint(case)
+    def footprint(self, facts: "LaunchFacts") -> Footprint | None:
+        return memory.footprint(facts)
 
     def listed_adapters(self, launch: Launch) -> list[str]:
         return list(launch.adapters.values())

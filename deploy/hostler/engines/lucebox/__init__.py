@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from ...config.schema import Backend, Service
-from ...config.validation import Complaint
+from ...config.validation import KeyProblem
 from ...errors import HostlerError
-from ...preflight.causes import Signature
-from ...preflight.footprint import Footprint
-from ...preflight.verdicts import Verdict
-from ..base import DRAFT, MODEL, Engine, Launch, Recipe
+from ..api.engine import Engine, Recipe
+from ..api.footprint import Footprint
+from ..api.launch import DRAFT, MODEL, Launch
+from ..api.log_signatures import Signature
+from ..api.verdicts import Verdict
 from . import memory, rules
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
 
 class Lucebox(Engine):
@@ -68,14 +69,14 @@ class Lucebox(Engine):
         rows = [[MODEL], ["--host", launch.host], ["--port", str(launch.service.port)], ["--model-name", launch.name]]
         return rows + ([["--draft", DRAFT]] if launch.draft else [])
 
-    def footprint(self, case: "Case") -> Footprint | None:
-        return memory.footprint(case)
+    def footprint(self, facts: "LaunchFacts") -> Footprint | None:
+        return memory.footprint(facts)
 
-    def rules(self, case: "Case") -> Iterator[Verdict]:
-        return rules.rules(case)
+    def rules(self, facts: "LaunchFacts") -> Iterator[Verdict]:
+        return rules.rules(facts)
 
-    def complaints(self, service: Service) -> Iterator[Complaint]:
-        yield from super().complaints(service)
+    def problems(self, service: Service) -> Iterator[KeyProblem]:
+        yield from super().problems(service)
         if ":" in service.listen:
             yield ("listen",), "is an IPv6 address, and lucebox speaks only IPv4. Use 127.0.0.1 or 0.0.0.0."
 

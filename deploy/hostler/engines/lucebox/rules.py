@@ -5,25 +5,25 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...config.problems import did_you_mean
-from ...preflight.footprint import MIB
-from ...preflight.verdicts import Check, Verdict
 from ...shared.sizes import amount
 from ...shared.types.images import Search
+from ..api.footprint import MIB
+from ..api.verdicts import Rule, Verdict
 from . import memory
 from .memory import BUDGET, DEEPSEEK, STREAM_DEVICE, Layout
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
-PREFILL = Check(
+PREFILL = Rule(
     "lucebox-prefill", "The prefill mode does not suit the model or the GPU, as when the experts do not fit."
 )
-EXPERT_BUDGET = Check("lucebox-expert-budget", "The resident experts leave less than the headroom lucebox demands.")
-IDLE_GPU = Check("lucebox-idle-gpu", "Experts are streamed while a second GPU does nothing.")
-CACHE_TYPE = Check("lucebox-cache-type", "The DeepSeek backend ignores the cache type.")
-VARIABLE = Check("lucebox-variable", "The pinned source never reads a variable.")
-DEVICE = Check("lucebox-device", "A device is none of the service's GPUs.")
-BACKEND = Check("lucebox-backend", "The model runs only on ROCm.")
+EXPERT_BUDGET = Rule("lucebox-expert-budget", "The resident experts leave less than the headroom lucebox demands.")
+IDLE_GPU = Rule("lucebox-idle-gpu", "Experts are streamed while a second GPU does nothing.")
+CACHE_TYPE = Rule("lucebox-cache-type", "The DeepSeek backend ignores the cache type.")
+VARIABLE = Rule("lucebox-variable", "The pinned source never reads a variable.")
+DEVICE = Rule("lucebox-device", "A device is none of the service's GPUs.")
+BACKEND = Rule("lucebox-backend", "The model runs only on ROCm.")
 
 SEARCHES: dict[str, Search] = {
     # Older commits dispatch through a chain of comparisons, and newer ones through a table's rows.
@@ -50,42 +50,42 @@ _SPREADING_VARIABLES = ("LUCE_DS4_MOE_TP", "DFLASH_DS4_MOE_TP")
 _MARGIN = 1024 * MIB
 
 
-def rules(case: "Case") -> Iterator[Verdict]:
-    yield from _variables(case)
-    yield from _devices(case)
-    yield from _prefill_mode(case)
-    if not case.model or case.model["architecture"] not in DEEPSEEK:
+def rules(facts: "LaunchFacts") -> Iterator[Verdict]:
+    yield from _variables(facts)
+    yield from _devices(facts)
+    yield from _prefill_mode(facts)
+    if not facts.model or facts.model["architecture"] not in DEEPSEEK:
         return
-    if case.model["architecture"] == "deepseek41" and case.launch.backend == "cuda":
+    if facts.model["architecture"] == "deepseek41" and facts.launch.backend == "cuda":
         evidence = "lucebox's CUDA builds refuse deepseek41, unless that has changed in the pinned commit."
         yield BACKEND.warn(evidence, "See its server/docs/DS41.md, or use a host with an AMD GPU.", ("model",))
     for flag in ("--cache-type-k", "--cache-type-v"):
-        if case.value(flag) is not None:
-            evidence = f"lucebox ignores {flag} for {case.model['architecture']}, and says nothing."
+        if facts.value(flag) is not None:
+            evidence = f"lucebox ignores {flag} for {facts.model['architecture']}, and says nothing."
             yield CACHE_TYPE.warn(evidence, "Remove it.", ("args", flag))
-    layout = memory.layout(case)
-    is_spread = case.value(*_SPREADING_FLAGS) or any(name in case.env for name in _SPREADING_VARIABLES)
+    layout = memory.layout(facts)
+    is_spread = facts.value(*_SPREADING_FLAGS) or any(name in facts.env for name in _SPREADING_VARIABLES)
     if layout and layout.streams and not is_spread:
-        yield from _prefill(case, layout)
-        if case.model["architecture"] == "deepseek41":
-            yield from _budget(case, layout)
-            yield from _idle_gpu(case, layout)
+        yield from _prefill(facts, layout)
+        if facts.model["architecture"] == "deepseek41":
+            yield from _budget(facts, layout)
+            yield from _idle_gpu(facts, layout)
 
 
-def _found(case: "Case", search: str) -> list[str]:
-    return case.source["found"].get(search, []) if case.source else []
+def _found(facts: "LaunchFacts", search: str) -> list[str]:
+    return facts.source["found"].get(search, []) if facts.source else []
 
 
-def _has_lost_stream_device(case: "Case") -> bool:
+def _has_lost_stream_device(facts: "LaunchFacts") -> bool:
     """The commits that dropped this variable also made the budget leave the headroom."""
-    return bool(_found(case, "variables")) and STREAM_DEVICE not in _found(case, "variables")
+    return bool(_found(facts, "variables")) and STREAM_DEVICE not in _found(facts, "variables")
 
 
-def _variables(case: "Case") -> Iterator[Verdict]:
-    names = [name for name in case.service.env if name.startswith(("LUCE_", "DFLASH"))]
-    read = _found(case, "variables")
+def _variables(facts: "LaunchFacts") -> Iterator[Verdict]:
+    names = [name for name in facts.service.env if name.startswith(("LUCE_", "DFLASH"))]
+    read = _found(facts, "variables")
     if names and not read:
-        yield VARIABLE.unknown(f"It is not known which variables {case.engine_label} reads.")
+        yield VARIABLE.unknown(f"It is not known which variables {facts.engine_label} reads.")
         return
     # Some names are put together at run time.
     prefixes = tuple(name for name in read if name.endswith("_"))
@@ -93,18 +93,18 @@ def _variables(case: "Case") -> Iterator[Verdict]:
         if name not in read and not name.startswith(prefixes):
             renamed = [other for other in read if other.partition("_")[2] == name.partition("_")[2]]
             fix = f"It reads {renamed[0]}." if renamed else f"Remove it.{did_you_mean(name, read)}"
-            yield VARIABLE.warn(f"{case.engine_label} never reads {name}.", fix, ("env", name))
+            yield VARIABLE.warn(f"{facts.engine_label} never reads {name}.", fix, ("env", name))
 
 
-def _devices(case: "Case") -> Iterator[Verdict]:
-    count, own = len(case.launch.gpus), "hip" if case.launch.backend == "rocm" else "cuda"
-    target = case.value("--target-device")
+def _devices(facts: "LaunchFacts") -> Iterator[Verdict]:
+    count, own = len(facts.launch.gpus), "hip" if facts.launch.backend == "rocm" else "cuda"
+    target = facts.value("--target-device")
     if count and isinstance(target, str) and not re.fullmatch(rf"(auto|{own}):\d+", target):
-        evidence = f"--target-device is {target}, and a {case.launch.backend} build takes {own}:N or auto:N."
+        evidence = f"--target-device is {target}, and a {facts.launch.backend} build takes {own}:N or auto:N."
         fix = f"Write {own}:{memory.device_index(target) or 0}."
         yield DEVICE.refuse(evidence, fix, ("args", "--target-device"))
-    named = {("args", flag): case.value(flag) for flag in (*_TARGET_FLAGS, "--draft-device", "--expert-device")}
-    for key, value in {**named, ("env", STREAM_DEVICE): case.env.get(STREAM_DEVICE)}.items():
+    named = {("args", flag): facts.value(flag) for flag in (*_TARGET_FLAGS, "--draft-device", "--expert-device")}
+    for key, value in {**named, ("env", STREAM_DEVICE): facts.env.get(STREAM_DEVICE)}.items():
         # The other vendor's GPUs belong to a second process.
         local = [each for each in str(value).split(",") if each.rpartition(":")[0] in ("", "auto", own)]
         if count and any((memory.device_index(each) or 0) >= count for each in local):
@@ -113,38 +113,38 @@ def _devices(case: "Case") -> Iterator[Verdict]:
             yield say(evidence, "Count from 0 within `gpus`, whatever the host's own numbers are.", key)
 
 
-def _prefill_mode(case: "Case") -> Iterator[Verdict]:
-    mode, key = case.value("--ds4-prefill"), ("args", "--ds4-prefill")
+def _prefill_mode(facts: "LaunchFacts") -> Iterator[Verdict]:
+    mode, key = facts.value("--ds4-prefill"), ("args", "--ds4-prefill")
     if not isinstance(mode, str):
         return
-    architecture = (case.model and case.model["architecture"]) or "deepseek"
-    is_split = "," in str(case.value("--target-devices"))
+    architecture = (facts.model and facts.model["architecture"]) or "deepseek"
+    is_split = "," in str(facts.value("--target-devices"))
     if not architecture.startswith("deepseek"):
         yield PREFILL.refuse(f"--ds4-prefill is only for DeepSeek, and the model is {architecture}.", "Remove it.", key)
     elif mode not in ("exact", *_BATCHED):
         yield PREFILL.warn(f"--ds4-prefill is {mode}, and the known modes are exact, dense and sparse.", _EXACT, key)
-    elif mode in _BATCHED and (case.launch.backend == "cuda" or is_split):
-        say = PREFILL.refuse if _found(case, "single") else PREFILL.warn
+    elif mode in _BATCHED and (facts.launch.backend == "cuda" or is_split):
+        say = PREFILL.refuse if _found(facts, "single") else PREFILL.warn
         yield say(f"--ds4-prefill {mode} needs a single AMD GPU as its target.", _EXACT, key)
 
 
-def _prefill(case: "Case", layout: Layout) -> Iterator[Verdict]:
-    mode = case.value("--ds4-prefill")
-    if mode in _BATCHED and case.launch.backend == "rocm" and layout.experts > layout.room:
+def _prefill(facts: "LaunchFacts", layout: Layout) -> Iterator[Verdict]:
+    mode = facts.value("--ds4-prefill")
+    if mode in _BATCHED and facts.launch.backend == "rocm" and layout.experts > layout.room:
         evidence = (
             f"--ds4-prefill {mode} puts all {amount(layout.experts)} of experts on one GPU, "
             f"which has {amount(layout.gpu['vram'])}."
         )
-        has_changed = _found(case, "architectures") and not _found(case, "monolithic")
+        has_changed = _found(facts, "architectures") and not _found(facts, "monolithic")
         say = PREFILL.refuse if layout.experts > layout.gpu["vram"] and not has_changed else PREFILL.warn
         yield say(evidence, _EXACT, ("args", "--ds4-prefill"))
 
 
-def _budget(case: "Case", layout: Layout) -> Iterator[Verdict]:
+def _budget(facts: "LaunchFacts", layout: Layout) -> Iterator[Verdict]:
     if layout.room <= _MARGIN or (layout.budget or layout.experts) <= layout.room:
         return
-    if _has_lost_stream_device(case):
-        yield EXPERT_BUDGET.unknown(f"{case.engine_label} probably leaves its headroom whatever the expert budget is.")
+    if _has_lost_stream_device(facts):
+        yield EXPERT_BUDGET.unknown(f"{facts.engine_label} probably leaves its headroom whatever the expert budget is.")
         return
     evidence = (
         f"Beside {amount(layout.dense + layout.cache)} of dense weights and caches, the GPU has room for "
@@ -156,11 +156,11 @@ def _budget(case: "Case", layout: Layout) -> Iterator[Verdict]:
     yield EXPERT_BUDGET.warn(evidence, fix, ("env", f"LUCE_{BUDGET}"))
 
 
-def _idle_gpu(case: "Case", layout: Layout) -> Iterator[Verdict]:
-    busy = (layout.index, memory.device_index(case.value("--draft-device")))
-    spare = [index for index in range(len(case.launch.gpus)) if index not in busy]
-    is_lost = _has_lost_stream_device(case)
-    if spare and (is_lost or memory.device_index(case.env.get(STREAM_DEVICE)) in (None, layout.index)):
+def _idle_gpu(facts: "LaunchFacts", layout: Layout) -> Iterator[Verdict]:
+    busy = (layout.index, memory.device_index(facts.value("--draft-device")))
+    spare = [index for index in range(len(facts.launch.gpus)) if index not in busy]
+    is_lost = _has_lost_stream_device(facts)
+    if spare and (is_lost or memory.device_index(facts.env.get(STREAM_DEVICE)) in (None, layout.index)):
         setting = f"`expert-device: hip:{spare[0]}` in `args`" if is_lost else f"{STREAM_DEVICE} to {spare[0]}"
         evidence = f"GPU {spare[0]} stays idle, while the cache of streamed experts takes VRAM from GPU {layout.index}."
         yield IDLE_GPU.warn(evidence, f"Set {setting}, or leave that GPU out of `gpus`.", ("env",))

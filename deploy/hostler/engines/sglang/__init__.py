@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from ...config.schema import Backend, Service
-from ...config.validation import Complaint
-from ...preflight.footprint import Footprint
-from ...preflight.verdicts import Verdict
-from ..base import COMMIT, DRAFT, MODEL, ORIGIN, SHARED_GIB, Engine, Launch, Recipe
+from ...config.validation import KeyProblem
+from ..api.engine import COMMIT, REPOSITORY, Engine, Recipe
+from ..api.footprint import Footprint
+from ..api.launch import DRAFT, MODEL, SHARED_GIB, Launch
+from ..api.verdicts import Verdict
 from . import hicache, layout, rules, signatures, tuning
 from .spellings import ALGORITHM, FLAG_FORMS, TP_SIZE, flags_of
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
 _MODULE = "sglang.launch_server"
 # SGLang takes its key only as a flag. Added to sys.argv from inside, it is in no command line that `ps` can show.
@@ -69,9 +70,9 @@ class Sglang(Engine):
             return Recipe(["docker/Dockerfile"], None, {"BRANCH_TYPE": "local"})
         if backend == "rocm":
             arguments = {"BRANCH_TYPE": "local", "GPU_ARCH": targets[0]} if targets else {"BRANCH_TYPE": "local"}
-            arguments |= {"SGL_REPO": ORIGIN, "SGL_BRANCH": COMMIT}
+            arguments |= {"SGL_REPO": REPOSITORY, "SGL_BRANCH": COMMIT}
             return Recipe(["docker/rocm.Dockerfile", "docker/Dockerfile.rocm"], None, arguments)
-        arguments = {"BRANCH_TYPE": "local", "SGLANG_REPO": ORIGIN, "VER_SGLANG": COMMIT}
+        arguments = {"BRANCH_TYPE": "local", "SGLANG_REPO": REPOSITORY, "VER_SGLANG": COMMIT}
         return Recipe(["docker/xeon.Dockerfile", "docker/Dockerfile.xeon"], None, arguments)
 
     def words(self, launch: Launch) -> list[list[str]]:
@@ -113,21 +114,24 @@ class Sglang(Engine):
     def podman_args(self, backend: Backend) -> list[str]:
         return ["--cap-add=SYS_PTRACE", "--security-opt=seccomp=unconfined"] if backend == "rocm" else []
 
-    def rules(self, case: "Case") -> Iterator[Verdict]:
-        yield from rules.of(case)
-        yield from hicache.rules(case)
+    def rules(self, facts: "LaunchFacts") -> Iterator[Verdict]:
+        yield from rules.of(facts)
+        yield from hicache.rules(facts)
 
-    def footprint(self, case: "Case") -> Footprint | None:
-        return layout.footprint(case)
+    def footprint(self, facts: "LaunchFacts") -> Footprint | None:
+        return layout.footprint(facts)
 
-    def architecture_fallback(self, case: "Case") -> str | None:
-        if flags_of(case.launch).value("--model-impl") == "sglang" and "SGLANG_EXTERNAL_MODEL_PACKAGE" not in case.env:
+    def architecture_fallback(self, facts: "LaunchFacts") -> str | None:
+        if (
+            flags_of(facts.launch).value("--model-impl") == "sglang"
+            and "SGLANG_EXTERNAL_MODEL_PACKAGE" not in facts.env
+        ):
             return None
         return "It will try the model through Transformers, which is slower and does not suit every model."
 
-    def complaints(self, service: Service) -> Iterator[Complaint]:
-        yield from super().complaints(service)
-        yield from hicache.complaints(service)
+    def problems(self, service: Service) -> Iterator[KeyProblem]:
+        yield from super().problems(service)
+        yield from hicache.problems(service)
 
 
 ENGINE = Sglang()

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...config.schema import Service
-from ...config.validation import Complaint
-from ...preflight.footprint import GIB, to_number
-from ...preflight.verdicts import Check, Verdict
-from ..base import Launch
+from ...config.validation import KeyProblem
+from ..api.footprint import GIB, to_number
+from ..api.launch import Launch
+from ..api.verdicts import Rule, Verdict
 from .layout import GB, ranks
 from .spellings import HICACHE, RATIO, SIZE, SPLITS, among, flags_of
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
-COMPILER = Check("hicache-compiler", "HiCache compiles C++ at run time, and the image or the host cannot.")
-RAM = Check("hicache-ram", "HiCache's pools leave less RAM than SGLang keeps in reserve.")
+COMPILER = Rule("hicache-compiler", "HiCache compiles C++ at run time, and the image or the host cannot.")
+RAM = Rule("hicache-ram", "HiCache's pools leave less RAM than SGLang keeps in reserve.")
 
 _RESERVE = 10 * GIB
 _BACKEND = "--hicache-storage-backend"
@@ -31,20 +31,20 @@ _BIG_ENDIAN = ("s390x", "ppc64", "sparc64")
 
 
 def is_wanted(service: Service) -> bool:
-    given = among(service.args)
-    own = given.value(HICACHE)
-    return bool(own) if own is not None else service.tuning.kv_offload and not given.any_on(*_RIVALS)
+    flags = among(service.args)
+    own = flags.value(HICACHE)
+    return bool(own) if own is not None else service.tuning.kv_offload and not flags.any_on(*_RIVALS)
 
 
 def decide(launch: Launch) -> tuple[dict[str, object], str]:
     """The flags for `tuning.kv_offload`, and the reason."""
-    service, given = launch.service, flags_of(launch)
+    service, flags = launch.service, flags_of(launch)
     if not service.tuning.kv_offload:
         return {}, "kv_offload is off."
     if obstacle := _obstacle(launch):
         return {}, f"kv_offload is left out: {obstacle}."
-    switch: dict[str, object] = {} if given.value(HICACHE) else {HICACHE: True}
-    if given.flag(SIZE, RATIO):
+    switch: dict[str, object] = {} if flags.value(HICACHE) else {HICACHE: True}
+    if flags.flag(SIZE, RATIO):
         return switch, "kv_offload turns HiCache on, at the size that `args` gives."
     if launch.machine is None:
         return switch, "kv_offload turns HiCache on, and sizes it from the host's RAM."
@@ -59,12 +59,12 @@ def decide(launch: Launch) -> tuple[dict[str, object], str]:
 
 
 def _obstacle(launch: Launch) -> str | None:
-    given = flags_of(launch)
-    if given.value(HICACHE) is False:
+    flags = flags_of(launch)
+    if flags.value(HICACHE) is False:
         return "`args` turns HiCache off"
-    if rival := given.any_on(*_RIVALS):
+    if rival := flags.any_on(*_RIVALS):
         return f"SGLang refuses HiCache beside {rival}"
-    if given.flag("--config") and not given.flag(*SPLITS):
+    if flags.flag("--config") and not flags.flag(*SPLITS):
         return "the file that --config names may set the number of ranks"
     if launch.backend == "cpu":
         return "with no GPU, the cache is in RAM already"
@@ -73,37 +73,37 @@ def _obstacle(launch: Launch) -> str | None:
     return None
 
 
-def complaints(service: Service) -> Iterator[Complaint]:
-    given = among(service.args)
+def problems(service: Service) -> Iterator[KeyProblem]:
+    flags = among(service.args)
     for flag in _RIVALS:
-        if given.value(flag) and given.value(HICACHE):
+        if flags.value(flag) and flags.value(HICACHE):
             yield ("args", flag), "cannot go with HiCache, which `args` turns on. Keep one."
 
 
-def rules(case: "Case") -> Iterator[Verdict]:
-    given = among(case.args, case.launch.answer)
-    if given.value(HICACHE):
-        yield from _ram(case, to_number(given.value(SIZE)))
-        yield from _compiler(case, has_backend=bool(given.value(_BACKEND)))
+def rules(facts: "LaunchFacts") -> Iterator[Verdict]:
+    flags = among(facts.args, facts.launch.answer)
+    if flags.value(HICACHE):
+        yield from _ram(facts, to_number(flags.value(SIZE)))
+        yield from _compiler(facts, has_backend=bool(flags.value(_BACKEND)))
 
 
-def _ram(case: "Case", size: float | None) -> Iterator[Verdict]:
-    machine = case.launch.machine
+def _ram(facts: "LaunchFacts", size: float | None) -> Iterator[Verdict]:
+    machine = facts.launch.machine
     if not size or machine is None:
         yield RAM.unknown(f"With no {SIZE}, HiCache's RAM follows from the GPU's cache, which SGLang sizes at start.")
-    elif size * GB * ranks(case.launch) > machine["ram"] - _RESERVE:
-        most = int((machine["ram"] - _RESERVE) / ranks(case.launch) / GB)
+    elif size * GB * ranks(facts.launch) > machine["ram"] - _RESERVE:
+        most = int((machine["ram"] - _RESERVE) / ranks(facts.launch) / GB)
         evidence = (
-            f"{SIZE} is for each rank, so HiCache takes {ranks(case.launch)} x {size:g} GB. "
+            f"{SIZE} is for each rank, so HiCache takes {ranks(facts.launch)} x {size:g} GB. "
             f"The host has {machine['ram'] / GB:.0f} GB, of which SGLang keeps 10 GiB free."
         )
         fix = f"Set it to {most} or less." if most > 0 else "Turn HiCache off."
         yield RAM.warn(evidence, fix, ("args", SIZE))
 
 
-def _compiler(case: "Case", has_backend: bool) -> Iterator[Verdict]:
+def _compiler(facts: "LaunchFacts", has_backend: bool) -> Iterator[Verdict]:
     """The hash names pages in a storage backend. Without one it is compiled only if one is attached later."""
-    answer, machine = case.launch.answer, case.launch.machine
+    answer, machine = facts.launch.answer, facts.launch.machine
     features = answer.get("features") if answer else None
     say, key = (COMPILER.refuse, ("args", _BACKEND)) if has_backend else (COMPILER.warn, ("image",))
     when = "when it starts" if has_backend else "once it is given a storage backend"

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from ...preflight.footprint import GIB, Footprint, Share, to_number
-from ..base import Launch
+from ..api.footprint import GIB, Footprint, Share, to_number
+from ..api.launch import Launch
 from .spellings import DP_SIZE, HICACHE, PP_SIZE, SIZE, SPLITS, TP_SIZE, among, flags_of
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
 # The unit of --hicache-size.
 GB = 10**9
@@ -22,32 +22,32 @@ def spans(launch: Launch) -> bool:
 
 def _parts(launch: Launch) -> int:
     """How many ranks share one copy of the weights."""
-    given = flags_of(launch)
-    return len(launch.gpus) if spans(launch) else given.size(TP_SIZE) * given.size(PP_SIZE)
+    flags = flags_of(launch)
+    return len(launch.gpus) if spans(launch) else flags.size(TP_SIZE) * flags.size(PP_SIZE)
 
 
 def ranks(launch: Launch) -> int:
     """Those on this host. With data-parallel attention, the replicas are the tensor ranks."""
-    given = flags_of(launch)
-    replicas = 1 if given.value("--enable-dp-attention") else given.size(DP_SIZE)
-    return max(_parts(launch) * replicas // given.size("--nnodes"), 1)
+    flags = flags_of(launch)
+    replicas = 1 if flags.value("--enable-dp-attention") else flags.size(DP_SIZE)
+    return max(_parts(launch) * replicas // flags.size("--nnodes"), 1)
 
 
-def footprint(case: "Case") -> Footprint | None:
+def footprint(facts: "LaunchFacts") -> Footprint | None:
     """No KV cache is counted: SGLang fills what is left with it, and starts with less than one context's worth."""
-    if case.model is None:
+    if facts.model is None:
         return None
-    draft = case.models.get(("draft",))
-    weights = case.model["weight_bytes"] + (draft["weight_bytes"] if draft else 0)
-    given = among(case.args, case.launch.answer)
-    pool = int((to_number(given.value(SIZE)) or 0) * GB) * ranks(case.launch) if given.value(HICACHE) else 0
-    resizing = given.any_on(*_RESIZING)
+    draft = facts.models.get(("draft",))
+    weights = facts.model["weight_bytes"] + (draft["weight_bytes"] if draft else 0)
+    flags = among(facts.args, facts.launch.answer)
+    pool = int((to_number(flags.value(SIZE)) or 0) * GB) * ranks(facts.launch) if flags.value(HICACHE) else 0
+    resizing = flags.any_on(*_RESIZING)
     doubt = f"{resizing} may change what the weights take." if resizing else ""
-    if case.model["dtype"] == "float32" and given.value("--dtype") not in ("float", "float32"):
+    if facts.model["dtype"] == "float32" and flags.value("--dtype") not in ("float", "float32"):
         doubt = "SGLang loads 32-bit weights in 16 bits."
     return Footprint(
-        shares=[Share(weights=weights // _parts(case.launch), headroom=2 * GIB)] * min(ranks(case.launch), 1024),
-        claim=to_number(given.value(_FRACTION)) if case.launch.gpus else None,
+        shares=[Share(weights=weights // _parts(facts.launch), headroom=2 * GIB)] * min(ranks(facts.launch), 1024),
+        claim=to_number(flags.value(_FRACTION)) if facts.launch.gpus else None,
         claim_flag=_FRACTION,
         claims_free=True,
         ram={"HiCache": pool} if pool else {},

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ...release.probe_kit import packages, programs, report
+    from ..api.probe_kit import packages, programs, report
 
 
 def runtime_folder() -> Path:

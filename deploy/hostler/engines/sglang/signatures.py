@@ -1,6 +1,6 @@
 """What SGLang's log says when a start fails. It prints some of these texts as mere warnings too."""
 
-from ...preflight.causes import Signature
+from ..api.log_signatures import Signature
 
 SIGNATURES = (
     Signature(

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from ...preflight.given import Given
 from ...shared.types.images import ProbeAnswer
-from ..base import Launch
+from ..api.flag_lookup import FlagLookup
+from ..api.launch import Launch
 
 FLAG_FORMS: Final = ("prefixes",)
 TP_SIZE, PP_SIZE, DP_SIZE = SPLITS = ("--tp-size", "--pp-size", "--dp-size")
@@ -25,10 +25,10 @@ _ALIASES = {
 }
 
 
-def among(args: Mapping[str, Any], answer: ProbeAnswer | None = None) -> Given:
-    return Given(args, answer, FLAG_FORMS, _ALIASES)
+def among(args: Mapping[str, Any], answer: ProbeAnswer | None = None) -> FlagLookup:
+    return FlagLookup(args, answer, FLAG_FORMS, _ALIASES)
 
 
-def flags_of(launch: Launch) -> Given:
+def flags_of(launch: Launch) -> FlagLookup:
     """The user's own."""
     return among(launch.service.args, launch.answer)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..base import Launch
+from ..api.launch import Launch
 from . import hicache
 from .spellings import HICACHE, flags_of
 

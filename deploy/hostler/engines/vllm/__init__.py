@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from ...config.schema import Backend, Service
-from ...config.validation import Complaint
-from ...preflight.case import Case
-from ...preflight.footprint import Footprint
-from ...preflight.verdicts import Verdict
-from ...release import arguments
-from ..base import MODEL, Engine, Launch, Recipe
+from ...config.validation import KeyProblem
+from ..api import arguments
+from ..api.engine import Engine, Recipe
+from ..api.footprint import Footprint
+from ..api.launch import MODEL, Launch
+from ..api.launch_facts import LaunchFacts
+from ..api.verdicts import Verdict
 from . import conflicts, cpu, memory, nodes, probe, setting_rules, settings, shared_memory, signatures, tuning
-from .given import flags_of
 from .setting_table import SPECULATIVE
 from .spellings import FLAG_FORMS, TENSOR, among
+from .user_flags import flags_of
 
 _NEVER_NEGATED = ("--no-disable-log-stats", "--no-headless", "--no-aggregate-engine-logging", "--no-grpc")
 
@@ -92,22 +93,22 @@ class Vllm(Engine):
     def remarks(self, launch: Launch) -> list[str]:
         return setting_rules.remarks(launch)
 
-    def rules(self, case: Case) -> Iterator[Verdict]:
-        yield from setting_rules.rules(case)
-        yield from conflicts.rules(case)
-        yield from shared_memory.rules(case)
-        yield from cpu.rules(case)
+    def rules(self, facts: LaunchFacts) -> Iterator[Verdict]:
+        yield from setting_rules.rules(facts)
+        yield from conflicts.rules(facts)
+        yield from shared_memory.rules(facts)
+        yield from cpu.rules(facts)
 
-    def footprint(self, case: Case) -> Footprint | None:
-        return memory.footprint(case)
+    def footprint(self, facts: LaunchFacts) -> Footprint | None:
+        return memory.footprint(facts)
 
-    def architecture_fallback(self, case: Case) -> str | None:
-        given = flags_of(case.launch)
-        if given.flag("--hf-overrides"):
+    def architecture_fallback(self, facts: LaunchFacts) -> str | None:
+        flags = flags_of(facts.launch)
+        if flags.flag("--hf-overrides"):
             return "--hf-overrides may name one that it does know."
-        if case.model and case.model["kind"] in ("embedding", "rerank"):
+        if facts.model and facts.model["kind"] in ("embedding", "rerank"):
             return "It may still convert a related architecture for pooling."
-        if given.value("--model-impl") != "vllm":
+        if flags.value("--model-impl") != "vllm":
             return "It will try its Transformers backend, which loads only some models, and more slowly."
         return None
 
@@ -120,15 +121,15 @@ class Vllm(Engine):
     def probably_has(self, flag: str) -> bool:
         return flag not in _NEVER_NEGATED
 
-    def complaints(self, service: Service) -> Iterator[Complaint]:
-        yield from super().complaints(service)
-        yield from settings.complaints(service)
-        yield from nodes.complaints(service)
+    def problems(self, service: Service) -> Iterator[KeyProblem]:
+        yield from super().problems(service)
+        yield from settings.problems(service)
+        yield from nodes.problems(service)
         if service.draft:
             yield from _against_draft(service)
 
 
-def _against_draft(service: Service) -> Iterator[Complaint]:
+def _against_draft(service: Service) -> Iterator[KeyProblem]:
     """Only a mapping under the flag's full name is merged with what `draft` makes."""
     for flag, value in service.args.items():
         if flag == SPECULATIVE:

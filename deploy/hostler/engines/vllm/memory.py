@@ -3,14 +3,14 @@
 import re
 from typing import TYPE_CHECKING
 
-from ...preflight.footprint import GIB, Footprint, Share, cache_bytes, to_number
-from ...preflight.given import Given
-from ...release import arguments
 from ...shared.types.models import ModelFacts
+from ..api import arguments
+from ..api.flag_lookup import FlagLookup
+from ..api.footprint import GIB, Footprint, Share, cache_bytes, to_number
 from .spellings import DATA, PIPELINE, PREFILL, TENSOR, among
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
 _CLAIM = "--gpu-memory-utilization"
 _CONTEXT = "--max-model-len"
@@ -22,64 +22,64 @@ _HEADROOM = 3 * GIB // 2
 _WIDTHS = {"float32": 4, "float": 4, "float16": 2, "half": 2, "bfloat16": 2}
 
 
-def footprint(case: "Case") -> Footprint | None:
-    model = case.model
+def footprint(facts: "LaunchFacts") -> Footprint | None:
+    model = facts.model
     if not model or not model["weight_bytes"]:
         return None
-    given = among(case.args, case.launch.answer)
-    tensor, pipeline = given.size(TENSOR), given.size(PIPELINE)
-    data = given.size(DATA) * given.size(PREFILL)
-    ranks = max(1, tensor * pipeline * data // given.size("--nnodes"))
-    width = _WIDTHS.get(str(given.value("--dtype")), 2)
+    flags = among(facts.args, facts.launch.answer)
+    tensor, pipeline = flags.size(TENSOR), flags.size(PIPELINE)
+    data = flags.size(DATA) * flags.size(PREFILL)
+    ranks = max(1, tensor * pipeline * data // flags.size("--nnodes"))
+    width = _WIDTHS.get(str(flags.value("--dtype")), 2)
 
     # Data-parallel replicas share out the experts, and each keeps all the rest.
     held = model["weight_bytes"] - model["expert_bytes"] * (1 - 1 / data)
     weights = int(held * _conversion(model, width) / (tensor * pipeline))
-    if draft := case.models.get(("draft",)):
+    if draft := facts.models.get(("draft",)):
         weights += draft["weight_bytes"] // tensor
-    offloaded = min(weights, int((to_number(given.value("--cpu-offload-gb")) or 0) * GIB))
+    offloaded = min(weights, int((to_number(flags.value("--cpu-offload-gb")) or 0) * GIB))
 
-    asked = given.value(_CONTEXT)
+    asked = flags.value(_CONTEXT)
     # With -1 or auto, vLLM shortens the context until it fits.
     context = model["context_length"] if asked is None else _quantity(asked)
-    cache_type = str(given.value("--kv-cache-dtype") or "auto")
+    cache_type = str(flags.value("--kv-cache-dtype") or "auto")
     value_bytes = width if cache_type == "auto" else _WIDTHS.get(cache_type, 1 if "8" in cache_type else 0.5)
-    batch = _quantity(given.value("--max-num-batched-tokens")) or _DEFAULT_BATCH
+    batch = _quantity(flags.value("--max-num-batched-tokens")) or _DEFAULT_BATCH
     cache = cache_bytes(model["shape"], context or 0, value_bytes, tensor, batch)
-    cache //= pipeline * given.size("--decode-context-parallel-size") * given.size(PREFILL)
+    cache //= pipeline * flags.size("--decode-context-parallel-size") * flags.size(PREFILL)
 
-    pool = _quantity(given.value("--kv-cache-memory-bytes"))
-    if not case.launch.gpus:
-        pool = int((to_number(case.env.get("VLLM_CPU_KVCACHE_SPACE")) or 0) * GIB) or pool
-    is_elastic = _sizes_itself(case, given)
+    pool = _quantity(flags.value("--kv-cache-memory-bytes"))
+    if not facts.launch.gpus:
+        pool = int((to_number(facts.env.get("VLLM_CPU_KVCACHE_SPACE")) or 0) * GIB) or pool
+    is_elastic = _sizes_itself(facts, flags)
     return Footprint(
         shares=[Share(weights - offloaded, cache, _HEADROOM)] * min(ranks, 1024),
         context=context,
         context_flag=_CONTEXT,
-        claim=None if pool else to_number(given.value(_CLAIM)) or (1 if is_elastic else _DEFAULT_CLAIM),
+        claim=None if pool else to_number(flags.value(_CLAIM)) or (1 if is_elastic else _DEFAULT_CLAIM),
         claim_flag=_CLAIM,
         claims_free=is_elastic,
         cache_pool=pool,
-        ram=_in_ram(case, given, offloaded, min(ranks, len(case.launch.gpus) or ranks)),
-        doubt=_doubt(case, given, model, pool),
+        ram=_in_ram(facts, flags, offloaded, min(ranks, len(facts.launch.gpus) or ranks)),
+        doubt=_doubt(facts, flags, model, pool),
     )
 
 
-def _in_ram(case: "Case", given: Given, offloaded_weights: int, local_ranks: int) -> dict[str, int]:
+def _in_ram(facts: "LaunchFacts", flags: FlagLookup, offloaded_weights: int, local_ranks: int) -> dict[str, int]:
     # The size is for each data-parallel engine, over all of its nodes.
-    gib = (to_number(given.value("--kv-offloading-size")) or 0) * given.size(DATA) / given.size("--nnodes")
-    if not gib and "LMCache" in str(case.rows):
-        gib = (to_number(case.env.get("LMCACHE_MAX_LOCAL_CPU_SIZE")) or 0) * local_ranks
+    gib = (to_number(flags.value("--kv-offloading-size")) or 0) * flags.size(DATA) / flags.size("--nnodes")
+    if not gib and "LMCache" in str(facts.rows):
+        gib = (to_number(facts.env.get("LMCACHE_MAX_LOCAL_CPU_SIZE")) or 0) * local_ranks
     parts = {"offloaded KV cache": int(gib * GIB), "offloaded weights": offloaded_weights * local_ranks}
     return {label: size for label, size in parts.items() if size}
 
 
-def _doubt(case: "Case", given: Given, model: ModelFacts, pool: int | None) -> str:
-    if given.value("--quantization") and not model["quantisation"]:
+def _doubt(facts: "LaunchFacts", flags: FlagLookup, model: ModelFacts, pool: int | None) -> str:
+    if flags.value("--quantization") and not model["quantisation"]:
         return "The weights shrink as vLLM quantises them."
-    if given.any_on("--config", "--hf-overrides", "--offload-group-size", "--num-gpu-blocks-override"):
+    if flags.any_on("--config", "--hf-overrides", "--offload-group-size", "--num-gpu-blocks-override"):
         return "Some of its flags change the sum in ways that are not counted."
-    if not case.launch.gpus and not pool:
+    if not facts.launch.gpus and not pool:
         return f"On the CPU, only newer versions of vLLM claim RAM by {_CLAIM}."
     return ""
 
@@ -89,11 +89,11 @@ def _conversion(model: ModelFacts, width: int) -> float:
     return 1 if model["quantisation"] else width / _WIDTHS.get(model["dtype"] or "", width)
 
 
-def _sizes_itself(case: "Case", given: Given) -> bool:
+def _sizes_itself(facts: "LaunchFacts", flags: FlagLookup) -> bool:
     """With the extensible KV cache, vLLM takes what is free, and its claim is only an upper limit."""
-    answer = case.launch.answer
-    is_off = given.value(_EXTENSIBLE) is False or given.value(arguments.opposite(_EXTENSIBLE))
-    return bool(case.launch.gpus) and not is_off and (answer is None or _EXTENSIBLE in answer["flags"])
+    answer = facts.launch.answer
+    is_off = flags.value(_EXTENSIBLE) is False or flags.value(arguments.opposite(_EXTENSIBLE))
+    return bool(facts.launch.gpus) and not is_off and (answer is None or _EXTENSIBLE in answer["flags"])
 
 
 def _quantity(value: object) -> int | None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ...config.schema import Service
-from ...config.validation import Complaint
-from ..base import Launch
-from .given import flags_of
+from ...config.validation import KeyProblem
+from ..api.launch import Launch
 from .spellings import DATA, PIPELINE, PREFILL, TENSOR, among
+from .user_flags import flags_of
 
 _DERIVED = {
     **dict.fromkeys(["--nnodes", "--node-rank", "--headless"], "nodes"),
@@ -19,12 +19,12 @@ def args(launch: Launch) -> dict[str, object]:
     node = launch.node
     if node is None:
         return {}
-    given, here = flags_of(launch), max(len(launch.gpus), 1)
-    ranks = here * len(node["hosts"]) // (given.size(DATA) * given.size(PREFILL))
-    if given.flag(PIPELINE):
-        sizes = {} if given.flag(TENSOR) else {TENSOR: ranks // given.size(PIPELINE)}
-    elif given.flag(TENSOR):
-        sizes = {PIPELINE: ranks // given.size(TENSOR)}
+    flags, here = flags_of(launch), max(len(launch.gpus), 1)
+    ranks = here * len(node["hosts"]) // (flags.size(DATA) * flags.size(PREFILL))
+    if flags.flag(PIPELINE):
+        sizes = {} if flags.flag(TENSOR) else {TENSOR: ranks // flags.size(PIPELINE)}
+    elif flags.flag(TENSOR):
+        sizes = {PIPELINE: ranks // flags.size(TENSOR)}
     else:
         # Tensor parallelism talks at every layer, so it stays inside a host.
         sizes = {TENSOR: min(here, ranks), PIPELINE: ranks // here}
@@ -48,8 +48,8 @@ def env(launch: Launch) -> dict[str, str]:
     }
 
 
-def complaints(service: Service) -> Iterator[Complaint]:
-    given = among(service.args)
+def problems(service: Service) -> Iterator[KeyProblem]:
+    flags = among(service.args)
     for name, key in _DERIVED.items():
-        if service.nodes and (flag := given.flag(name)):
+        if service.nodes and (flag := flags.flag(name)):
             yield ("args", flag), f"follows from `{key}`. Remove it."

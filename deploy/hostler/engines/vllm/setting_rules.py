@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ...preflight.verdicts import Check, Verdict
-from ..base import Launch
+from ..api.launch import Launch
+from ..api.verdicts import Rule, Verdict
 from .setting_table import OVERRIDES, RETIRED, SETTINGS, TODAY
 from .settings import NGRAM, route, values
 
 if TYPE_CHECKING:
-    from ...preflight.case import Case
+    from ..api.launch_facts import LaunchFacts
 
-REMOVED = Check("setting-removed", "The pinned vLLM has no flag for a setting, so it is left out.")
-VALUE = Check("setting-value", "A setting has a value that vLLM has dropped.")
-DOWNLOAD = Check("setting-download", "A setting names a Hub repo, and the server downloads nothing.")
-INCOMPLETE = Check("setting-incomplete", "A setting needs another beside it.")
+REMOVED = Rule("setting-removed", "The pinned vLLM has no flag for a setting, so it is left out.")
+VALUE = Rule("setting-value", "A setting has a value that vLLM has dropped.")
+DOWNLOAD = Rule("setting-download", "A setting names a Hub repo, and the server downloads nothing.")
+INCOMPLETE = Rule("setting-incomplete", "A setting needs another beside it.")
 
 _NEED_A_DRAFT = ("NUM_SPECULATIVE_TOKENS", "SPECULATIVE_DRAFT_TENSOR_PARALLEL_SIZE", "SPECULATIVE_MAX_MODEL_LEN")
 
 
-def rules(case: "Case") -> Iterator[Verdict]:
-    if case.launch.answer:
-        yield from _verdicts(case.launch, case.engine_label)
-    elif values(case.service):
+def rules(facts: "LaunchFacts") -> Iterator[Verdict]:
+    if facts.launch.answer:
+        yield from _verdicts(facts.launch, facts.engine_label)
+    elif values(facts.service):
         yield REMOVED.unknown("Which settings this vLLM has is known once its image exists.")
 
 
@@ -74,10 +74,10 @@ def _speculation(launch: Launch, chosen: dict[str, Any]) -> Iterator[Verdict]:
 
 
 def _rope(launch: Launch, chosen: dict[str, Any]) -> Iterator[Verdict]:
-    given = [name for name in ("ROPE_SCALING", "ROPE_THETA") if name in chosen]
-    if len(given) != 1 or "rope_theta" in chosen.get("ROPE_SCALING", {}):
+    named = [name for name in ("ROPE_SCALING", "ROPE_THETA") if name in chosen]
+    if len(named) != 1 or "rope_theta" in chosen.get("ROPE_SCALING", {}):
         return
-    if OVERRIDES in route(SETTINGS[given[0]], launch):
-        evidence = f"{given[0]} becomes rope_parameters in {OVERRIDES}, which replaces all of the model's own."
+    if OVERRIDES in route(SETTINGS[named[0]], launch):
+        evidence = f"{named[0]} becomes rope_parameters in {OVERRIDES}, which replaces all of the model's own."
         fix = "Set both ROPE_SCALING and ROPE_THETA, taking the one that should stay from the model's config.json."
-        yield INCOMPLETE.warn(evidence, fix, ("settings", given[0]))
+        yield INCOMPLETE.warn(evidence, fix, ("settings", named[0]))

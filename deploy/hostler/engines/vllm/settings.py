@@ -7,8 +7,8 @@ from typing import Any
 
 from ...config.problems import did_you_mean
 from ...config.schema import Service
-from ...config.validation import Complaint
-from ..base import Launch
+from ...config.validation import KeyProblem
+from ..api.launch import Launch
 from .setting_table import ELSEWHERE, EXECUTOR, LOG_REQUESTS, SETTINGS, SPECULATIVE, Setting
 from .spellings import ALIASES
 
@@ -81,7 +81,7 @@ def _put(args: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
         args[path[-1]] = dict(value) if isinstance(value, dict) else value
 
 
-def complaints(service: Service) -> Iterator[Complaint]:
+def problems(service: Service) -> Iterator[KeyProblem]:
     """What is wrong whichever vLLM is pinned."""
     for name, value in service.settings.items():
         if problem := _problem(name, value):

@@ -6,39 +6,39 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...config.schema import Service
-from ...preflight.case import Case
-from ...preflight.footprint import GIB, to_number
-from ...preflight.verdicts import Check, Verdict
-from ..base import SHARED_GIB, Launch
+from ..api.footprint import GIB, to_number
+from ..api.launch import SHARED_GIB, Launch
+from ..api.launch_facts import LaunchFacts
+from ..api.verdicts import Rule, Verdict
 from .spellings import DATA, among
 from .tuning import OFFLOAD_SIZE
 
-SIZE = Check("vllm-shared-memory", "The offloaded KV cache does not fit in the container's shared memory.")
+SIZE = Rule("vllm-shared-memory", "The offloaded KV cache does not fit in the container's shared memory.")
 
 
 def wanted_gib(launch: Launch, args: Mapping[str, Any]) -> int:
     return SHARED_GIB + math.ceil(_offloaded_gib(launch, args))
 
 
-def rules(case: Case) -> Iterator[Verdict]:
-    needed, limit, answer = _offloaded_gib(case.launch, case.args), _limit_gib(case.service), case.launch.answer
+def rules(facts: LaunchFacts) -> Iterator[Verdict]:
+    needed, limit, answer = _offloaded_gib(facts.launch, facts.args), _limit_gib(facts.service), facts.launch.answer
     if limit is None or needed < limit:
         return
     features = answer.get("features") if answer else None
     if features is None or "offload-in-shm" in features:
         evidence = f"vLLM keeps its {needed:g} GiB of offloaded KV cache in /dev/shm, which has {limit:g} GiB."
-        fix = f"Remove ShmSize, and Hostler sets {wanted_gib(case.launch, case.args)}g."
+        fix = f"Remove ShmSize, and Hostler sets {wanted_gib(facts.launch, facts.args)}g."
         yield (SIZE.refuse if features else SIZE.warn)(evidence, fix, ("unit",))
 
 
 def _offloaded_gib(launch: Launch, args: Mapping[str, Any]) -> float:
     """On this host. Each data-parallel engine takes the whole size."""
-    given = among(args, launch.answer)
-    is_native = given.value("--kv-offloading-backend") in (None, "native")
+    flags = among(args, launch.answer)
+    is_native = flags.value("--kv-offloading-backend") in (None, "native")
     if launch.backend != "cuda" or not is_native or launch.service.env.get("VLLM_USE_SIMPLE_KV_OFFLOAD", "0") != "0":
         return 0
-    engines = given.size("--data-parallel-size-local" if given.flag("--data-parallel-size-local") else DATA)
-    return (to_number(given.value(OFFLOAD_SIZE)) or 0) * engines / given.size("--nnodes")
+    engines = flags.size("--data-parallel-size-local" if flags.flag("--data-parallel-size-local") else DATA)
+    return (to_number(flags.value(OFFLOAD_SIZE)) or 0) * engines / flags.size("--nnodes")
 
 
 def _limit_gib(service: Service) -> float | None:

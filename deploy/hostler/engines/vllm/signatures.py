@@ -1,6 +1,6 @@
 """What vLLM's log says when a start fails."""
 
-from ...preflight.causes import Signature
+from ..api.log_signatures import Signature
 
 SIGNATURES = (
     Signature(

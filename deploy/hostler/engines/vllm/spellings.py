@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from ...preflight.given import Given
 from ...shared.types.images import ProbeAnswer
+from ..api.flag_lookup import FlagLookup
 
 FLAG_FORMS: Final = ("prefixes", "underscores", "dots")
 TENSOR, PIPELINE, DATA = "--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size"
@@ -28,5 +28,5 @@ ALIASES = {
 }
 
 
-def among(args: Mapping[str, Any], answer: ProbeAnswer | None = None) -> Given:
-    return Given(args, answer, FLAG_FORMS, ALIASES)
+def among(args: Mapping[str, Any], answer: ProbeAnswer | None = None) -> FlagLookup:
+    return FlagLookup(args, answer, FLAG_FORMS, ALIASES)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...preflight.given import Given
-from ..base import CACHE, Launch
-from .given import flags_of, variable_of
+from ..api.flag_lookup import FlagLookup
+from ..api.launch import CACHE, Launch
 from .spellings import DATA
+from .user_flags import flags_of, variable_of
 
 OFFLOAD_SIZE = "--kv-offloading-size"
 CONNECTOR = "--kv-transfer-config"
@@ -34,14 +34,14 @@ class Decision:
 
 
 def decide(launch: Launch) -> list[Decision]:
-    given, tuning = flags_of(launch), launch.service.tuning
-    offload = _kv_offload(launch, given)
+    flags, tuning = flags_of(launch), launch.service.tuning
+    offload = _kv_offload(launch, flags)
     decisions = [
         offload,
-        _expandable_segments(launch, given, offload.on),
+        _expandable_segments(launch, flags, offload.on),
         _variable("fast_downloads", "HF_XET_HIGH_PERFORMANCE", "1", launch),
         _variable("tokenizer_guard", "TOKENIZERS_PARALLELISM", "false", launch),
-        _runai_streamer(launch, given),
+        _runai_streamer(launch, flags),
         Decision("compile_cache", True, f"what vLLM compiles is kept in a volume at {CACHE}"),
     ]
     return [
@@ -50,8 +50,8 @@ def decide(launch: Launch) -> list[Decision]:
     ]
 
 
-def own_connector(given: Given) -> str | None:
-    return next((flag for flag in (CONNECTOR, OFFLOAD_SIZE) if given.value(flag) not in (None, False, "None")), None)
+def own_connector(flags: FlagLookup) -> str | None:
+    return next((flag for flag in (CONNECTOR, OFFLOAD_SIZE) if flags.value(flag) not in (None, False, "None")), None)
 
 
 def expanding(env: Mapping[str, str]) -> str | None:
@@ -59,16 +59,16 @@ def expanding(env: Mapping[str, str]) -> str | None:
     return next((variable for variable in ALLOCATORS if EXPANDABLE in env.get(variable, "")), None)
 
 
-def _kv_offload(launch: Launch, given: Given) -> Decision:
+def _kv_offload(launch: Launch, flags: FlagLookup) -> Decision:
     def off(reason: str, fix: str = "") -> Decision:
         return Decision("kv_offload", False, reason, fix=fix)
 
     tuning, answer = launch.service.tuning, launch.answer
     if not tuning.kv_offload:
         return off("")
-    if flag := given.flag(CONNECTOR, OFFLOAD_SIZE):
+    if flag := flags.flag(CONNECTOR, OFFLOAD_SIZE):
         return off(f"you set {flag} yourself")
-    if given.flag("--config"):
+    if flags.flag("--config"):
         return off(_IN_CONFIG, "Set kv-offloading-size in that file, and remove `kv_offload`.")
     if variable := expanding(launch.service.env):
         return off(f"your {variable} turns on expandable segments, which corrupt it", "Remove one of the two.")
@@ -85,28 +85,28 @@ def _kv_offload(launch: Launch, given: Given) -> Decision:
     source = f"{tuning.kv_offload_fraction:g} of {ram} GiB of RAM"
     source += f", shared by {launch.offloaders} services" if launch.offloaders > 1 else ""
     if answer is None or OFFLOAD_SIZE in answer["flags"]:
-        return _built_in_offload(launch, given, share, source)
+        return _built_in_offload(launch, flags, share, source)
     if "lmcache" in answer.get("features", ()):
-        return _lmcache(launch, given, share, source)
+        return _lmcache(launch, flags, share, source)
     return off(
         f"the image has neither {OFFLOAD_SIZE} nor LMCache",
         "Pin a newer vLLM, or build with INSTALL_KV_CONNECTORS=true.",
     )
 
 
-def _built_in_offload(launch: Launch, given: Given, share: float, source: str) -> Decision:
+def _built_in_offload(launch: Launch, flags: FlagLookup, share: float, source: str) -> Decision:
     # The size covers an engine's tensor-parallel ranks, and each data-parallel rank is an engine.
-    engines = given.size(DATA)
+    engines = flags.size(DATA)
     size = f"{share / engines:.1f}".removesuffix(".0")
     args: dict[str, object] = {OFFLOAD_SIZE: size}
     backend = "--kv-offloading-backend"
-    if launch.answer and backend in launch.answer["flags"] and not given.flag(backend):
+    if launch.answer and backend in launch.answer["flags"] and not flags.flag(backend):
         args[backend] = "native"
     each = f" for each of {engines} engines" if engines > 1 else ""
     return Decision("kv_offload", True, f"{size} GiB{each}, from {source}", args)
 
 
-def _lmcache(launch: Launch, given: Given, share: float, source: str) -> Decision:
+def _lmcache(launch: Launch, flags: FlagLookup, share: float, source: str) -> Decision:
     ranks = max(len(launch.gpus), 1)
     size, variable = max(int(share / ranks), _LEAST_LMCACHE_GIB), "LMCACHE_MAX_LOCAL_CPU_SIZE"
     sized = f"sized by your {variable}" if variable_of(launch, variable) else f"with {size} GiB a GPU, from {source}"
@@ -119,16 +119,16 @@ def _lmcache(launch: Launch, given: Given, share: float, source: str) -> Decisio
     )
 
 
-def _expandable_segments(launch: Launch, given: Given, offloading: bool) -> Decision:
+def _expandable_segments(launch: Launch, flags: FlagLookup, offloading: bool) -> Decision:
     if variable := variable_of(launch, *ALLOCATORS):
         reason = f"you set {variable} yourself"
     elif launch.backend == "cpu":
         reason = "there is no GPU"
-    elif offloading or own_connector(given):
+    elif offloading or own_connector(flags):
         reason = "vLLM refuses it beside a KV connector"
-    elif given.value("--enable-sleep-mode"):
+    elif flags.value("--enable-sleep-mode"):
         reason = "sleep mode has an allocator of its own"
-    elif given.flag("--config"):
+    elif flags.flag("--config"):
         reason = "the file that --config names may set a KV connector, beside which vLLM refuses it"
     else:
         return Decision("expandable_segments", True, f"it sets {ALLOCATOR}={EXPANDABLE}", env={ALLOCATOR: EXPANDABLE})
@@ -141,11 +141,11 @@ def _variable(feature: str, variable: str, value: str, launch: Launch) -> Decisi
     return Decision(feature, True, f"it sets {variable}={value}", env={variable: value})
 
 
-def _runai_streamer(launch: Launch, given: Given) -> Decision:
+def _runai_streamer(launch: Launch, flags: FlagLookup) -> Decision:
     feature, flag = "runai_streamer", "--load-format"
-    if given.flag(flag):
+    if flags.flag(flag):
         return Decision(feature, False, f"you set {flag} yourself")
-    if given.flag("--config"):
+    if flags.flag("--config"):
         return Decision(feature, False, _IN_CONFIG, fix="Set load-format in that file, and remove `runai_streamer`.")
     if launch.answer and "runai_model_streamer" not in launch.answer.get("features", ()):
         fix = "Use an image that has it, or remove `runai_streamer`."

@@ -16,6 +16,7 @@ from ...pins.lockfile import Lockfile
 from ...plan import host as host_plan
 from ...plan import node_groups
 from ...plan.findings import Finding
+from ...preflight import config_rules
 from ...release import inputs, uploads
 from ...release.rendering import Templates
 from ...remote.commands import Connection
@@ -45,13 +46,13 @@ class Fleet:
         self._answers: dict[str, Any] = {}
         self._turns: dict[str, gevent.lock.RLock] = defaultdict(gevent.lock.RLock)
         self.secrets = Resolver(selection.root)
-        self.project = selection.load(self.secrets.complaints) if applying else selection.load()
+        self.project = selection.load(self.secrets.problems) if applying else selection.load()
         hosts, inventory = self.project.hosts, selection.inventory
         if problems := [*node_rules.problems(hosts, inventory), *builder_rules.problems(hosts, inventory)]:
             raise BadConfig(problems)
         self._surveyed: dict[str, tuple[project.Declared, Snapshot]] = {}
         self._builders = {
-            name: project.load_helper(selection.root, inventory[name], selection.overrides)
+            name: project.load_helper(selection.root, inventory[name], config_rules.of_service, selection.overrides)
             for name in {host.builder_of(service) for host in hosts.values() for service in host.services}
             if name
         }

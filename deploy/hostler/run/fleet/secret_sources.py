@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...config.rules import local_path
 from ...config.schema import SecretRef, Service
-from ...config.validation import Complaint
+from ...config.validation import KeyProblem
 from ...release.secret_values import references
 
 _MOST_BYTES = 100_000  # Linux refuses a longer variable.
@@ -35,7 +35,7 @@ class Resolver:
             raise result
         return result
 
-    def complaints(self, service: Service) -> Iterator[Complaint]:
+    def problems(self, service: Service) -> Iterator[KeyProblem]:
         for key, reference in references(service).values():
             try:
                 value = self.value(reference)

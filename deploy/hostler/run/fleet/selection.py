@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...config import project
+from ...preflight import config_rules
 
 
 @dataclass(frozen=True)
@@ -17,4 +18,4 @@ class Selection:
     inventory: Mapping[str, project.Member] = field(default_factory=dict)
 
     def load(self, demands: project.Demands = lambda service: ()) -> project.Project:
-        return project.load(self.root, self.members, self.overrides, self.services, demands)
+        return project.load(self.root, self.members, config_rules.of_service, self.overrides, self.services, demands)

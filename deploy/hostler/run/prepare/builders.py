@@ -4,7 +4,7 @@ from functools import partial
 
 from ...console.activity import BOARD
 from ...errors import HostlerError
-from ...preflight import fact_keys
+from ...release import fact_keys
 from ..fleet.fleet import Fleet
 from ..fleet.host import Target
 from . import host_setup

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import HostlerError
 from ...pins import hub
-from ...preflight import fact_keys
+from ...release import fact_keys
 from ...release.assembly import Wanted
 from ...release.mounts import Mount
 from ...shared import actions, store_paths

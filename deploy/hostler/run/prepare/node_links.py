@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from ...plan import installed
-from ...preflight import fact_keys
+from ...release import fact_keys
 from ...shared import actions
 from ...shared.types.network import Endpoint, PortsToHold
 from ...shared.types.releases import Node

@@ -4,8 +4,7 @@ from functools import partial
 
 from ...console.activity import BOARD
 from ...errors import HostlerError, Unreachable
-from ...preflight import fact_keys
-from ...release import naming
+from ...release import fact_keys, naming
 from ...release.assembly import Wanted
 from ...remote import jobs
 from ...shared import actions

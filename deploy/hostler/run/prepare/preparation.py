@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Collection, Sequence
 
 from ...console.activity import BOARD
+from ...engines.api.verdicts import Verdict
 from ...errors import HostlerError, Invalid, Unreachable
 from ...plan.findings import Effect, Finding
-from ...preflight.verdicts import Verdict
 from ...release.secret_values import references
 from ...shared import actions
 from ...shared.types.pruning import Claim

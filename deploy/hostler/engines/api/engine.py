@@ -1,36 +1,23 @@
-"""What an engine module provides. All of it is pure: no host, no network."""
+"""What an engine implements."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from ..config.schema import Backend, Service
-from ..config.validation import Complaint
-from ..preflight.causes import Signature
-from ..preflight.footprint import Footprint
-from ..preflight.verdicts import Verdict
-from ..shared.types.hosts import Machine
-from ..shared.types.images import ProbeAnswer, Search
-from ..shared.types.releases import Gpu, Node
+from ...config.schema import Backend, Service
+from ...config.validation import KeyProblem
+from ...shared.types.images import Search
+from .footprint import Footprint
+from .launch import CACHE, Launch
+from .log_signatures import Signature
+from .verdicts import Verdict
 
 if TYPE_CHECKING:
-    from ..preflight.case import Case
+    from .launch_facts import LaunchFacts
 
-# Stand for the entrypoint's variables inside a word. No config can hold a NUL, so no user's text can pass for one.
-MODEL = "\0model\0"
-DRAFT = "\0draft\0"
 # Stand for `image.git` and its pinned commit in a recipe, for a build file that clones the source itself.
-ORIGIN = "\0origin\0"
+REPOSITORY = "\0repository\0"
 COMMIT = "\0commit\0"
-
-# How Hostler words units and command lines. A release that an older Hostler made keeps running for as long as the
-# config gives it in that Hostler's dialect, so whatever words them differently has to ask for the dialect.
-DIALECT = 2
-
-CACHE = "/hostler/cache"
-# Enough for PyTorch's queues and NCCL. It is a limit, and only what is used takes RAM.
-SHARED_GIB = 16
-ROCM_ENV = {"ROCBLAS_USE_HIPBLASLT": "0", "GPU_MAX_HW_QUEUES": "8"}
 
 
 @dataclass(frozen=True)
@@ -42,28 +29,6 @@ class Recipe:
     arguments: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A service, and what follows for it from its files and its host."""
-
-    service: Service
-    name: str
-    host: str
-    model: str | None
-    draft: str | None
-    adapters: Mapping[str, str]
-    # None where no host is known, as in `hostler show`.
-    backend: Backend | None = None
-    gpus: Sequence[Gpu] = ()
-    machine: Machine | None = None
-    # What the image said about itself, once it exists.
-    answer: ProbeAnswer | None = None
-    # How many of the host's running services keep KV cache in RAM.
-    offloaders: int = 1
-    node: Node | None = None
-    dialect: int = DIALECT
-
-
 class Engine:
     name: ClassVar[str]
     repository: ClassVar[str | None] = None
@@ -72,7 +37,7 @@ class Engine:
     help_words: ClassVar[Sequence[str]] = ("--help",)
     # How many of the first rows of `words` are for the interpreter that `binaries` names, and not for the engine.
     interpreter_rows: ClassVar[int] = 0
-    # Python that runs once in each image, with no GPU, after release/probe_kit.py. It ends by calling `report`.
+    # Python that runs once in each image, with no GPU, after probe_kit.py. It ends by calling `report`.
     probe_script: ClassVar[str | None] = None
     # What its parser accepts besides a flag as listed: --max-model, --max_model_len, --json-flag.key.
     flag_forms: ClassVar[Sequence[Literal["prefixes", "underscores", "dots"]]] = ()
@@ -145,22 +110,22 @@ class Engine:
         """A guess at a negative flag, for where there is no image to ask yet."""
         return False
 
-    def rules(self, case: "Case") -> Iterator[Verdict]:
+    def rules(self, facts: "LaunchFacts") -> Iterator[Verdict]:
         """Preflight rules of this engine's own."""
         yield from ()
 
-    def footprint(self, case: "Case") -> Footprint | None:
+    def footprint(self, facts: "LaunchFacts") -> Footprint | None:
         """What it will hold in memory, or None if that cannot be told."""
         return None
 
-    def architecture_fallback(self, case: "Case") -> str | None:
+    def architecture_fallback(self, facts: "LaunchFacts") -> str | None:
         """How the engine might still load a model whose architecture it does not list."""
         return None
 
     def listed_adapters(self, launch: Launch) -> list[str]:
         return list(launch.adapters)
 
-    def complaints(self, service: Service) -> Iterator[Complaint]:
+    def problems(self, service: Service) -> Iterator[KeyProblem]:
         if service.model is None and self.binaries:
             yield ("model",), "is missing. Write for example {hub: ORG/NAME} or {path: /models/name.gguf}."
         if service.command and self.binaries:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ..engines.base import Engine
-from ..release import naming
-from ..release.mounts import Mount
+from ..engines.api.engine import Engine
 from ..shared import store_paths
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import Build
 from ..shared.types.models import ModelFacts
+from . import naming
+from .mounts import Mount
 
 # Raise this when the facts change in shape or meaning, so that they are gathered again.
 _VERSION = 1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..shared.types.models import ModelShape
+from ...shared.types.models import ModelShape
 
 MIB = 1 << 20
 GIB = 1 << 30

@@ -1,12 +1,12 @@
 """What the user has set, through `args`, `settings`, `env` or `secrets`."""
 
-from ...preflight.given import Given
-from ..base import Launch
+from ..api.flag_lookup import FlagLookup
+from ..api.launch import Launch
 from . import settings
 from .spellings import among
 
 
-def flags_of(launch: Launch) -> Given:
+def flags_of(launch: Launch) -> FlagLookup:
     return among({**settings.to_args(launch), **launch.service.args}, launch.answer)
 
 

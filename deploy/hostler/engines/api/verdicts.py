@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..config.problems import KeyPath
+from ...config.problems import KeyPath
 
 Level = Literal["refuse", "warn", "unknown", "info"]
-CHECKS: dict[str, "Check"] = {}
+RULES: dict[str, "Rule"] = {}
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,13 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Check:
+class Rule:
     # Users write it in `ignore`, so it never changes.
     id: str
     meaning: str
 
     def __post_init__(self) -> None:
-        assert CHECKS.setdefault(self.id, self) is self, f"two checks are called {self.id}"
+        assert RULES.setdefault(self.id, self) is self, f"two checks are called {self.id}"
 
     def refuse(self, evidence: str, fix: str, key: KeyPath = ()) -> Verdict:
         """Only for what is sure to fail."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..shared.types.images import ProbeAnswer
+from ...shared.types.images import ProbeAnswer
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ..config.schema import Backend, Service
-from ..config.validation import Complaint
-from .base import DRAFT, MODEL, Engine, Launch, Recipe
+from ...config.schema import Backend, Service
+from ...config.validation import KeyProblem
+from ..api.engine import Engine, Recipe
+from ..api.launch import DRAFT, MODEL, Launch
 
 _PLACEHOLDER = re.compile(r"\{(model|draft|name|host|port)\}")
 
@@ -29,8 +30,8 @@ class Custom(Engine):
             rows[-1].append(_PLACEHOLDER.sub(lambda found: fill[found[1]], word))
         return rows
 
-    def complaints(self, service: Service) -> Iterator[Complaint]:
-        yield from super().complaints(service)
+    def problems(self, service: Service) -> Iterator[KeyProblem]:
+        yield from super().problems(service)
         if service.binary:
             yield ("binary",), "is for the other engines. Put the program first in `command`."
         used = {name for word in service.command for name in _PLACEHOLDER.findall(word)}

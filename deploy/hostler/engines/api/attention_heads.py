@@ -1,6 +1,6 @@
 """Into how many tensor-parallel ranks a model's attention can be split."""
 
-from ..shared.types.models import ModelShape
+from ...shared.types.models import ModelShape
 
 
 def uneven(shape: ModelShape, ranks: int) -> str | None:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..shared.types.images import ProbeAnswer
+from ...shared.types.images import ProbeAnswer
 from .options import Options
 
 
-class Given:
+class FlagLookup:
     def __init__(
         self, args: Mapping[str, Any], answer: ProbeAnswer | None, forms: Sequence[str], aliases: Mapping[str, str]
     ) -> None:

@@ -1,0 +1,1 @@
+"""What an engine implements, and what it is given. All of it is pure: no host, no network."""

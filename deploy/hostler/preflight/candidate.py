@@ -1,0 +1,30 @@
+"""What the preflight rules are given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..engines.api.engine import Engine
+from ..engines.api.launch_facts import LaunchFacts
+from ..shared.types.hosts import DeviceAccess, Podman, Snapshot
+from ..shared.types.images import ImageFacts
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Candidate(LaunchFacts):
+    """A service that is to run on a host: the facts of its launch, and those of the host that no engine needs."""
+
+    name: str
+    engine: Engine
+    snapshot: Snapshot
+    # Where the image and each source come from, in words.
+    origins: Mapping[str, str] = field(default_factory=dict)
+    image: ImageFacts | None = None
+    access: DeviceAccess | None = None
+    will_build: bool = False
+    # The one that builds, which may be another host's.
+    build_podman: Podman | None = None
+    download_bytes: int = 0
+    # The other selected services that are to run on this host.
+    neighbours: list["Candidate"] = field(default_factory=list)
+    # The selected services that are to stop, and so give up their memory.
+    leaving: set[str] = field(default_factory=set)
