@@ -6,10 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..shared import (
-    actions,
-    protocol,
-)
+from ..shared import actions, protocol
 from ..shared.failure import Failure
 from .state import layout
 from .system import own_code

@@ -49,7 +49,7 @@ def _work(folder: str) -> None:
 
 
 class _Reporter:
-    """Logs every line, and passes on a few each second."""
+    """Writes every progress line to the job's log, and a few each second to the events that the controller reads."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder

@@ -78,7 +78,8 @@ def _failed(argv: list[str], code: int, lines: list[str]) -> Failure:
 
 
 def _name(argv: list[str]) -> str:
-    return " ".join([os.path.basename(argv[0]), *[word for word in argv[1:] if word[:1].isalpha()][:1]])
+    verb = next((word for word in argv[1:] if word[:1].isalpha()), "")
+    return os.path.basename(argv[0]) + (f" {verb}" if verb else "")
 
 
 def _text(output: bytes) -> str:

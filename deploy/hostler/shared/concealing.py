@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import json
 
-from . import excerpts
 from .excerpts import CUT
+
+_COVER = "[secret]"
+# Shorter parts of a secret would match by chance, and reveal nothing.
+_SHORTEST_LINE, _SHORTEST_PIECE = 8, 4
 
 
 def conceal(text: str, hidden: list[str]) -> str:
     """Logs are cut into lines and errors quote JSON, so each line and the escaped form are hidden as well."""
     forms = {form for value in hidden for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1])}
-    forms.update(line for value in hidden for line in value.splitlines() if len(line) >= 8)
+    forms.update(line for value in hidden for line in value.splitlines() if len(line) >= _SHORTEST_LINE)
     for form in sorted(filter(None, forms), key=len, reverse=True):
-        text = text.replace(form, "[secret]")
-    for form in forms if excerpts.CUT in text else ():
-        text = _beside_cuts(text, form, "[secret]")
+        text = text.replace(form, _COVER)
+    if CUT in text:
+        for form in forms:
+            text = _beside_cuts(text, form)
     return text
 
 
-def _beside_cuts(text: str, secret: str, cover: str) -> str:
-    """Covers what a cut has left of a secret. Under four characters would match by chance, and tell nothing."""
+def _beside_cuts(text: str, secret: str) -> str:
+    """Covers what a cut has left of a secret."""
     parts = text.split(CUT)
     for index, part in enumerate(parts):
-        sizes = range(min(len(secret), len(part)), 3, -1)
+        sizes = range(min(len(secret), len(part)), _SHORTEST_PIECE - 1, -1)
         if index and (size := next((size for size in sizes if part[:size] == secret[-size:]), 0)):
-            part = cover + part[size:]
+            part = _COVER + part[size:]
         if index < len(parts) - 1 and (size := next((size for size in sizes if part[-size:] == secret[:size]), 0)):
-            part = part[:-size] + cover
+            part = part[:-size] + _COVER
         # A second cut can leave a piece from the middle.
-        parts[index] = cover if 0 < index < len(parts) - 1 and len(part) > 3 and part in secret else part
+        parts[index] = (
+            _COVER if 0 < index < len(parts) - 1 and len(part) >= _SHORTEST_PIECE and part in secret else part
+        )
     return CUT.join(parts)

@@ -47,7 +47,7 @@ def own_names(folder: str) -> list[str]:
 
 
 def entry(path: str) -> str:
-    """One spelling for each name in a folder, through whichever links the folder is reached."""
+    """The path with its folder's links resolved, but not a link at its end."""
     return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
 
 
@@ -59,29 +59,29 @@ def make_folder(folder: str) -> None:
 
 
 def write(path: str, content: str | bytes, mode: int = 0o644) -> None:
-    draft = _draft_of(path)
+    temporary = _temporary(path)
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content)
             file.flush()
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
     except OSError as error:
-        remove(draft)
+        remove(temporary)
         raise Failure(f"Cannot write {path}: {error.strerror}.") from None
-    rename(draft, path)
+    rename(temporary, path)
 
 
-def rename(source: str, target: str) -> None:
-    os.replace(source, target)
-    sync(os.path.dirname(target))
+def rename(source: str, path: str) -> None:
+    os.replace(source, path)
+    sync(os.path.dirname(path))
 
 
 def hard_link(source: str, path: str) -> None:
-    draft = _draft_of(path)
-    os.link(source, draft)
-    rename(draft, path)
-    remove(draft)  # A rename between two names of one file leaves both.
+    temporary = _temporary(path)
+    os.link(source, temporary)
+    rename(temporary, path)
+    remove(temporary)  # A rename between two names of one file leaves both.
 
 
 def remove(path: str) -> None:
@@ -123,9 +123,9 @@ def put(path: str, state: FileState | None) -> None:
             with suppress(OSError):  # It holds more, or is a link.
                 os.rmdir(folder)
     elif "link" in state:
-        draft = _draft_of(path)
-        os.symlink(state["link"], draft)
-        rename(draft, path)
+        temporary = _temporary(path)
+        os.symlink(state["link"], temporary)
+        rename(temporary, path)
     else:
         write(path, state["text"], state["mode"])
 
@@ -153,7 +153,7 @@ def require_space(folder: str, needed: int, purpose: str) -> None:
         raise Failure(f"{purpose} needs {amount(needed)} in {folder}, which has {amount(free)} free. Make room there.")
 
 
-def _draft_of(path: str) -> str:
+def _temporary(path: str) -> str:
     folder, name = os.path.split(path)
     make_folder(folder)
     return f"{folder}/.{name[:100]}.{os.getpid()}.draft"

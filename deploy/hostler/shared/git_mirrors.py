@@ -29,7 +29,7 @@ def _git(folder: str, *words: str, stdin: bytes = b"") -> str:
 def check_out(store: str, url: str, commit: str, folder: str, progress: Progress, main_url: str) -> None:
     """Makes `folder` a real clone, with tags, as builds that ask git for their version need."""
     with _mirror(store, f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git", main_url) as mirror:
-        _keep(mirror, url, commit, progress)
+        _fetch_commit(mirror, url, commit, progress)
         progress("check out", f"{url} at {commit[:12]}")
         _git("/", "clone", "--quiet", "--no-checkout", "--", mirror, folder)
     _git(folder, "remote", "set-url", "origin", "--", url)
@@ -49,20 +49,20 @@ def _mirror(store: str, name: str, main_url: str) -> Iterator[str]:
     with file_locks.exclusive(f"{mirror}.lock"):
         # Tells a prune which builds need this repository, since it may be a submodule of theirs.
         documents.save(f"{mirror}.json", sorted({*(documents.load(f"{mirror}.json") or []), main_url}))
-        _clear_debris(mirror)
+        _remove_leftovers(mirror)
         _git("/", "init", "--quiet", "--bare", "--", mirror)
         yield mirror
 
 
-def _clear_debris(mirror: str) -> None:
-    """A git that was cut off leaves locks, and files with no content. It would replace neither."""
+def _remove_leftovers(mirror: str) -> None:
+    """A git that was cut off leaves lock files and empty files, and the next git fails on them."""
     top = glob.escape(mirror)
     for path in [*glob.glob(f"{top}/*"), *glob.glob(f"{top}/refs/**", recursive=True)]:
         if os.path.isfile(path) and (path.endswith(".lock") or not disk.peek(path).strip("\0")):
             disk.remove(path)
 
 
-def _keep(mirror: str, url: str, commit: str, progress: Progress) -> None:
+def _fetch_commit(mirror: str, url: str, commit: str, progress: Progress) -> None:
     def has_commit() -> bool:
         return not commands.attempt(["git", "-C", mirror, "cat-file", "-e", f"{commit}^{{commit}}"]).returncode
 

@@ -1,17 +1,9 @@
-"""Which podman will do, and what to tell the user about one that will not."""
+"""Which podman is supported, and the advice for one that is not."""
 
 from __future__ import annotations
 
-INIT = "catatonit"
-
-
-def init_advice(missing: str) -> str:
-    if missing == INIT:
-        return f"podman has no init for its containers. Install {INIT}."
-    return f"podman's init, {missing}, does not exist. Correct `init_path` in containers.conf."
-
-
 OLDEST = (4, 9)
+INIT = "catatonit"
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -19,7 +11,7 @@ def numbers(version: str) -> tuple[int, ...]:
 
 
 def objection(version: str, quadlet: bool = True, mask: str | None = None) -> str | None:
-    """Why this podman will not do, if it will not."""
+    """Why this podman cannot be used, or None."""
     if numbers(version) >= OLDEST:
         if mask:
             return f"{mask} masks podman's Quadlet generator. Remove that file, as root."
@@ -29,3 +21,9 @@ def objection(version: str, quadlet: bool = True, mask: str | None = None) -> st
         f"podman {version} {lack}; Hostler needs podman 4.9 or newer, "
         "as in Debian 13, Ubuntu 24.04 and RHEL 9.4. Upgrade this host."
     )
+
+
+def init_advice(missing: str) -> str:
+    if missing == INIT:
+        return f"podman has no init for its containers. Install {INIT}."
+    return f"podman's init, {missing}, does not exist. Correct `init_path` in containers.conf."

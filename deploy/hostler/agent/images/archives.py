@@ -1,4 +1,4 @@
-"""An image, its layers or its source as blobs, so that they travel like any other file."""
+"""Moves images between hosts. An archive, a layer or a source bundle is a blob, and travels like any other file."""
 
 from __future__ import annotations
 
@@ -31,24 +31,25 @@ def export(job: ImageInStore, progress: Progress) -> WantedFile:
         kept: WantedFile = earlier["file"]
         return kept
     progress("export", tag)
-    draft = f"{store}/blobs/archive-{tag.rpartition(':')[2]}.part"
+    temporary = f"{store}/blobs/archive-{tag.rpartition(':')[2]}.part"
     disk.require_space(store, int(size) + large_files.SPARE, f"An archive of {tag}")
-    disk.make_folder(os.path.dirname(draft))
+    disk.make_folder(os.path.dirname(temporary))
     try:
-        disk.remove(draft)
-        commands.stream(["podman", "save", "--quiet", f"--output={draft}", tag], lambda line: progress("export", line))
-        large_files.drop_from_cache(draft)
+        disk.remove(temporary)
+        save = ["podman", "save", "--quiet", f"--output={temporary}", tag]
+        commands.stream(save, lambda line: progress("export", line))
+        large_files.drop_from_cache(temporary)
         file: WantedFile = {
-            "digest": large_files.digest_like("sha256:", draft),
-            "size": os.path.getsize(draft),
+            "digest": large_files.digest_like("sha256:", temporary),
+            "size": os.path.getsize(temporary),
             "url": None,
         }
         blob = store_paths.blob_file(store, file["digest"])
         _note(tag, image_id, file)
-        disk.rename(draft, f"{blob}.part")
+        disk.rename(temporary, f"{blob}.part")
         partial.seal(blob)
     finally:
-        disk.remove(draft)
+        disk.remove(temporary)
     return file
 
 
@@ -59,7 +60,7 @@ def _note(tag: str, image_id: str | None, file: WantedFile) -> None:
 
 @actions.LOAD_IMAGE.handler
 def load(job: ImageArchive, progress: Progress) -> str | None:
-    """Returns why, if this host cannot get the archive by itself."""
+    """Returns the reason if this host cannot fetch the archive by itself, else None."""
     file, blob = job["file"], store_paths.blob_file(job["store"], job["file"]["digest"])
     _note(job["tag"], None, file)
     disk.require_space(podman.storage_folder(), (file["size"] or 0) + large_files.SPARE, f"The image {job['tag']}")
@@ -74,7 +75,7 @@ def load(job: ImageArchive, progress: Progress) -> str | None:
 
 @actions.EXPECT_IMAGE_PARTS.handler
 def expect(parts: ImageParts, progress: Progress) -> list[str]:
-    """Keeps a prune off these files. Returns the digests of those that have not come yet."""
+    """Notes these files so that a prune spares them. Returns the digests of those that have not arrived yet."""
     with ledgers.editing("archives") as archives:
         archives.update({f"{parts['tag']} {file['digest']}": {"image": None, "file": file} for file in parts["files"]})
     digests = [file["digest"] for file in parts["files"]]
@@ -112,7 +113,7 @@ def unbundle(job: SourceBundles, progress: Progress) -> None:
 
 @actions.REMOVE_IMAGE_PARTS.handler
 def remove(job: ImageInStore, progress: Progress) -> None:
-    """Another image on its way may have some of the same layers."""
+    """Removes an image's blobs, except those that another image in transit shares."""
     with ledgers.editing("archives") as archives:
         own = {archives.pop(key)["file"]["digest"] for key in list(archives) if key.split()[0] == job["tag"]}
         for digest in own - {entry["file"]["digest"] for entry in archives.values()}:

@@ -47,7 +47,7 @@ def run(store: str, tag: str, build: Build, progress: Progress) -> None:
 
 
 def prepare_source(store: str, build: Build, checkout: str, progress: Progress) -> str:
-    """Returns the build file."""
+    """Checks out the commit and applies the patches. Returns the build file's path."""
     git_mirrors.check_out(store, build["git"], build["commit"], checkout, progress, build["git"])
     for name, content in build["patches"]:
         git_mirrors.apply_patch(checkout, name, base64.b64decode(content))
@@ -76,11 +76,11 @@ def _arguments(file: str, build: Build) -> dict[str, str]:
 
 
 def _short_name_settings(scratch: str) -> dict[str, str]:
-    """Build files mean Docker Hub by a short image name, and podman would ask or refuse. The host's file stays."""
+    """Variables that make a short image name mean Docker Hub, as build files expect. The host's file is not changed."""
     own = disk.read(f"{layout.HOME}/.config/containers/registries.conf")
     settings = own if own is not None else disk.peek("/etc/containers/registries.conf")
     if "[registries." in re.sub(r"(?m)#.*", "", settings):
-        return {}  # The first format, which cannot be mixed with this setting.
+        return {}  # The file is in the old format, which cannot be mixed with this setting.
     path = f"{scratch}/registries.conf"
     disk.write(path, 'unqualified-search-registries = ["docker.io"]\n' + re.sub(_SEARCH_SETTING, "", settings))
     return {"CONTAINERS_REGISTRIES_CONF": path}

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from ...shared.types.images import SourceFacts, Stage
 
+_STEPS = ("RUN", "COPY", "ADD")
 _NEWER_OPTIONS = ("--exclude", "--parents", "--link")
 _HEREDOC = re.compile(r"""\d*<<-?(["']?)([A-Za-z_][\w.-]*)\1""")
 _CONTEXT = re.compile(r"`([\w-]+)` named (?:build )?context|--build-context[ =]([\w-]+)=")
@@ -29,7 +30,7 @@ def read(name: str, text: str) -> SourceFacts:
                 arguments[argument] = arguments.get(argument) or default
                 if stages:
                     stages[-1]["arguments"].append(argument)
-        elif stages and keyword in ("RUN", "COPY", "ADD"):
+        elif stages and keyword in _STEPS:
             _note_step(stages[-1], rest)
     # Only a comment can tell a named context from a short image name.
     contexts = {before or after for before, after in _CONTEXT.findall(text)} - {stage["name"] for stage in stages}
@@ -49,9 +50,10 @@ def _instructions(text: str) -> Iterator[tuple[str, str]]:
         keyword, rest = [*(pending + line).split(None, 1), ""][:2]
         pending = ""
         yield keyword.upper(), rest
-        for end in _heredocs(rest) if keyword.upper() in ("RUN", "COPY", "ADD") else ():
-            # Its body is no part of the build file's own language: `from a import b as c` starts no stage.
-            next((body for body in lines if body.strip() == end), None)
+        if keyword.upper() in _STEPS:
+            for end in _heredocs(rest):
+                # Skip the heredoc's body, or Python's `from a import b as c` in it would be read as a stage.
+                next((body for body in lines if body.strip() == end), None)
 
 
 def _heredocs(rest: str) -> list[str]:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 # Importing vLLM takes 15 s on an idle host, and a probe runs beside a busy server.
 _PROBE_SECONDS = 300
+# An exit code from this one up means death by a signal.
 _KILLED = 128
+_PODMAN_FAILED = 125
 _REPORT = "@hostler-probe "
 _FIND_BINARY = 'for binary; do command -v "$binary" >/dev/null && printf %s "$binary" && break; done'
 
@@ -27,7 +29,7 @@ def ask(tag: str, probe: Probe, own_command: list[str]) -> ProbeAnswer:
         probe = {**probe, "binaries": own_command[:1], "help": [*own_command[1:], "--help"]}
     search = _run_briefly(tag, "/bin/sh", ["-c", _FIND_BINARY, "sh", *probe["binaries"]])
     if not 0 <= search.returncode < _KILLED:
-        # An answer is kept for good, so being cut short must not pass for a missing binary.
+        # The answer is stored permanently, so a killed shell must not be recorded as a missing binary.
         raise Failure(f"A shell in {tag} was killed before it could answer. Try again.")
     binary = search.stdout if search.stdout in probe["binaries"] else None
     answer: ProbeAnswer = {"binary": binary, "flags": []}
@@ -58,6 +60,6 @@ def _run_briefly(tag: str, program: str, words: list[str]) -> CompletedProcess[s
         ],
         timeout=_PROBE_SECONDS + 30,
     )
-    if done.returncode == 125:
+    if done.returncode == _PODMAN_FAILED:
         raise Failure(f"podman cannot run {tag}.", done.stderr.splitlines()[-commands.LOG_TAIL :])
     return done

@@ -39,7 +39,7 @@ def provide(job: ImageJob, progress: Progress) -> None:
     # Whoever made the image, a release is about to depend on it.
     unsynced_images.settle(tag)
     record: ImageRecord = {"facts": facts, "probes": earlier["probes"] if earlier else {}}
-    # Noted before the probes, so that a failing one does not cost the build.
+    # Recorded before the probes, so that the image is not built again if one of them fails.
     _note(tag, record)
     for probe in order["probes"]:
         if probe["key"] not in record["probes"]:
@@ -48,17 +48,9 @@ def provide(job: ImageJob, progress: Progress) -> None:
             _note(tag, record)
 
 
-def _make(store: str, order: ImageOrder, progress: Progress) -> None:
-    if order["build"]:
-        return build.run(store, order["tag"], order["build"], progress)
-    progress("pull", order["pull"] or "")
-    commands.stream(["podman", "pull", "--", order["pull"] or ""], lambda line: progress("pull", line))
-    commands.run(["podman", "tag", "--", order["pull"] or "", order["tag"]])
-
-
 @actions.EXAMINE_IMAGE.handler
 def examine(order: ImageOrder, progress: Progress) -> ImageRecord | None:
-    """The same answers for an image that happens to be here, with nothing tagged or noted."""
+    """Probes an image that is on the host already, without tagging or recording it. None if it is not here."""
     facts = podman.image(order["local"] or order["pull"] or order["tag"]) if commands.which("podman") else None
     if facts is None:
         return None
@@ -66,6 +58,14 @@ def examine(order: ImageOrder, progress: Progress) -> ImageRecord | None:
         "facts": facts,
         "probes": {probe["key"]: probing.ask(facts["id"], probe, facts["command"]) for probe in order["probes"]},
     }
+
+
+def _make(store: str, order: ImageOrder, progress: Progress) -> None:
+    if order["build"]:
+        return build.run(store, order["tag"], order["build"], progress)
+    progress("pull", order["pull"] or "")
+    commands.stream(["podman", "pull", "--", order["pull"] or ""], lambda line: progress("pull", line))
+    commands.run(["podman", "tag", "--", order["pull"] or "", order["tag"]])
 
 
 def _note(tag: str, record: ImageRecord) -> None:

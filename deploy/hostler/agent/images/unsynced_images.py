@@ -1,4 +1,7 @@
-"""Podman syncs its list of layers and not their files. After a power cut it takes an emptied layer for a good one."""
+"""Discards images that a power cut may have damaged.
+
+Podman syncs its list of layers but not their files, so after a power cut it takes an emptied layer for a good one.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ def _boot() -> str:
 
 @contextmanager
 def making(order: ImageOrder) -> Iterator[None]:
-    """Notes a build or a pull until what it wrote is on the disk. One that fails leaves layers too."""
+    """Marks an image as unsynced until its build or pull has ended and been synced. A failed one leaves layers too."""
     with ledgers.editing(_LEDGER) as unsynced:
         unsynced[order["tag"]] = {"boot": _boot(), "pull": order["pull"]}
     try:

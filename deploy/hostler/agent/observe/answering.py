@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 USUAL_SECONDS = 5.0
 _PROMPT_SECONDS = 1.0
-# By a server that is loading, or whose queue is full.
+# The status from a server that is loading, or whose queue is full.
 _TURNED_AWAY = 503
 
 
 def serves(checks: Checks, timeout: float = USUAL_SECONDS) -> bool:
-    """For a server whose container runs: whether HTTP comes back, or it is seen to work for others meanwhile.
+    """For a server whose container runs: whether HTTP comes back, or it is seen to serve other clients.
 
     A connection proves nothing: podman's forwarder accepts for a dead server too.
     """

@@ -1,4 +1,4 @@
-"""The numbers by which engines show that they generate. A server is asked at every route, whatever its engine."""
+"""Reads the counters that show an engine generating. Every route is tried, whatever the engine."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ _MOST_BYTES = 4 << 20
 
 
 def request(route: str, key: str | None) -> bytes:
-    """A watch knows these by their length: longer than the call of a port, and shorter than any other probe."""
+    """`headway.Traffic` recognises these by length, so it must differ from that of Hostler's other requests."""
     authorization = f"Authorization: Bearer {key}\r\n" if key else ""
     headers = f"Host: localhost\r\nUser-Agent: hostler\r\n{authorization}Connection: close\r\n"
     return f"GET {route} HTTP/1.1\r\n{headers}\r\n".encode()
 
 
-def fetch(target: tuple[str, int], message: bytes, timeout: float) -> list[object] | None:
-    """Empty if the server has no counters there, and None if it does not say."""
+def fetch(endpoint: tuple[str, int], message: bytes, timeout: float) -> list[object] | None:
+    """Empty if the server has no counters there, and None if it gave no usable answer."""
     try:
-        with socket.create_connection(target, timeout) as connection:
+        with socket.create_connection(endpoint, timeout) as connection:
             connection.sendall(message)
             with closing(http.client.HTTPResponse(connection)) as response:
                 response.begin()
@@ -56,12 +56,13 @@ def _numbers(value: Any) -> Iterator[object]:
         if _reads_a_prompt_uncounted(value):
             yield time.monotonic()
         value = list(value.values())
-    for each in value if isinstance(value, list) else ():
-        yield from _numbers(each)
+    if isinstance(value, list):
+        for each in value:
+            yield from _numbers(each)
 
 
 def _reads_a_prompt_uncounted(slot: dict[str, Any]) -> bool:
-    """A llama.cpp that does not count a prompt's tokens answers only between two batches, so each answer is a step."""
+    """An older llama.cpp has no counter for prompts. It answers only between batches, so an answer shows headway."""
     token = slot.get("next_token")
     token = token[0] if token and isinstance(token, list) else token
     if not (slot.get("is_processing") and isinstance(token, dict)) or "n_prompt_tokens_processed" in slot:

@@ -33,7 +33,7 @@ _READINGS_PER_TIMEOUT = 6
 
 
 class Traffic:
-    """Reads the signs in a server's connections. `own` of them are the watcher's probes."""
+    """Reads the signs in a server's connections. `own` of them are the watcher's own."""
 
     def __init__(self, own: int, poll_sizes: Collection[int] = ()) -> None:
         self._own = own
@@ -55,13 +55,13 @@ class Traffic:
                 now[each.id] = each, is_owed
                 waiting += is_owed and each.since_received >= _SLOW_SECONDS
         self._before = now
-        # A server that is slow over the probe alone is not busy.
+        # A server that is slow with only the watcher's request is not busy.
         self.has_clients = len({*now, *served}) > self._own
         return {"moved": bool(served) and self.has_clients, "awaited": waiting > self._own}
 
 
 def _is_owed(connection: Connection, was_owed: bool) -> bool:
-    """Whether the client spoke last. Within one tick of the kernel's clock both did, and it is as it was."""
+    """Whether the client awaits an answer. If both sides sent in one clock tick, `was_owed` stands."""
     if not connection.sent:
         return connection.received > 0
     if connection.since_received == connection.since_sent:
@@ -75,7 +75,7 @@ class _Counters:
     def __init__(self, checks: Checks, patience: float) -> None:
         key = next(iter(secrets.values([checks["key_secret"]] if checks["key_secret"] else []).values()), None)
         self.requests = [counters.request(route, key) for route in counters.ROUTES]
-        self._target, self._patience = (ports.reachable(checks["address"]), checks["port"]), patience
+        self._endpoint, self._patience = (ports.reachable(checks["address"]), checks["port"]), patience
         self._last: dict[bytes, list[object]] = {}
         self._reader: threading.Thread | None = None
         self._due = 0.0
@@ -89,7 +89,7 @@ class _Counters:
 
     def _read(self) -> None:
         for request in (each for each in self.requests if self._last.get(each) != []):
-            if (reading := counters.fetch(self._target, request, self._patience)) is not None:
+            if (reading := counters.fetch(self._endpoint, request, self._patience)) is not None:
                 self.changes += bool(reading) and reading != self._last.get(request, reading)
                 self._last[request] = reading
 

@@ -1,4 +1,4 @@
-"""What a server that has failed said last, from wherever this host keeps it."""
+"""The last log lines of a server that has failed, from wherever this host keeps them."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from ..system import systemd
 from . import logs
 
 _MOST_LINES = 1000
+_MOST_ERRORS = 3
 _EXITED = "Main process exited"
-# The values of ExecMainCode.
+# By the value of ExecMainCode.
 _ENDINGS = {"1": "exited", "2": "killed", "3": "dumped"}
 
 
@@ -30,7 +31,7 @@ def tail_with_errors(lines: list[str]) -> list[str]:
     """A worker's exception is often followed by pages of its parents' tracebacks, so the first few are kept too."""
     earlier, tail = lines[: -commands.LOG_TAIL], lines[-commands.LOG_TAIL :]
     errors = [line for line in earlier if re.search(r"\w(Error|Exception): |NCCL WARN|Malloc failed", line)]
-    return [*errors[:3], excerpts.CUT, *tail] if errors else tail
+    return [*errors[:_MOST_ERRORS], excerpts.CUT, *tail] if errors else tail
 
 
 def _journal(unit: str, since: float) -> tuple[list[str], list[str]]:
@@ -45,7 +46,7 @@ def _split(entries: list[logs.Entry]) -> list[str]:
 
 
 def _ending(unit: str) -> list[str]:
-    """In the journal's words. For a kill or an illegal instruction it is all that there is."""
+    """How the process ended, worded as the journal does. A kill or an illegal instruction leaves no other line."""
     shown = commands.attempt([*systemd.SYSTEMCTL, "show", "--property=ExecMainCode,ExecMainStatus", "--", unit]).stdout
     values = dict(line.partition("=")[::2] for line in shown.splitlines())
     how, status = _ENDINGS.get(values.get("ExecMainCode", "")), values.get("ExecMainStatus")

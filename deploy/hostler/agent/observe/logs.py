@@ -66,7 +66,7 @@ def past(unit: str, count: int, *options: str) -> list[Entry]:
 
 
 def advice(unit: str) -> str:
-    """For a unit that has no lines. A group would not help: the user's running systemd does not get it."""
+    """Why a unit may have no lines. Joining a group is not advised, as the user's running systemd would not get it."""
     words = []
     if not layout.ROOTFUL and not glob.glob(f"/var/log/journal/*/user-{layout.UID}.journal"):
         words.append(
@@ -84,7 +84,7 @@ def advice(unit: str) -> str:
 
 
 def latest(newest_first: Iterable[Entry], count: int) -> list[Entry]:
-    """In order, and a line more than is needed, so that the first line is whole."""
+    """The entries of the last `count` lines, oldest first. One more line is read, so that the first is whole."""
     kept = []
     for entry in newest_first:
         kept.append(entry)
@@ -95,9 +95,10 @@ def latest(newest_first: Iterable[Entry], count: int) -> list[Entry]:
 
 
 def lines(entries: Iterable[Entry]) -> Iterator[str]:
-    """conmon cuts long lines into pieces, and could cut a secret in two. Each stream has a priority of its own."""
+    """Joins the pieces into which conmon cuts long lines, since a secret that is cut in two would not be concealed."""
     begun: dict[object, bytes] = {}
     for entry in entries:
+        # The priority tells standard output from standard error.
         message, stream = entry["MESSAGE"], (entry.get("_PID"), entry.get("PRIORITY"))
         line = begun.pop(stream, b"") + (message.encode() if isinstance(message, str) else bytes(message))
         if _is_piece(entry) and len(line) < _LONGEST_LINE:

@@ -24,7 +24,7 @@ def resident(first: int, progress: Progress) -> int | None:
         pid = waiting.pop()
         share = disk.peek(f"/proc/{pid}/smaps_rollup").partition("\nPss:")[2].split()
         if not share and (pid == first or os.path.exists(f"/proc/{pid}")):
-            return None  # A part would pass for the whole.
+            return None  # A total without this process would be too low.
         total += int(share[0]) * 1024 if share else 0
         waiting += children.get(pid, [])
     return total

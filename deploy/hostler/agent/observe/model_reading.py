@@ -68,7 +68,7 @@ def _listed(folder: str) -> list[str]:
 
 
 def _leaves(top: str, path: str) -> bool:
-    """Follows links as the container will. There `top` has another name, so no absolute link leads back into it."""
+    """Whether a path's links lead out of `top`. Any absolute link does, as the container mounts `top` elsewhere."""
     walked: list[str] = []
     ahead, hops = path.split("/"), 0
     while ahead and hops < _MOST_LINK_HOPS:
@@ -79,9 +79,9 @@ def _leaves(top: str, path: str) -> bool:
                 return True
             walked.pop()
         elif step not in ("", ".") and os.path.islink(here):
-            if (target := os.readlink(here)).startswith("/"):
+            if (link := os.readlink(here)).startswith("/"):
                 return True
-            ahead, hops = target.split("/") + ahead, hops + 1
+            ahead, hops = link.split("/") + ahead, hops + 1
         elif step not in ("", "."):
             walked.append(step)
     return False

@@ -25,7 +25,7 @@ _RECENT_SECONDS = 3600
 def observe_all(
     names: list[str], units: dict[str, UnitStatus], containers: dict[str, Container], patience: float
 ) -> dict[str, ServiceStatus]:
-    """Also calls the port of each that runs, for up to `patience` seconds."""
+    """Also waits up to `patience` seconds for each running server to answer."""
 
     def call(service: ServiceStatus) -> None:
         if service["release"]:
@@ -68,14 +68,14 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
 def _recent_crashes(name: str, unit: UnitStatus | None, container: Container | None) -> int:
     if unit is None:
         return 0
-    # A crash is counted only when the pause after it ends.
+    # systemd counts a crash only when it restarts the unit.
     is_pausing = unit["sub"].startswith("auto-restart")
     restarts = max(unit["restarts"], is_pausing)
     folder, since = f"{layout.RUNTIME}/{installed_files.STARTS}/{name}", time.time() - _RECENT_SECONDS
     with suppress(FileNotFoundError):
         noted = [each for each in os.scandir(folder) if each.is_file() and each.stat().st_mtime > since]
         return min(len(noted) + (is_pausing and os.path.isdir(f"{folder}/first")), restarts)
-    # A unit from an older Hostler, or from the user's template, notes none. systemd's count never lapses.
+    # Older units and users' templates note no crashes, and systemd's count never expires.
     return 0 if container and container["running"] and container["started"] < since else restarts
 
 
@@ -107,8 +107,8 @@ def _is_genuine(name: str, service: ServiceStatus) -> bool:
         return False
     if proof and proof["command"] not in (None, container["command"]):
         # Another podman's Quadlet words the same unit differently.
-        engine = podman.describe()
-        if engine and engine["version"] == proof["podman"]:
+        installed = podman.describe()
+        if installed and installed["version"] == proof["podman"]:
             return False
     texts = {
         layout.unit_file(name): installed_files.installed_unit(release, record["state"])["text"],

@@ -28,8 +28,8 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     names = sorted({*request["services"], *deployed.services(), *unit_files.marked_services()})
     # Read first: a switch that ends while the rest is read must not pass for a quiet host.
     holder, unfinished = lock.holder(), os.path.exists(ledgers.path_of("journal"))
-    engine = podman.describe()
-    usable = engine is not None and not podman_support.objection(engine["version"])
+    installed = podman.describe()
+    usable = installed is not None and not podman_support.objection(installed["version"])
     recorded = ledgers.read("images")
     containers, images = podman.inspect(names, [*recorded, *request["local_images"]]) if usable else ({}, {})
     units = systemd.statuses([f"{name}.service" for name in names] + request["replaces"])
@@ -49,16 +49,16 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "user": user,
         "home": layout.HOME,
         "rootful": layout.ROOTFUL,
-        "set_up": engine is not None and noted.get("podman") == engine and os.path.isdir(store),
+        "set_up": installed is not None and noted.get("podman") == installed and os.path.isdir(store),
         "store": store,
         "store_status": stores.status(store),
         "quadlet_folder": layout.QUADLETS,
-        "podman": engine,
+        "podman": installed,
         "generator_mask": podman.generator_mask(),
         "missing_init": prerequisites.missing_init() if usable else None,
         "id_problem": prerequisites.id_problem() if usable else None,
         "installer_problem": prerequisites.installer_problem(),
-        "pasta": prerequisites.uses_pasta(engine),
+        "pasta": prerequisites.uses_pasta(installed),
         "wsl": os.path.exists(gpus.WSL_SMI),
         "git": commands.which("git") is not None,
         "linger": layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{user}"),

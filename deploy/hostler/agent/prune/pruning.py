@@ -1,4 +1,4 @@
-"""Frees what no kept release needs, and of that only what was listed and agreed to."""
+"""The prune action: lists the surplus or, when called again, removes the items that the user agreed to."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..runtime import podman, secrets
 from ..state import deployed, layout, ledgers, lock
 from ..store import stores
 from ..switch import journal
-from .surplus import Survey
+from .surplus import Surplus
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
@@ -27,18 +27,18 @@ def run(request: PruneRequest, progress: Progress) -> PruneAnswer:
         # All hosts list before any removes, so those that share a store learn of each other in time.
         if not request["dry"] and stores.is_in_use(store):
             stores.register(store)
-        survey = Survey(request, ledgers.read("claims"))
-        return {"items": survey.items(), "sharers": survey.sharers, "is_claimed": survey.is_busy}
+        surplus = Surplus(request, ledgers.read("claims"))
+        return {"items": surplus.items(), "sharers": surplus.sharers, "is_claimed": surplus.has_work_under_way}
     with lock.held(request["who"], "prune", wait=False), ledgers.editing("claims") as staked:
         if journal.unfinished():
             raise Failure("A switch is unfinished here. Apply first.")
-        survey = Survey(request, staked)
-        items, agreed = survey.items(), {(item["kind"], item["name"]) for item in request["only"]}
+        surplus = Surplus(request, staked)
+        items, agreed = surplus.items(), {(item["kind"], item["name"]) for item in request["only"]}
         if any(item["kind"] == "release" and ("release", item["name"]) not in agreed for item in items):
             raise Failure("This host has changed since the list was made. Nothing was removed; run prune again.")
         removed = [item for item in items if (item["kind"], item["name"]) in agreed and _remove(store, item)]
         _forget(store, removed)
-        return {"items": removed, "sharers": survey.sharers, "is_claimed": survey.is_busy}
+        return {"items": removed, "sharers": surplus.sharers, "is_claimed": surplus.has_work_under_way}
 
 
 def _remove(store: str, item: PruneItem) -> bool:
@@ -100,13 +100,13 @@ def _remove_image(tag: str) -> bool:
 
 
 def _forget(store: str, removed: list[PruneItem]) -> None:
-    """Only these: a user's file that cannot be seen now may be on a mount that is away."""
+    """Forgets only what was removed. Another file that is missing now may be on a mount that will come back."""
     trees = [item["name"] for item in removed if item["kind"] == "files"]
     folders = tuple(f"{store_paths.tree_folder(store, tree)}/" for tree in trees)
     blobs = {f"{store}/blobs/{item['name']}" for item in removed if item["kind"] == "weights"}
     with ledgers.editing("verified") as verified:
         for path in [path for path in verified if path in blobs or path.startswith(folders)]:
             del verified[path]
-    with ledgers.editing("evidence") as evidence:
-        for key in [key for key in evidence if key.startswith("model ") and key.split()[1] in trees]:
-            del evidence[key]
+    with ledgers.editing("evidence") as facts:
+        for key in [key for key in facts if key.startswith("model ") and key.split()[1] in trees]:
+            del facts[key]

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from ...shared.types.releases import Release
 
 
-class Survey:
+class Surplus:
+    """Works out what is still needed when it is created. `items` lists everything else."""
+
     def __init__(self, wishes: PruneWishes, staked: dict[str, Any]) -> None:
         self.store, self.spared = layout.store(wishes["store"]), wishes["spared"]
         stores.require_present(self.store)
@@ -27,7 +29,7 @@ class Survey:
         needs = [wishes["declared"], *claims.standing(staked).values()]
         installed = unit_files.installed_texts()
         self.releases: list[PruneItem] = []
-        kept = self._sort_releases(wishes, {name for each in needs for name in each["releases"]}, installed)
+        kept = self._divide_releases(wishes, {name for each in needs for name in each["releases"]}, installed)
         self.units = "\n".join([installed, *(each["unit"] for each in kept)])
         self.trees = {tree for each in needs for tree in each["trees"]}
         self.trees |= {tree for each in kept for tree in each["trees"]}
@@ -40,16 +42,17 @@ class Survey:
         self.sources |= {each["source"]["git"] for each in kept if each["source"]}
         paths = [path for each in needs for path in each["paths"]] + [path for each in kept for path in each["paths"]]
         self.paths = [os.path.realpath(layout.expand(path)) for path in paths]
-        # A builder, or a host that only shares, works for an apply that has no claim on it.
+        # Running jobs count too: a host that only builds or shares for an apply has no claim from it.
         self.jobs = [job for job in disk.own_names(jobs.FOLDER) if _is_running(job)]
-        self.is_busy = bool(claims.standing(staked) or self.jobs)
-        self.images |= set(ledgers.read("archives")) if self.is_busy else set()
+        self.has_work_under_way = bool(claims.standing(staked) or self.jobs)
+        if self.has_work_under_way:
+            self.images |= set(ledgers.read("archives"))
         self.images |= {
             tag for tag in ledgers.read("images") if any(tag.rpartition(":")[2] in job for job in self.jobs)
         }
 
-    def _sort_releases(self, wishes: PruneWishes, claimed: set[str], installed: str) -> list[Release]:
-        """Returns those that stay, among them those of a service whose record is lost."""
+    def _divide_releases(self, wishes: PruneWishes, claimed: set[str], installed: str) -> list[Release]:
+        """Puts unwanted releases in `self.releases` and returns the others. A service with no record keeps all."""
         records = {service: record for service in deployed.services() if (record := deployed.record(service))}
         kept: list[Release] = []
         for store in {self.store, *(record["store"] for record in records.values() if record["release"])}:
@@ -95,12 +98,14 @@ class Survey:
         archives = {
             store_paths.blob_file(self.store, each["file"]["digest"]) for each in ledgers.read("archives").values()
         }
-        needed |= {os.path.basename(path) for path in archives if self.is_busy}
+        needed |= {os.path.basename(path) for path in archives if self.has_work_under_way}
         verified, found = ledgers.read("verified"), []
-        leftovers = r"(sha256|git-sha1)-\w+\.(part(\.json)?|upload)" + ("" if self.is_busy else r"|archive-\w+\.part")
+        leftovers = r"(sha256|git-sha1)-\w+\.(part(\.json)?|upload)"
+        if not self.has_work_under_way:
+            leftovers += r"|archive-\w+\.part"
         for name in disk.own_names(f"{self.store}/blobs"):
             path, (blob, dot, _) = f"{self.store}/blobs/{name}", name.partition(".")
-            # A user's own file is among the verified too, if a `path` or `reuse` has led here.
+            # `verified` also lists a user's own file here, if a `path` or `reuse` points into this folder.
             is_blob = path in verified and name == verified[path]["digest"].replace(":", "-")
             is_ours = is_blob or path in archives or re.fullmatch(leftovers, name)
             is_in_use = (
@@ -118,8 +123,8 @@ class Survey:
         return [_item("image", tag, made.get(tag, 0)) for tag in ledgers.read("images") if tag not in self.images]
 
     def _stages(self) -> list[PruneItem]:
-        """A build's earlier stages are no parents of its image, so they outlast it."""
-        if self.is_busy or not commands.which("podman"):
+        """A build's earlier stages are not parents of its image, so removing the image leaves them behind."""
+        if self.has_work_under_way or not commands.which("podman"):
             return []
         filters = ["--filter=dangling=true", f"--filter=label={build.STAGE_LABEL}"]
         found = json.loads(commands.run(["podman", "images", "--format=json", *filters]))
@@ -138,7 +143,7 @@ class Survey:
         return [_item("source", name, _folder_size(f"{folder}/{name}")) for name in unneeded]
 
     def _caches(self) -> list[PruneItem]:
-        if self.is_busy or not commands.which("podman"):
+        if self.has_work_under_way or not commands.which("podman"):
             return []
         rows = commands.run(["podman", "volume", "ls", "--format={{.Name}} {{.Mountpoint}}"]).splitlines()
         ours = rf"hostler-cache-({'|'.join(map(re.escape, deployed.services()))})-[0-9a-f]{{12}} "

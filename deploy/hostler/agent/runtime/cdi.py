@@ -20,9 +20,9 @@ _FOLDERS = ("/etc/cdi", "/var/run/cdi")
 
 
 def folders() -> list[str]:
-    """Those that this podman reads. It heeds containers.conf from 5.5 on, where the default lacked /var/run/cdi."""
-    engine = podman.describe()
-    release = podman_support.numbers(engine["version"]) if engine else ()
+    """The folders that podman reads. From 5.5 on containers.conf sets them; 5.5's default lacked /var/run/cdi."""
+    installed = podman.describe()
+    release = podman_support.numbers(installed["version"]) if installed else ()
     if release < (5, 5):
         return list(_FOLDERS)
     usual = list(_FOLDERS[:1] if release == (5, 5) else _FOLDERS)
@@ -39,9 +39,9 @@ def _specs(searched: list[str]) -> list[tuple[str, str]]:
 def _in_use(searched: list[str]) -> tuple[str, str] | None:
     """The winner among those that this podman can parse, if it can parse any."""
     specs = _specs(searched)
-    engine = podman.describe() if len(specs) > 1 else None
+    installed = podman.describe() if len(specs) > 1 else None
     readable = [
-        spec for spec in specs if not (engine and cdi_specs.is_too_new(_version_of(spec[1]), engine["version"]))
+        spec for spec in specs if not (installed and cdi_specs.is_too_new(_version_of(spec[1]), installed["version"]))
     ]
     return next(iter(readable or specs), None)
 
@@ -107,8 +107,8 @@ def regenerate(searched: list[str]) -> str:
         )
     path, _ = _in_use(searched) or (f"{searched[0]}/nvidia.yaml", "")
     generate = ["nvidia-ctk", "cdi", "generate", f"--format={path.rpartition('.')[2]}"]
-    new, engine = commands.run(generate, timeout=120), podman.describe()
-    if engine and cdi_specs.is_too_new(_version_of(new), engine["version"]):
+    new, installed = commands.run(generate, timeout=120), podman.describe()
+    if installed and cdi_specs.is_too_new(_version_of(new), installed["version"]):
         new = commands.run([*generate, f"--feature-flag={cdi_specs.OLDER_FORMAT}"], timeout=120)
     if fault := _fault("The spec that it makes", new, *gpus.nvidia()):
         raise Failure(f"{fault}, so {path} was left as it is. Upgrade nvidia-container-toolkit.")

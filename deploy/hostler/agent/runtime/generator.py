@@ -26,13 +26,13 @@ def convert(service: str, unit: str) -> str:
         units, errors = _dry_run({"QUADLET_UNIT_DIRS": scratch})
     converted = units.get(f"{service}.service", "").replace(scratch, layout.QUADLETS)
     if not converted:
-        complaints = errors.replace(scratch, layout.QUADLETS).splitlines()
+        lines = errors.replace(scratch, layout.QUADLETS).splitlines()
         raise Failure(
             f"This host's Quadlet refuses the unit of {service}. Check its `unit:` keys against "
             "`man podman-systemd.unit` there; `PodmanArgs` takes any option of `podman run`.",
-            [line for line in complaints if "Loading source" not in line][-commands.LOG_TAIL :],
+            [line for line in lines if "Loading source" not in line][-commands.LOG_TAIL :],
         )
-    _check_words(service, converted)
+    _require_known_keys(service, converted)
     return converted
 
 
@@ -42,7 +42,7 @@ def of_installed(service: str) -> str:
 
 
 def _dry_run(env: dict[str, str]) -> tuple[dict[str, str], str]:
-    """The units by name, and the complaints. The exit code says little: podman 4.9 gives 0 for a dropped unit."""
+    """The units by name, and the errors. The exit code says little: podman 4.9 gives 0 for a dropped unit."""
     options = ["-dryrun", *([] if layout.ROOTFUL else ["-user"])]
     done = commands.attempt([podman.generator() or "quadlet", *options], env=env)
     parts = re.split(r"(?m)^---(\S+\.service)---\n", done.stdout)
@@ -58,7 +58,7 @@ def _copy_companions(scratch: str) -> None:
                 shutil.copyfile(f"{folder}/{name}", f"{scratch}/{name}")
 
 
-def _check_words(service: str, converted: str) -> None:
+def _require_known_keys(service: str, converted: str) -> None:
     """systemd only warns about a key or value that it does not know, and runs the unit without it."""
     if not commands.which("systemd-analyze"):
         return
@@ -69,7 +69,7 @@ def _check_words(service: str, converted: str) -> None:
         argv = ["systemd-analyze", *systemd.SCOPE, "--man=no", "verify", path]
         # The trailing colon would add the host's units; without it only this one is read, which is quick.
         done = commands.attempt(argv, env={"SYSTEMD_UNIT_PATH": scratch})
-    complaints = re.findall(rf"(?m)^{re.escape(path)}:\d+: (.*(?:Unknown|Failed to parse|Invalid).*)", done.stderr)
+    ignored = re.findall(rf"(?m)^{re.escape(path)}:\d+: (.*(?:Unknown|Failed to parse|Invalid).*)", done.stderr)
     # Before podman 5.3 nothing reads or renames [Quadlet], and nothing needs to.
-    if complaints := [line for line in complaints if "section 'Quadlet'" not in line]:
-        raise Failure(f"systemd would ignore part of the unit of {service}. Correct its `unit:` keys.", complaints)
+    if ignored := [line for line in ignored if "section 'Quadlet'" not in line]:
+        raise Failure(f"systemd would ignore part of the unit of {service}. Correct its `unit:` keys.", ignored)

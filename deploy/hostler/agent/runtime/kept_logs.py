@@ -1,4 +1,4 @@
-"""A server on trial logs to files where the journal would not give its lines back: they go with its container.
+"""Makes a server on trial log to files, where its lines would otherwise be lost with its container.
 
 That is so where a user may not read the journal, as when it is volatile, and where podman is set to log to a file.
 """
@@ -55,7 +55,7 @@ def start(unit: str, definition: str) -> str:
         return definition  # Nothing would limit the file of a server that is in no container.
     os.makedirs(FOLDER, 0o700, exist_ok=True)
     options = f" --log-driver=k8s-file --log-opt=max-size={_MOST_BYTES} --log-opt=path={_path(unit, 'container')}"
-    # For podman's own complaints. Nothing limits this file, so the server's output must not go there too.
+    # For podman's own errors. Nothing limits this file, so the server's output must not go there too.
     is_detached = re.search(r"\s(-d|--detach)\s", definition) and "passthrough" not in definition
     if is_detached and not (journal_is_readable() or "\nStandardOutput=" in definition):
         definition += f"\n[Service]\nStandardOutput=append:{_path(unit, 'unit')}\n"

@@ -91,9 +91,11 @@ def _inspect_together(containers: list[str], images: list[str]) -> tuple[dict[st
 def _damaged(names: list[str]) -> dict[str, Container]:
     """A power cut empties a new container's layer. Podman can list and replace it, but fails any inspect with it."""
     listing = commands.attempt(["podman", "ps", "--all", "--format=json"], timeout=20, env=_BRIEF)
+    if listing.returncode:
+        return {}
     return {
         name: _as_listed(item)
-        for item in ([] if listing.returncode else json.loads(listing.stdout))
+        for item in json.loads(listing.stdout)
         if (name := item["Names"][0]) in names
         and item["State"] != "running"
         and commands.attempt(["podman", "container", "inspect", item["Id"]], timeout=20, env=_BRIEF).returncode
@@ -101,7 +103,7 @@ def _damaged(names: list[str]) -> dict[str, Container]:
 
 
 def _as_listed(item: dict[str, Any]) -> Container:
-    """Whose it is. How it ran is not listed, and does not matter for one that cannot start."""
+    """A container as `podman ps` lists it. How it ran is missing, and does not matter as it cannot start."""
     labels = item.get("Labels") or {}
     return {
         "id": item["Id"],

@@ -1,4 +1,4 @@
-"""What podman needs of a host beyond its own binary, and names poorly or late when it is missing."""
+"""What podman needs besides its binary. Its own errors for these come late or are unclear."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def installer_problem() -> str | None:
 
 
 def missing_init() -> str | None:
-    """The path from containers.conf, or else the name, under which podman looks for its init in vain."""
+    """The init's configured path, or else its name, if podman will not find it."""
     if path := containers_conf.string("containers", "init_path") or containers_conf.string("engine", "init_path"):
         return None if os.path.exists(path) else path
     if os.path.exists(_USUAL_INIT):
@@ -45,12 +45,12 @@ def missing_init() -> str | None:
     return None if any(os.access(path, os.X_OK) for path in paths) else podman_support.INIT
 
 
-def uses_pasta(engine: Podman | None) -> bool:
+def uses_pasta(installed: Podman | None) -> bool:
     """Whether pasta forwards a published port. It keeps to the client's IP version; slirp4netns arrives by IPv4."""
     if layout.ROOTFUL:
         return False
     chosen = containers_conf.string("network", "default_rootless_network_cmd")
-    return chosen == "pasta" if chosen else engine is None or podman_support.numbers(engine["version"]) >= (5, 0)
+    return chosen == "pasta" if chosen else installed is None or podman_support.numbers(installed["version"]) >= (5, 0)
 
 
 def require_for(service: str, converted: str, address: str) -> None:
@@ -74,7 +74,7 @@ def require_for(service: str, converted: str, address: str) -> None:
 
 
 def _pasta_lacks_ipv6() -> bool:
-    """By trial, as its versions differ in what they ask of a host's addresses and routes."""
+    """Found by running pasta, as its versions differ in what they need."""
     if not (uses_pasta(podman.describe()) and commands.which("pasta")):
         return False
     return not _pasta_forwards("::1") and _pasta_forwards("127.0.0.1")

@@ -84,8 +84,10 @@ def unneeded(leaving: Sequence[str] = ()) -> list[str]:
     `leaving` names releases that are about to go, as SERVICE/RELEASE.
     """
     made = ledgers.read("secrets")
+    if not made:
+        return []
     needed: set[str] = set()
-    for service in deployed.services() if made else ():
+    for service in deployed.services():
         record = deployed.record(service)
         if record and record["release"]:
             for release_id in {record["release"], *record["passed"]}:
@@ -93,7 +95,7 @@ def unneeded(leaving: Sequence[str] = ()) -> list[str]:
                     release = deployed.release(record["store"], service, release_id)
                     # A release that cannot be read may need any of them.
                     needed.update(release["secrets"].values() if release else record["used_secrets"])
-    installed = unit_files.installed_texts() if made else ""
+    installed = unit_files.installed_texts()
     return [name for name in made if name not in needed and name not in installed]
 
 

@@ -28,6 +28,22 @@ _APT_COMPANIONS = {
 _APT_ENV = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}
 
 
+@actions.SET_UP_AS_USER.handler
+def without_root(store: str, progress: Progress) -> LeftForRoot:
+    """Does what a user is often allowed to do alone, and says what is left for root."""
+    linger = layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{layout.user()}")
+    linger = linger or not commands.attempt(["loginctl", "--no-ask-password", "enable-linger"]).returncode
+    try:
+        disk.make_folder(store)
+    except PermissionError:
+        return {"linger": not linger, "store": True}
+    if not os.access(store, os.W_OK):
+        raise Failure(
+            f"{layout.user()} cannot write to the store {store}. Change its owner, or choose another `store`."
+        )
+    return {"linger": not linger, "store": False}
+
+
 @actions.SET_UP_AS_ROOT.handler
 def as_root(work: RootWork, progress: Progress) -> None:
     if work["packages"]:
@@ -66,36 +82,20 @@ def _apt_candidate(package: str) -> str | None:
     return found.group(1) if found else None
 
 
-@actions.SET_UP_AS_USER.handler
-def without_root(store: str, progress: Progress) -> LeftForRoot:
-    """Does what a user is often allowed to do alone, and says what is left for root."""
-    linger = layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{layout.user()}")
-    linger = linger or not commands.attempt(["loginctl", "--no-ask-password", "enable-linger"]).returncode
-    try:
-        disk.make_folder(store)
-    except PermissionError:
-        return {"linger": not linger, "store": True}
-    if not os.access(store, os.W_OK):
-        raise Failure(
-            f"{layout.user()} cannot write to the store {store}. Change its owner, or choose another `store`."
-        )
-    return {"linger": not linger, "store": False}
-
-
 @actions.FINISH_SETUP.handler
 def finish(request: None, progress: Progress) -> None:
-    """Checks the result as the service's own user, and notes what snapshots rely on."""
-    engine = podman.describe()
-    if engine is None:
+    """Verifies the set-up as the service's own user, and notes what snapshots rely on."""
+    installed = podman.describe()
+    if installed is None:
         raise Failure("podman is still missing after its installation. Install it by hand, then apply again.")
-    if objection := podman_support.objection(engine["version"], engine["quadlet"], podman.generator_mask()):
+    if objection := podman_support.objection(installed["version"], installed["quadlet"], podman.generator_mask()):
         raise Failure(objection)
     if not layout.ROOTFUL:
         _await_user_manager()
     ledgers.create_folder()
     with ledgers.editing("host") as host:
         identity.require_own(host)
-        host["podman"], host["machine"] = engine, identity.own()
+        host["podman"], host["machine"] = installed, identity.own()
         host.setdefault("naming_key", os.urandom(32).hex())
 
 

@@ -26,7 +26,7 @@ def marked_services() -> list[str]:
 
 
 def installed_texts() -> str:
-    """Of every container unit, anybody's. What one of them names is needed, whatever the records say."""
+    """The text of all container units, ours or not. Whatever they name is needed."""
     units = [f"{folder}/{name}" for folder in quadlet_folders() for name in disk.names(folder)]
     return "\n".join(disk.peek(path) for path in units if path.endswith(".container"))
 
@@ -54,8 +54,8 @@ def foreign(service: str, status: UnitStatus | None) -> list[Foreign]:
 
 def quadlet_folders() -> list[str]:
     """Where Quadlet looks, subfolders included. Of two files with one name, the one in the earlier folder counts."""
-    engine = podman.describe()
-    follows_links = engine is None or podman_support.numbers(engine["version"]) >= (5, 3)
+    installed = podman.describe()
+    follows_links = installed is None or podman_support.numbers(installed["version"]) >= (5, 3)
     users = f"{layout.SYSTEM_QUADLETS}/users"
     found: dict[str, str] = {}
 

@@ -92,8 +92,9 @@ def _past(name: str) -> Past:
         deployed.release(record["store"], name, each) for each in disk.names(f"{record['store']}/releases/{name}")
     )
     first = kept(record["takeover"])
+    replaced = first["stop"] if first else []
     return {
         "entries": _entries(name),
         "releases": {release["id"]: release for release in stored if release},
-        "predecessors": [server["unit"] for server in (first["stop"] if first else ()) if _ran(server)],
+        "predecessors": [server["unit"] for server in replaced if _ran(server)],
     }

@@ -18,7 +18,7 @@ def own() -> str:
 
 
 def require_own(noted: dict[str, Any]) -> None:
-    """`noted` is the ledger `host`. On a local disk, another name means only that the host was cloned."""
+    """`noted` is the ledger `host`. On a local disk, another ID only means a cloned host."""
     if noted.get("machine") not in (None, own()) and is_on_network(layout.STATE):
         raise Failure(
             f"{layout.STATE} is on a shared file system and belongs to another host, whose units this one would "

@@ -1,4 +1,4 @@
-"""Hostler's memory on a host: JSON documents that carry a format version."""
+"""Ledgers: the JSON files in the state folder, each a dictionary."""
 
 from __future__ import annotations
 

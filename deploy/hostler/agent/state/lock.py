@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _PATH = f"{layout.STATE}/switch.lock"
 # A snapshot takes the lock for an instant to see whether it is free.
-_PATIENCE = 1.0
-# Holds the lock for a moment and changes no server, so it is waited for and not reported.
+_WAIT_SECONDS = 1.0
+# A job that holds the lock briefly and changes no server. It is waited for, not reported.
 TIDY = "tidy"
 
 
@@ -46,7 +46,7 @@ def watch_file(job: str) -> str:
 
 
 def receipt_file(job: str) -> str:
-    """It is there once a controller has said that it has the job's result."""
+    """Exists once a controller has confirmed the job's result."""
     return f"{layout.STATE}/jobs/{job}/received"
 
 
@@ -63,7 +63,7 @@ def is_watched(job: str) -> bool:
 
 @contextmanager
 def held(who: str, job: str, wait: bool) -> Iterator[None]:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _WAIT_SECONDS
     # A recovery has to bring a server back on a full or read-only disk too.
     is_read_only = os.statvfs(layout.STATE).f_flag & os.ST_RDONLY
     with open(os.open(_PATH, os.O_RDONLY if is_read_only else os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:

@@ -13,5 +13,5 @@ if TYPE_CHECKING:
 
 @actions.KEEP_PREFLIGHT_FACTS.handler
 def keep(found: dict[str, Any], progress: Progress) -> None:
-    with ledgers.editing("evidence") as evidence:
-        evidence.update(found)
+    with ledgers.editing("evidence") as facts:
+        facts.update(found)

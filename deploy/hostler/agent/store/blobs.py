@@ -40,9 +40,9 @@ def copy(source: str, blob: str, digest: str) -> None:
     partial.discard(blob)
     running = hasher(digest, os.path.getsize(source))
     disk.require_space(blob, os.path.getsize(source) + large_files.SPARE, f"A copy of {source}")
-    with large_files.Writer(f"{blob}.part") as target:
+    with large_files.Writer(f"{blob}.part") as writer:
         for chunk in large_files.chunks(source):
-            target.write(chunk)
+            writer.write(chunk)
             running.update(chunk)
     if running.hexdigest() != digest.partition(":")[2]:
         partial.discard(blob)
@@ -64,12 +64,12 @@ def receive(delivery: Delivery, progress: Progress) -> None:
         blob = store_paths.blob_file(delivery["store"], file["digest"])
         with locked(blob):
             disk.require_space(blob, (file["size"] or 0) - offset + large_files.SPARE, "The upload")
-            with large_files.Writer(f"{blob}.upload", offset) as target:
+            with large_files.Writer(f"{blob}.upload", offset) as writer:
                 while length := int(sys.stdin.buffer.readline() or -1):
                     chunk = sys.stdin.buffer.read(max(length, 0))
                     if len(chunk) != length:
                         raise Failure("The upload broke off. Apply again to carry on with it.")
-                    target.write(chunk)
+                    writer.write(chunk)
             found = large_files.digest_like(file["digest"], f"{blob}.upload")
             if found != file["digest"]:
                 disk.remove(f"{blob}.upload")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 # The claim of a run that was cut off keeps its half-done downloads for this long.
-_SECONDS = 3 * 24 * 3600
+_LIFETIME_SECONDS = 3 * 24 * 3600
 
 
 @actions.STAKE_CLAIM.handler
@@ -23,7 +23,7 @@ def stake(claim: Claim, progress: Progress) -> None:
     if claim["needs"]:
         stores.register(layout.store(claim["store"]))
     with ledgers.editing("claims") as claims:
-        # A run that ends makes up for earlier ones that were cut off while they wanted the same.
+        # A run that ends also drops the claims of cut-off runs that needed the same things.
         own = claims.pop(claim["run"], {"needs": None})["needs"]
         for run in [run for run, each in claims.items() if run not in standing(claims) or each["needs"] == own]:
             del claims[run]
@@ -32,4 +32,4 @@ def stake(claim: Claim, progress: Progress) -> None:
 
 
 def standing(claims: dict[str, Any]) -> dict[str, Needs]:
-    return {run: claim["needs"] for run, claim in claims.items() if time.time() - claim["time"] < _SECONDS}
+    return {run: claim["needs"] for run, claim in claims.items() if time.time() - claim["time"] < _LIFETIME_SECONDS}

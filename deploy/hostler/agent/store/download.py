@@ -28,6 +28,10 @@ _TRIES_TO_GET_THROUGH = 3
 # Once a server has answered, a link that is down is waited for.
 _PATIENCE_SECONDS = 900
 _PEER_PATIENCE_SECONDS = 45
+# The pause before another try grows by this step with each failure, up to the limit.
+_RETRY_STEP_SECONDS, _MOST_RETRY_SECONDS = 0.25, 5
+# A small file does not repay many connections.
+_PIECES_PER_CONNECTION = 4
 
 
 class _Changed(Exception):
@@ -84,8 +88,9 @@ class _Transfer:
         size = self.file["size"]
         if size is not None and size <= MIB:
             return self._patiently(self._whole)
-        # A cache that has lost the file may answer once without ranges, which must not cost all that has come.
-        for _ in range(_TRIES_TO_GET_THROUGH if partial.saved(self.blob) else 1):
+        # A cache that has lost the file may answer once without ranges. Ask again before discarding a partial file.
+        tries = _TRIES_TO_GET_THROUGH if partial.saved(self.blob) else 1
+        for _ in range(tries):
             if (found := self._patiently(self._size_if_it_has_ranges)) is not None:
                 break
         if found is None:
@@ -130,11 +135,11 @@ class _Transfer:
             else:
                 is_hopeless = failures == _TRIES_TO_GET_THROUGH
             if is_hopeless and self.last_heard and not self.origin.is_peer:
-                # An outage, and no lack of a route. Another way would start from nothing.
+                # The origin was reachable and is down. Falling back to the controller would start the file over.
                 raise Failure(f"{self.origin.shown} has stopped answering: {cause}. Apply again to carry on.")
             if is_hopeless or self.is_abandoned():
                 raise Unavailable(f"Cannot download {self.origin.shown}: {cause}.")
-            time.sleep(min(0.25 * failures, 5))
+            time.sleep(min(_RETRY_STEP_SECONDS * failures, _MOST_RETRY_SECONDS))
 
     def _size_if_it_has_ranges(self) -> int | None:
         with self.origin.open(0, 1) as response:
@@ -187,7 +192,7 @@ class _Transfer:
             except Exception as error:
                 part.fail(error)
 
-        connections = min(_CONNECTIONS, len(part.filled) // 4 + 1)
+        connections = min(_CONNECTIONS, len(part.filled) // _PIECES_PER_CONNECTION + 1)
         works = [part.keep_hashing, part.keep_saving, *[fetch_pieces] * connections]
         threads = [threading.Thread(target=guarded, args=(work,), daemon=True) for work in works]
         try:

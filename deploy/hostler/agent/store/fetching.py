@@ -24,11 +24,11 @@ _SMALL_FILES_AT_ONCE = 8
 class Fetcher:
     def __init__(self, store: str, token: str | None, peer: Peer | None, progress: Progress) -> None:
         self._store, self._token, self._peer, self._progress = store, token, peer, progress
-        # Why a way failed. It is not tried for the next file.
-        self._closed: dict[bool, str] = {}
+        # Why the peer (True) or the origin (False) was unavailable. It is not tried for later files.
+        self._unavailable: dict[bool, str] = {}
 
     def fetch(self, label: str, files: list[WantedFile]) -> dict[str, str]:
-        """Returns why, by digest, for those that this host cannot get."""
+        """Returns the reason, by digest, for each file that this host cannot get."""
         by_digest = {file["digest"]: file for file in files}
         if not by_digest:
             return {}
@@ -60,20 +60,20 @@ class Fetcher:
     def _one(self, file: WantedFile) -> str | None:
         blob = self._blob(file)
         with blobs.locked(blob):
-            # Staging has removed any blob that was wrong, so this one is from a job beside this one.
+            # Staging has removed any wrong blob, so one that exists now was just fetched by another job.
             if os.path.isfile(blob):
                 self._fetched[blob] = file["digest"]
                 return None
             for origin in self._origins(file):
                 try:
-                    if origin.is_peer not in self._closed:
+                    if origin.is_peer not in self._unavailable:
                         rehashing = Meter("verify", "what had come", {}, self._progress).of(blob)
                         download.fetch(origin, file, blob, self._meter.of(file["digest"]), rehashing)
                         self._fetched[blob] = file["digest"]
                         return None
                 except Unavailable as failure:
-                    self._closed[origin.is_peer] = failure.message
-        return " ".join(self._closed.values()) or "It is on the controller."
+                    self._unavailable[origin.is_peer] = failure.message
+        return " ".join(self._unavailable.values()) or "It is on the controller."
 
     def _origins(self, file: WantedFile) -> list[Origin]:
         found = [Origin(file["url"], self._token, self._opener)] if file["url"] else []

@@ -20,9 +20,11 @@ from ...shared.failure import Failure
 if TYPE_CHECKING:
     from ...shared.types.files import Peer
 
-_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _PEER_CONNECT_SECONDS = 3
 _LONGEST_PAUSE = 900
+# For a server that limits the rate and does not say how long to wait.
+_RATE_LIMIT_PAUSE = 5
 _HINTS = {
     401: "If it is a gated or private repo, set HF_TOKEN on the controller to a token that may read it.",
     403: "If it is a gated repo, accept its terms with the account of HF_TOKEN.",
@@ -37,11 +39,11 @@ class Unavailable(Failure):
 class TryAgain(Exception):
     def __init__(self, cause: str, pause: float | None = None) -> None:
         super().__init__(cause)
-        # Set when the server answered and asked for patience, which is no sign of a broken link.
+        # Set when the server asked to be tried later, which shows that the link works.
         self.pause = pause
 
 
-class _KeepTokenAtHome(urllib.request.HTTPRedirectHandler):
+class _SameServerToken(urllib.request.HTTPRedirectHandler):
     """A token follows a redirect only within the server that it is meant for."""
 
     def redirect_request(self, req: urllib.request.Request, *details: Any, **named: Any) -> Any:
@@ -68,7 +70,7 @@ def _proxies() -> dict[str, str]:
 def opener_for_origins() -> urllib.request.OpenerDirector:
     """Making one loads the system's certificates, so many files share it."""
     tls = urllib.request.HTTPSHandler(context=ssl.create_default_context())
-    return urllib.request.build_opener(_KeepTokenAtHome, tls, urllib.request.ProxyHandler(_proxies()))
+    return urllib.request.build_opener(_SameServerToken, tls, urllib.request.ProxyHandler(_proxies()))
 
 
 class Origin:
@@ -94,7 +96,7 @@ class Origin:
         if self._token and _server(link) == _server(self.url):
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
-            response: http.client.HTTPResponse = self._opener.open(request, timeout=_SECONDS)
+            response: http.client.HTTPResponse = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
         except urllib.error.HTTPError as error:
             error.close()
             if error.code in (408, 429) or error.code >= 500:
@@ -119,7 +121,7 @@ def _asked_pause(error: urllib.error.HTTPError) -> float | None:
     if asked.isdigit() or date:
         seconds = email.utils.mktime_tz(date) - time.time() if date else int(asked)
         return min(max(seconds, 0.1), _LONGEST_PAUSE)
-    return 5 if error.code == 429 else None
+    return _RATE_LIMIT_PAUSE if error.code == 429 else None
 
 
 def reach_peer(peer: Peer) -> tuple[str, urllib.request.OpenerDirector] | None:
@@ -129,7 +131,7 @@ def reach_peer(peer: Peer) -> tuple[str, urllib.request.OpenerDirector] | None:
     for address in peer["addresses"]:
         try:
             with socket.create_connection((address, peer["port"]), _PEER_CONNECT_SECONDS) as plain:
-                plain.settimeout(_SECONDS)  # It answers at the lowest priority, perhaps beside a busy server.
+                plain.settimeout(_TIMEOUT_SECONDS)  # It answers at the lowest priority, perhaps beside a busy server.
                 tls.wrap_socket(plain).close()
         except OSError:
             continue

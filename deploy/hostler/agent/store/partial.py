@@ -1,4 +1,4 @@
-"""A file on its way in. Its pieces arrive in any order, and it is hashed and made durable as they do."""
+"""A partly downloaded file. Its pieces arrive in any order, and it is hashed and synced as they do."""
 
 from __future__ import annotations
 
@@ -13,8 +13,11 @@ from ...shared.failure import Failure
 from ...shared.sizes import MIB
 from . import large_files
 
-# Pieces beyond the hash wait in the page cache.
+# How far downloads may run ahead of the hash. Those pieces wait in the page cache.
 _PIECES_AHEAD = 24
+# Saved progress is counted by piece, so changing these would spoil downloads that an earlier version began.
+_PIECES_PER_FILE, _SMALLEST_PIECE, _LARGEST_PIECE = 64, MIB, 32 * MIB
+_SAMPLES, _SAMPLE_BYTES = 8, 4096
 
 
 def _clamp(value: int, least: int, most: int) -> int:
@@ -35,7 +38,7 @@ def saved(blob: str) -> dict[str, Any]:
 
 
 def piece_size(size: int) -> int:
-    return _clamp(size // 64, MIB, 32 * MIB)
+    return _clamp(size // _PIECES_PER_FILE, _SMALLEST_PIECE, _LARGEST_PIECE)
 
 
 def samples(blob: str) -> list[tuple[int, bytes]]:
@@ -43,10 +46,17 @@ def samples(blob: str) -> list[tuple[int, bytes]]:
     earlier = saved(blob)
     begun = [(index, length) for index, length in enumerate(earlier.get("filled", [])) if length]
     found = []
-    for index, length in begun[:: len(begun) // 8 + 1]:
+    for index, length in begun[:: len(begun) // _SAMPLES + 1]:
         start = index * piece_size(earlier["size"])
-        found.append((start, b"".join(large_files.chunks(f"{blob}.part", start, start + min(length, 4096)))))
+        found.append((start, b"".join(large_files.chunks(f"{blob}.part", start, start + min(length, _SAMPLE_BYTES)))))
     return found
+
+
+def seal(blob: str) -> None:
+    # Renamed first, so that a crash cannot leave a read-only `.part` file.
+    disk.rename(f"{blob}.part", blob)
+    os.chmod(blob, 0o444)
+    disk.remove(f"{blob}.part.json")
 
 
 class Partial:
@@ -114,10 +124,11 @@ class Partial:
             raise self.error
 
     def keep_hashing(self) -> None:
-        # What an earlier try left may be far larger than the page cache.
-        for chunk in large_files.chunks(f"{self.blob}.part", 0, self.resumes_at) if self.resumes_at else ():
-            self._raise_error()
-            self._add_to_hash(chunk)
+        # An earlier try's bytes are read past the page cache, as they may be far more than it holds.
+        if self.resumes_at:
+            for chunk in large_files.chunks(f"{self.blob}.part", 0, self.resumes_at):
+                self._raise_error()
+                self._add_to_hash(chunk)
         buffer = memoryview(bytearray(min(MIB, self.size)))
         while self.hashed < self.size:
             index = self.hashed // self.piece
@@ -185,10 +196,3 @@ class Partial:
             return f"{self.digest.partition(':')[0]}:{self._hash.hexdigest()}"
         finally:
             os.close(self._file)
-
-
-def seal(blob: str) -> None:
-    # In this order, since a crash must not leave a part that cannot be written.
-    disk.rename(f"{blob}.part", blob)
-    os.chmod(blob, 0o444)
-    disk.remove(f"{blob}.part.json")

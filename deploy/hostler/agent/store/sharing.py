@@ -30,8 +30,10 @@ if TYPE_CHECKING:
     from ...shared.types.progress import Progress
 
 
-# With no controller, downloads that are under way keep it alive.
+# With no controller following it, the job ends after this long without a download.
 _IDLE_SECONDS = 30
+# Other hosts try each in turn, and wait seconds for one that they cannot reach.
+_MOST_ADDRESSES = 8
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -121,7 +123,7 @@ def _addresses() -> list[str]:
     podmans_own = ipaddress.ip_network("10.88.0.0/15")
     return [
         str(each) for each in sorted(usable, key=lambda each: (each.version, each.version == 4 and each in podmans_own))
-    ][:8]
+    ][:_MOST_ADDRESSES]
 
 
 @actions.SEND_FILES.handler

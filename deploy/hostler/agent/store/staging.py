@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 @actions.STAGE_TREE.handler
 def stage(job: TreeJob, progress: Progress) -> dict[str, str]:
-    """Returns why, by name, for the files that this host cannot get by itself."""
+    """Returns the reason, by name, for each file that this host cannot get by itself."""
     with ledgers.editing("trees") as trees:
-        form = trees.setdefault(job["tree"], {"names": list(job["files"]), "borrowed": None})["borrowed"]
+        borrowed_before = trees.setdefault(job["tree"], {"names": list(job["files"]), "borrowed": None})["borrowed"]
     stager = _Stager(job, progress)
     try:
         lacking = {name: file for name, file in job["files"].items() if not stager.find(name, file)}
@@ -34,10 +34,22 @@ def stage(job: TreeJob, progress: Progress) -> dict[str, str]:
     failed = Fetcher(job["store"], job["token"], job["peer"], progress).fetch(label, list(lacking.values()))
     if failed:
         return {name: failed[file["digest"]] for name, file in lacking.items() if file["digest"] in failed}
-    borrowed = stager.link(form)
+    borrowed = stager.link(borrowed_before)
     with ledgers.editing("trees") as trees:
         trees[job["tree"]] = {"names": list(job["files"]), "borrowed": borrowed}
     return {}
+
+
+@actions.VERIFY_PATHS.handler
+def verify_paths(digests: dict[str, str], progress: Progress) -> None:
+    """Hashes users' own files. They are only ever read."""
+    for path, digest in digests.items():
+        if not os.path.isfile(path):
+            raise Failure(f"{path} is not a file, so it cannot have a `sha256`. Remove that key, or name a file.")
+        found: dict[str, Any] = {}
+        blobs.has_digest(path, digest, found, progress)
+        with ledgers.editing("verified") as verified:
+            verified.update(found)
 
 
 class _Stager:
@@ -55,8 +67,9 @@ class _Stager:
         """Puts the right content at the blob's name, if it is anywhere on this host."""
         path, digest = f"{self.folder}/{name}", file["digest"]
         blob = store_paths.blob_file(self.job["store"], digest)
-        for suspect in (path, blob, os.path.realpath(path)) if name in self.job["suspects"] else ():
-            self.verified.pop(suspect, None)
+        if name in self.job["suspects"]:
+            for suspect in (path, blob, os.path.realpath(path)):
+                self.verified.pop(suspect, None)
         with blobs.locked(blob):
             if self._is_right(path, digest):
                 if not os.path.islink(path) and not _is_same(path, blob):
@@ -92,16 +105,17 @@ class _Stager:
             with ledgers.editing("verified") as verified:
                 verified.update(found)
 
-    def link(self, form: list[str] | None) -> list[str]:
+    def link(self, borrowed_before: list[str] | None) -> list[str]:
         borrowed = []
         self.verified = ledgers.read("verified")
         self.as_read = dict(self.verified)
         for name, file in self.job["files"].items():
             path, blob = f"{self.folder}/{name}", store_paths.blob_file(self.job["store"], file["digest"])
-            # The other files may have taken hours, and a borrowed one is its owner's to change.
+            # The other files may have taken hours, in which a borrowed file's owner may have changed it.
             if not self._is_right(blob, file["digest"]):
                 raise Failure(f"{os.path.realpath(blob)} changed while it was being staged. Apply again.")
-            if os.path.islink(blob) if form is None else name in form:
+            is_borrowed = os.path.islink(blob) if borrowed_before is None else name in borrowed_before
+            if is_borrowed:
                 borrowed.append(name)
                 disk.put(path, {"link": blob})
             elif os.path.islink(path) or not _is_same(path, blob):
@@ -119,15 +133,3 @@ class _Stager:
 
 def _is_same(one: str, other: str) -> bool:
     return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
-
-
-@actions.VERIFY_PATHS.handler
-def verify_paths(digests: dict[str, str], progress: Progress) -> None:
-    """Hashes users' own files. They are only ever read."""
-    for path, digest in digests.items():
-        if not os.path.isfile(path):
-            raise Failure(f"{path} is not a file, so it cannot have a `sha256`. Remove that key, or name a file.")
-        found: dict[str, Any] = {}
-        blobs.has_digest(path, digest, found, progress)
-        with ledgers.editing("verified") as verified:
-            verified.update(found)

@@ -110,7 +110,8 @@ def _may_have_unlisted_hosts(store: str) -> bool:
 
 def sharers(store: str) -> list[str]:
     """Who else may need what is in the store."""
-    return listed_others(store) + [_UNKNOWN_NAME] * _may_have_unlisted_hosts(store)
+    others = listed_others(store)
+    return [*others, _UNKNOWN_NAME] if _may_have_unlisted_hosts(store) else others
 
 
 def _require_free(store: str) -> None:
@@ -119,12 +120,12 @@ def _require_free(store: str) -> None:
 
 
 def register(store: str) -> None:
-    """Of two hosts that come to a new store at once, the first gets it."""
+    """Lists this host in the store. If two come at once, the first gets it."""
     require_present(store)
     if _is_listed(store):
         return
     disk.require_writable(store)
-    _require_free(store)  # Before the lock's folder makes it look like a store.
+    _require_free(store)  # Taking the lock makes any folder look like a store.
     with file_locks.exclusive(f"{store}/hosts/.lock"):
         _require_free(store)
         if _may_have_unlisted_hosts(store):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ...shared.types.files import FileProblem, PathStatus, TreeStatus, WantedTree
     from ...shared.types.releases import Release
 
-# Given to make a status deep, and called as the hashing goes on.
+# With one, files are hashed, and it gets the bytes done so far.
 OnBytes = Callable[[int], None]
 
 

@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ...shared.sizes import MIB
 from ...shared.switch_terms import NODE_LOST
 from ..system import gpus
-from . import commit, journal, restore, room, servers
+from . import commit, gpu_memory, journal, restore, room, servers
 from .gates import Gates
 from .proving import Trial
 
@@ -72,7 +72,7 @@ class Attempt:
                 self.ceilings[pci] = idle  # What a hand-written server took is not known.
             elif taken := sum(proof["vram"].get(pci, 0) for proof in proofs if proof):
                 self.ceilings[pci] = max(used_before.get(pci, 0) - taken * _FREED_PERCENT // 100, idle)
-        gpus.await_release(self.cards, self.ceilings, self.progress)
+        gpu_memory.await_release(self.cards, self.ceilings, self.progress)
         self.ceilings = {pci: used + _IDLE_MARGIN for pci, used in gpus.memory_in_use(self.cards).items()}
 
     def _start_new(self) -> None:

@@ -10,8 +10,8 @@ from ...shared import disk, documents
 from ...shared.failure import Failure
 from ..state import ledgers
 from ..store import stores
-from ..system import gpus, systemd
-from . import commit, journal, overrides, records, room, servers
+from ..system import systemd
+from . import commit, gpu_memory, journal, overrides, records, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
         except (Failure, OSError) as error:
             errors.append(Failure.of(error).message)
     cards = [gpu for server in switch["start"] for gpu in server["gpus"]]
-    gpus.await_release(cards, ceilings if switch["stop"] else {}, progress)
+    gpu_memory.await_release(cards, ceilings if switch["stop"] else {}, progress)
     proofs: dict[str, Proof] = {}
     for server in switch["stop"]:
         name = servers.name_of(server)

@@ -104,7 +104,7 @@ def _sockets() -> list[socket.socket]:
 
 
 def _sockets_beside(pid: int) -> list[socket.socket]:
-    """A socket stays in the network where it was made. Only a process with one thread may enter, so a child does."""
+    """Sockets in the network of `pid`. A child makes them, as only a process with one thread may enter it."""
     import ctypes
 
     enter = ctypes.CDLL(None).setns

@@ -11,7 +11,7 @@ from ..state import layout
 
 # With one of these, podman is only a client of some other podman.
 REMOTE = ("CONTAINER_HOST", "CONTAINER_CONNECTION")
-_PODMANS = re.compile(
+_FOR_PODMAN = re.compile(
     r"XDG_(CONFIG|DATA|CACHE)_HOME|CONTAINERS?_\w+|PODMAN_\w+|STORAGE_(DRIVER|OPTS)"
     r"|REGISTRY_AUTH_FILE|REGISTRIES_CONFIG_PATH|DOCKER_CONFIG"
 )
@@ -26,15 +26,15 @@ UNIT: dict[str, str] = {}
 def adopt(is_unit: bool) -> None:
     LOGIN.update(os.environ)
     UNIT.update(os.environ if is_unit else _of_manager())
-    for name in _podmans(LOGIN):
+    for name in _for_podman(LOGIN):
         del os.environ[name]
-    os.environ.update({name: value for name, value in _podmans(UNIT).items() if name not in REMOTE})
+    os.environ.update({name: value for name, value in _for_podman(UNIT).items() if name not in REMOTE})
     if not layout.ROOTFUL and not _is_usual(UNIT.get("XDG_CONFIG_HOME") or layout.CONFIG):
         _follow_config()
 
 
-def _podmans(variables: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if _PODMANS.fullmatch(name)}
+def _for_podman(variables: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if _FOR_PODMAN.fullmatch(name)}
 
 
 def _of_manager() -> dict[str, str]:
@@ -72,7 +72,7 @@ def _follow_config() -> None:
 
 def differences() -> list[str]:
     """The variables through which podman may see something else in the login shell than here."""
-    login, own = _podmans(LOGIN), _podmans(dict(os.environ))
+    login, own = _for_podman(LOGIN), _for_podman(dict(os.environ))
     return sorted(name for name in {*login, *own} if login.get(name) != own.get(name))
 
 

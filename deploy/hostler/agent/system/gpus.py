@@ -5,19 +5,16 @@ from __future__ import annotations
 import glob
 import os
 import re
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...shared import commands, disk
 from ...shared.failure import Failure
-from ...shared.sizes import MIB, amount
+from ...shared.sizes import MIB
 
 if TYPE_CHECKING:
-    from ...shared.types.progress import Progress
     from ...shared.types.releases import Gpu
 
-_RELEASE_SECONDS = 30
 QUERY_SECONDS = 10.0
 # The graphics parts of AMD's processors. The topology has no flag for them.
 _INTEGRATED = {"gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103"}
@@ -105,7 +102,8 @@ def _with_instances(cards: list[Gpu]) -> list[Gpu]:
     for card in cards:
         below = listing.partition(card["uuid"])[2].partition("\nGPU ")[0]
         instances = re.findall(r"MIG \S*?(\d+)gb\S* +Device +(\d+): \(UUID: (MIG-[^)]+)", below)
-        whole += [] if instances else [card]
+        if not instances:
+            whole.append(card)
         for size, number, uuid in instances:
             part = card.copy()
             part["index"], part["pci"] = cards[-1]["index"] + 1 + len(parts), f"{card['pci']}/{number}"
@@ -147,19 +145,10 @@ def memory_in_use(gpus: list[Gpu]) -> dict[str, int]:
             used[gpu["pci"]] = disk.peek(counter).strip()
     sizes = {pci: int(text) for pci, text in used.items() if text.isdigit()}
     cards = {gpu["uuid"]: gpu["pci"] for gpu in gpus if gpu["backend"] == "cuda"}
+    if not cards:
+        return sizes
     with suppress(Failure):  # A reading that fails must not stop a switch, least of all a restore.
-        for uuid, memory in _query("uuid,memory.used") if cards else []:
+        for uuid, memory in _query("uuid,memory.used"):
             if uuid in cards and memory.isdigit():
                 sizes[cards[uuid]] = int(memory) * MIB
     return sizes
-
-
-def await_release(gpus: list[Gpu], ceilings: dict[str, int], progress: Progress) -> None:
-    """A driver can take seconds to free a stopped server's memory. If it never does, the next start will say so."""
-    deadline = time.monotonic() + _RELEASE_SECONDS
-    while held := {pci: used for pci, used in memory_in_use(gpus).items() if used > ceilings.get(pci, used)}:
-        amounts = ", ".join(f"{amount(used)} on {pci}" for pci, used in held.items())
-        if time.monotonic() > deadline:
-            return progress("note", f"GPU memory is still in use after {_RELEASE_SECONDS} s ({amounts}); going on")
-        progress("release", f"waiting for GPU memory: {amounts}")
-        time.sleep(0.2)

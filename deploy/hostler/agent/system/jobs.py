@@ -61,7 +61,7 @@ def attend(call: JobCall, progress: Progress) -> Iterator[Any]:
 
 
 def _await_receipt(job: str) -> None:
-    """A result that was sent into a dead connection has not been reported."""
+    """Notes that the controller has the result. Sending it proves nothing, as the connection may be dead."""
     while select.select([0], [], [], _SILENCE_SECONDS)[0] and (heard := os.read(0, 4096)):
         if RECEIPT in heard:
             with suppress(OSError), open(lock.receipt_file(job), "w"):

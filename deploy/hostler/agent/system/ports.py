@@ -48,11 +48,10 @@ def listeners() -> list[tuple[str, int, int, str]]:
 
 def of_cgroup(cgroup: str) -> dict[int, str]:
     """The ports, with their addresses, on which the processes of a unit listen in the host's network."""
-    pids = [
-        pid
-        for folder, _, _ in (os.walk(f"/sys/fs/cgroup{cgroup}") if cgroup else ())
-        for pid in disk.peek(f"{folder}/cgroup.procs").split()
-    ]
+    if not cgroup:
+        return {}
+    folders = (folder for folder, _, _ in os.walk(f"/sys/fs/cgroup{cgroup}"))
+    pids = [pid for folder in folders for pid in disk.peek(f"{folder}/cgroup.procs").split()]
     sockets: set[str] = set()
     hidden_owners: set[int] = set()
     for pid in pids:

@@ -29,7 +29,7 @@ def listen(request: PortsToHold, progress: Progress) -> Iterator[HeldPorts]:
 
 @actions.TRY_ENDPOINTS.handler
 def attempt(endpoints: list[Endpoint], progress: Progress) -> list[str | None]:
-    """For each, why it cannot be reached."""
+    """For each endpoint, why it cannot be reached, or None if it can."""
     errors: list[str | None] = []
     for endpoint in endpoints:
         try:

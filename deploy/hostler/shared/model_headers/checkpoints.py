@@ -28,8 +28,8 @@ def describe(files: Files, facts: ModelFacts) -> None:
         _mistral(files, facts)
     if weight_files.named(files.sizes, weight_files.MISTRAL):
         facts["consolidated"] = True
-    for name in [name for name in _TOKENIZERS if name in files.sizes][:1]:
-        files.look_for_pointer(name)
+    if tokenizer := next((name for name in _TOKENIZERS if name in files.sizes), None):
+        files.look_for_pointer(tokenizer)
 
 
 def _hugging_face(files: Files, facts: ModelFacts) -> None:

@@ -81,7 +81,7 @@ def _windows(config: Config) -> list[Any]:
 
 
 def _full_attention_layers(config: Config, layers: int, window: int) -> int:
-    """Too few rather than too many, since a refusal may rest on it."""
+    """Errs on the low side, since preflight may refuse a model because of this count."""
     if any(map(config.get, _OWN_LAYOUTS)):
         return 0
     # The last layers may read the cache of earlier ones.

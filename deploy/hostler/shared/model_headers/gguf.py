@@ -143,7 +143,7 @@ def _kv_heads(own: dict[str, Any]) -> tuple[int, int]:
 
 
 def _full_attention_layers(architecture: str, own: dict[str, Any], layers: int) -> int:
-    """Too few rather than too many, since a refusal may rest on it."""
+    """Errs on the low side, since preflight may refuse a model because of this count."""
     # The last layers may read the cache of earlier ones, or be a draft head.
     layers = max(
         layers - positive(own.get("attention.shared_kv_layers")) - positive(own.get("nextn_predict_layers")), 0

@@ -1,4 +1,4 @@
-"""Finds the weight files of a checkpoint, and checks that they are all there and whole."""
+"""Finds the weight files of a checkpoint, and notes any that is missing or cut short."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ def fetch_json(transport: Transport, path: str, timeout: float, request: object 
 
 def exchange(transport: Transport, path: str, body: bytes | None, timeout: float) -> Iterator[bytes]:
     """The pieces of a successful answer."""
-    size, complaint = 0, b""
+    size, error_body = 0, b""
     try:
         status, pieces = transport(path, body, timeout)
         for piece in pieces:
@@ -48,12 +48,12 @@ def exchange(transport: Transport, path: str, body: bytes | None, timeout: float
             if status == 200:
                 yield piece
             else:
-                complaint += piece
+                error_body += piece
     except OSError as error:
         raise NotReady(f"{path} gave no answer: {error}") from None
     if status != 200:
         kind = {429: TurnedAway, 502: Loading, 503: Loading}.get(status, Failure)
-        raise kind(f"{path} answered {status}: {excerpt(complaint.decode(errors='replace'))}")
+        raise kind(f"{path} answered {status}: {excerpt(error_body.decode(errors='replace'))}")
 
 
 def excerpt(text: str) -> str:

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 _CHAT = "/v1/chat/completions"
 _BASE = "/v1/completions"
+# Tokens for a second try, when a model has spent the first on thinking.
 _THINKING_BUDGET = 1024
+# Events that arrive within this time came in one burst, and say nothing about the pace.
+_BURST_SECONDS = 0.005
 
 
 class _Reply:
@@ -32,7 +35,8 @@ class _Reply:
         if "error" in event:
             raise Failure(f"{self.route} reported an error: {excerpt(json.dumps(event['error']))}")
         self.tokens = (event.get("usage") or {}).get("completion_tokens", self.tokens)
-        for choice in event["choices"][:1]:
+        if choices := event["choices"][:1]:
+            choice = choices[0]
             message = {"content": choice.get("text")} if self.route == _BASE else choice.get(part) or {}
             content = message.get("content") or ""
             reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
@@ -58,8 +62,8 @@ def completion(transport: Transport, checks: Checks, model: str) -> Figures:
     reply, sent = _complete(transport, checks, model, stream=True)
     first, last = reply.arrivals[0], reply.arrivals[-1]
     tokens = reply.tokens or len(reply.arrivals)
-    # Events that arrive in one burst say nothing about their pace, so then the whole request is timed.
-    speed = (tokens - 1) / (last - first) if last - first > 0.005 else tokens / max(last - sent, 1e-6)
+    # After a burst, the whole request is timed instead.
+    speed = (tokens - 1) / (last - first) if last - first > _BURST_SECONDS else tokens / max(last - sent, 1e-6)
     return {
         "answer": excerpts.shorten(reply.text, 1000),
         "ready_seconds": None,
@@ -100,7 +104,9 @@ def _ask(transport: Transport, checks: Checks, model: str, stream: bool, budget:
     try:
         for piece in exchange(transport, route, json.dumps(body).encode(), checks["timeout"]):
             pending += piece
-            while stream and b"\n" in pending:
+            if not stream:
+                continue
+            while b"\n" in pending:
                 line, _, pending = pending.partition(b"\n")
                 data = line[len(b"data:") :].strip() if line.startswith(b"data:") else b""
                 done = done or data == b"[DONE]"

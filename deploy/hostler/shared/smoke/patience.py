@@ -1,4 +1,4 @@
-"""How long a probe waits. Its time limit starts again whenever the server makes headway for other clients."""
+"""How long a smoke request waits. Its time limit starts again whenever the server makes headway for other clients."""
 
 from __future__ import annotations
 
@@ -22,21 +22,21 @@ if TYPE_CHECKING:
 Looks = Callable[[int, float], Generator["Look", None, None]]
 T = TypeVar("T")
 
-# How many times its time limit a probe waits at a busy server.
+# How many times its time limit a request waits at a busy server.
 BUSY_FACTOR = 5
-# Most probes are answered sooner, and cost no watch.
+# Most requests are answered sooner, and need no watch.
 _UNWATCHED_SECONDS = 1.0
-# It takes these looks to see anything, and a loaded host may take these seconds to start looking.
+# A watch needs this many looks to see anything, and a loaded host may take this long to start one.
 _FAIR_LOOKS, _START_SECONDS = 8, 15.0
 _TICK_SECONDS = 0.25
 
 
 class Busy(Exception):
-    """The server works for others and has not got to the probe. That is no verdict, and so no Failure."""
+    """The server serves others and has not got to the request. That is no Failure."""
 
 
 class Watch:
-    """Looks at a server in the background, so that the probe's own timing stays true."""
+    """Looks at a server in the background, so that the request's own timing stays true."""
 
     def __init__(self, looks: Looks, own: int, patience: float) -> None:
         self.moved_at = 0.0
@@ -45,7 +45,7 @@ class Watch:
         threading.Thread(target=self._run, args=(looks(own, patience),), daemon=True).start()
 
     def _run(self, looks: Generator[Look, None, None]) -> None:
-        with suppress(Exception), closing(looks):  # A watch that breaks leaves the probe its plain time limit.
+        with suppress(Exception), closing(looks):  # A watch that breaks leaves the request its plain time limit.
             for look in looks:
                 if self._is_over:
                     break
@@ -102,7 +102,7 @@ class Patience:
             self._progress("busy", f"{self._name} is serving others; waited {now - began:.0f} s of about {most:g}")
 
     def insist(self, ask: Callable[[], T], timeout: float) -> T:
-        """A server with a full queue turns the probe away, so it is sent again for as long as others are served."""
+        """A server with a full queue turns the request away, so it is sent again for as long as others are served."""
         began, watch = 0.0, None
         try:
             while True:
@@ -122,7 +122,7 @@ class Patience:
                 watch.close()
 
     def is_shared(self) -> bool:
-        """Whether other clients are using the server now. For when no probe is under way."""
+        """Whether other clients are using the server now. For when no request is under way."""
         with closing(Watch(self._looks, 0, _FAIR_LOOKS * _TICK_SECONDS)) as watch:
             while not (watch.has_looked or watch.moved_at or watch.awaited):
                 time.sleep(_TICK_SECONDS)

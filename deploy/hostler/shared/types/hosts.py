@@ -64,6 +64,7 @@ class ServiceStatus(TypedDict):
     uptime: float | None
     # In the last hour.
     crashes: int
+    # Whether the container that runs is the recorded release.
     genuine: bool
     other_scope: str | None
 

@@ -37,7 +37,7 @@ class Reply(TypedDict, total=False):
 
 class JobCall(TypedDict):
     job: str
-    # Tells a controller that comes back from one that wants the job done anew.
+    # The same when a controller reconnects to its job, and new when it wants the job done again.
     run: str
     action: str
     request: Any

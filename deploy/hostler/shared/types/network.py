@@ -32,7 +32,7 @@ class WatchRequest(TypedDict):
 
 
 class Look(TypedDict):
-    """At a server that has not answered yet."""
+    """One observation of a server that has not answered yet."""
 
     # Whether it has worked for a client since the previous look.
     moved: bool

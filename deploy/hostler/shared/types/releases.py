@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import Literal, TypedDict
 
 State = Literal["running", "stopped", "absent"]
-
-
 # Why a host has given a release up. It reads as part of a sentence, and is stored in that spelling.
 Rejection = Literal["failed", "was rolled back"]
 
 
 class FileState(TypedDict, total=False):
-    """A small file's text and mode, or a symbolic link's target."""
+    """A small file's text and mode, or where a symbolic link points."""
 
     text: str
     mode: int
@@ -39,7 +37,7 @@ class Node(TypedDict):
     address: str
     head_address: str
     port: int
-    # What the nodes of one release have in common. They join only their like.
+    # What the nodes of one release have in common. A node joins only those with the same value.
     edition: str
 
 

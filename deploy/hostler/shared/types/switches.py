@@ -9,7 +9,7 @@ from .releases import Checks, Figures, FileState, Gpu, Proof, Record, Release, S
 
 # Where the nodes of a group wait for each other.
 Gate = Literal["gate-stop", "gate-commit"]
-# The gate that they may pass, or that all are to go back.
+# What the controller tells them: the gate that they may pass, or to restore.
 Signal = Literal[Gate, "abort"]
 SwitchResult = Literal["committed", "refused", "restored", "down"]
 # The command that asked for a switch. A `revert` takes back a switch of the same run.
@@ -79,16 +79,18 @@ class Server(TypedDict):
     dropins: dict[str, str]
     files: dict[str, FileState]
     checks: Checks
+    # What it has to do to pass: the smoke check, answer at its port, or only stay alive.
     standard: Literal["generates", "listens", "runs"]
     serving: bool
     gpus: list[Gpu]
     proof: Proof | None
     secrets: list[str]
+    # Why it could not be started again.
     obstacle: str | None
 
 
 class Rename(TypedDict):
-    """Of somebody's container, which a unit's start would delete for having its name."""
+    """Renames somebody else's container, since starting a unit deletes any container with its name."""
 
     id: str
     name: str
@@ -110,6 +112,7 @@ class Switch(_SwitchExtras):
     action: Purpose
     committing: bool
     stop: list[Server]
+    # Units to stop that run no server, such as one in a restart loop.
     quiet: list[str]
     # Those of `quiet` that systemd was about to start, and that a restore therefore starts.
     waking: list[str]
