@@ -9,18 +9,18 @@ from hostler.cli.scope import Scope
 
 def record(session, file):
     session.connect(then=session.fleet.survey)
-    file.write_text(json.dumps({target.name: target.plan.snapshot for target in session.apply.targets}))
+    file.write_text(json.dumps({host.name: host.plan.snapshot for host in session.hosts}))
 
 
 def plan(session, file):
     from hostler.run.report import drift
 
     snapshots = json.loads(file.read_text())
-    targets = session.apply.targets
-    for target in targets:
-        target.latest_plan = session.fleet.planner.plan(target.declared, target.inputs, snapshots[target.name], {})
-    drift.show(targets)
-    sys.exit(drift.exit_code(targets))
+    hosts = session.hosts
+    for host in hosts:
+        session.fleet.replan(host, snapshots[host.name])
+    drift.show(hosts)
+    sys.exit(drift.exit_code(hosts))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """docs/findings.md."""
 
-from hostler.plan.findings import KINDS, Effect
+from hostler.plan.findings import Effect, Kind
 from hostler.preflight import examiner
 
 from .markdown import NOTICE, table
@@ -17,7 +17,7 @@ _EFFECTS = {
 
 def page():
     checks = [(f"`{name}`", check.meaning) for name, check in sorted(examiner.all_rules().items())]
-    kinds = [(f"`{name}`", kind.cause, kind.meaning, _EFFECTS[kind.effect]) for name, kind in KINDS.items()]
+    kinds = [(f"`{kind}`", kind.cause, kind.meaning, _EFFECTS[kind.effect]) for kind in Kind]
     return f"""\
 {NOTICE}
 # Findings

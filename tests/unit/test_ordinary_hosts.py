@@ -7,8 +7,7 @@ import pytest
 from hostler.agent.runtime import cdi, containers_conf, podman, prerequisites, unit_files
 from hostler.agent.state import layout
 from hostler.agent.system import environment
-from hostler.plan import host as host_plan
-from hostler.plan import service
+from hostler.plan import machine, service
 from hostler.shared import cdi_specs
 from hostler.shared.failure import Failure
 from lab.gpus import NVIDIA_DRIVER, NVIDIA_GPUS
@@ -181,7 +180,7 @@ def test_only_a_unit_with_an_init_needs_one(tmp_path, dialect, kinds):
     snapshot = snapshots.snapshot(missing_init="catatonit")
     wanted = releases.wanted(tmp_path, custom(), snapshot, dialect=dialect)
     plan = service.ServicePlan(wanted.inputs, snapshots.service_status(), wanted)
-    assert [finding.kind for finding in host_plan._of_machine(None, snapshot, [plan])] == kinds
+    assert [str(finding.kind) for finding in machine.of_machine(None, snapshot, [plan])] == kinds
 
 
 @pytest.mark.parametrize(

@@ -12,14 +12,14 @@ from hostler.bridge.session import Options, Session
 def session(limit, **how):
     return Session(inventories.open_state("inventories/site.py", limit, [], []), Options("inventories/site.py", **how))
 
-print(*(target.name for target in session(["b"], viewing=True).apply.targets))
+print(*(each.name for each in session(["b"], viewing=True).hosts))
 whole = session([])
 for host in whole.state.inventory:
     host.connected = True
-whole.fleet.survey = lambda target: None
+whole.fleet.survey = lambda each: None
 whole.enrol(whole.state.inventory.get_host("a"))
 whole.close_enrolment()
-print(*(f"{target.name}: {target.error}" for target in whole.apply.targets))
+print(*(f"{each.name}: {each.error}" for each in whole.hosts))
 """
 
 

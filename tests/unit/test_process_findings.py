@@ -21,7 +21,7 @@ def test_a_silent_server_is_judged_by_its_age_and_not_by_old_crashes(restarts, u
         "uptime": uptime,
     }
     release = {"checks": {"load_timeout": 900, "port": 8000}}
-    assert installed.process("chat", status, {"state": "running", "proof": None}, release).kind == kind
+    assert str(installed.process("chat", status, {"state": "running", "proof": None}, release).kind) == kind
 
 
 @pytest.mark.parametrize(("uptime", "crashes"), [(13, 5), (7200, 0)])

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from hostler.config.schema import SecretRef, Service
-from hostler.release.secret_values import references, version_name
-from hostler.run.fleet.secret_sources import Resolver, Unresolved
+from hostler.release.secret_values import Unresolved, references, version_name
+from hostler.run.fleet.secret_sources import Resolver
 from unit_support import complaints, service_yaml, write
 
 

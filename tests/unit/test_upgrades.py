@@ -47,7 +47,7 @@ def older(tmp_path, monkeypatch):
 def test_the_same_config_is_no_drift_and_the_newer_unit_waits(tmp_path, older, files, keys):
     found = plans.plan(tmp_path, plans.local_yaml(chat=keys), older(files))
     [note] = found.findings
-    assert (note.kind, found.drifts, found.has_work) == ("upgrade-waiting", False, False)
+    assert (str(note.kind), found.drifts, found.has_work) == ("upgrade-waiting", False, False)
     assert "+RunInit=true" in note.diff and "RunInit=true" in found.services["chat"].newer["unit"]
 
 

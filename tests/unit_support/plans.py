@@ -1,16 +1,30 @@
 """From YAML text and what a host has installed to the plan."""
 
-from hostler.agent.switch import records
-from hostler.pins.lockfile import Lockfile
-from hostler.plan.host import Planner
-from hostler.release import inputs, rendering, uploads
-from hostler.run.fleet.secret_sources import Resolver
-from hostler.shared import installed_files
+import json
+from types import SimpleNamespace
+from unittest import mock
 
-from . import projects, snapshots
+import jinja2
+
+from hostler.agent.switch import records
+from hostler.config.project import Member
+from hostler.errors import HostlerError
+from hostler.pins.lockfile import Lockfile, refs_of
+from hostler.plan.findings import Effect, Kind
+from hostler.plan.host import DeepCheck, Planner
+from hostler.release import inputs, rendering, uploads
+from hostler.run.fleet.fleet import Fleet
+from hostler.run.fleet.secret_sources import Resolver
+from hostler.run.fleet.selection import Selection
+from hostler.run.rollout import rollback
+from hostler.shared import installed_files
+from hostler.shared.smoke.patience import Busy
+
+from . import projects, releases, snapshots
 
 _FACTS = {"id": "1e" * 32, "architecture": "amd64", "env": {}, "command": ["/serve"]}
 _UNIT = {"load": "loaded", "active": "active", "sub": "running", "restarts": 0, "result": "success"}
+_COMPILED = {}
 
 
 def local_yaml(**services):
@@ -26,8 +40,9 @@ def plan(root, text, host):
     host["local_images"] = {each.service.image.local: _FACTS for each in gathered.values() if each.service.image}
     for name in gathered:
         host["services"].setdefault(name, snapshots.service_status())
-    arguments = project.hosts["alpha"], gathered, host, {}
-    planner = Planner(Resolver(root), rendering.Templates(root), whole_hosts=True)
+    secrets = {name: Resolver(root).of(each.service) for name, each in gathered.items()}
+    arguments = project.hosts["alpha"], gathered, secrets, host, DeepCheck()
+    planner = Planner(rendering.Templates(root), whole_hosts=True)
     for order in filter(
         None, (each.wanted and each.wanted.image for each in planner.plan(*arguments).services.values())
     ):
@@ -68,4 +83,136 @@ def deployed(root, text, **overrides):
 
 
 def kinds(found):
-    return {finding.kind for finding in found.findings}
+    return {str(finding.kind) for finding in found.findings}
+
+
+def compiling_once(compile=jinja2.Environment.compile):
+    """Within this, a template's text is compiled once. That is most of the time that a run takes here."""
+
+    def cached(environment, *source):
+        if source not in _COMPILED:
+            _COMPILED[source] = compile(environment, *source)
+        return _COMPILED[source]
+
+    return mock.patch.object(jinja2.Environment, "compile", cached)
+
+
+def every_kind():
+    return set(map(str, Kind))
+
+
+def first_dialect():
+    """Within this, plans are those of the first released Hostler."""
+    return mock.patch("hostler.plan.upgrades.DIALECT", 1)
+
+
+def work(found):
+    """What an apply would do with this plan, as a set of words."""
+    for effect, word in ((Effect.INVALID, "invalid"), (Effect.BLOCKS, "blocked")):
+        if found.with_effect(effect):
+            return {word}
+    words = set()
+    for each in found.services.values():
+        supplies = each.supplies
+        steps = {
+            "pin": each.inputs.unpinned,
+            supplies.image: supplies.image,
+            "download": supplies.downloads,
+            "hash": supplies.hashed_bytes or supplies.paths_to_hash,
+            "link": supplies.trees and not (supplies.downloads or supplies.hashed_bytes),
+            "stop": each.stops,
+        }
+        words |= {word for word, is_due in steps.items() if is_due}
+    for change in (change for group in found.switches() for change in group):
+        words.add("restart" if change["restart"] else "recheck" if change["recheck"] else "write")
+    if found.with_effect(Effect.UNHEALED):
+        words.add("fail")
+    return words or {"mend-host" if found.has_work else "advise" if found.drifts else "nothing"}
+
+
+class Site:
+    """Hosts that run `services`, as snapshots. A test changes either side and plans again."""
+
+    def __init__(self, root, services, names=("alpha",), **facts):
+        self.root = root
+        self.services = json.loads(json.dumps(services))
+        self.hosts = {name: snapshots.snapshot(**json.loads(json.dumps(facts))) for name in names}
+        self.host = self.hosts[names[0]]
+        # Set to "fails" or "busy" for a deep check, with a stand-in for the smoke check's request.
+        self.smoke = None
+        self.deploy()
+
+    def status(self, name="chat"):
+        return self.host["services"][name]
+
+    def pin(self, commit=releases.COMMIT):
+        lockfile = Lockfile(self.root)
+        files = {"model.bin": {"size": 9, "digest": "sha256:" + commit[:2] * 32}}
+        pins = {"git": {"id": commit}, "pull": {"id": releases.DIGEST}, "hub": {"id": commit, "files": files}}
+        for name, service in self._selection().load().hosts[next(iter(self.hosts))].services.items():
+            for ref in refs_of(service).values():
+                lockfile.set(name, ref, pins[ref.kind])
+        lockfile.save()
+
+    def deploy(self):
+        self.pin()
+        for name, found in self.plans().items():
+            for each in found.services.values():
+                _supply(self.hosts[name], each.wanted)
+        for name, found in self.plans().items():
+            for service, each in found.services.items():
+                release, host = each.wanted.release, self.hosts[name]
+                install(host, release)
+                host["services"][service]["unit"] = dict(_UNIT)
+                record = host["services"][service]["record"]
+                record["inputs"] = dict.fromkeys([*release["trees"], *release["paths"]], "0")
+                record["used_secrets"] = list(release["secrets"].values())
+
+    def plan(self):
+        return self.plans()[next(iter(self.hosts))]
+
+    def plans(self):
+        return {surveyed_host.name: surveyed_host.plan for surveyed_host in self._survey()}
+
+    def rollback(self, pasts, to=None):
+        """The release that each host would go to, given what each says of its past."""
+        surveyed_hosts = self._survey()
+        for surveyed_host in surveyed_hosts:
+            surveyed_host.pasts = pasts[surveyed_host.name]
+        orders = rollback.orders(surveyed_hosts, to)
+        return [change["release"]["id"] for order in orders.values() for change in order.changes]
+
+    def _survey(self):
+        with compiling_once():
+            fleet = Fleet(self._selection(), lambda name: None, deep=bool(self.smoke))
+        verdict = Busy("It is busy.") if self.smoke == "busy" else HostlerError("It answers wrongly.")
+        with mock.patch("hostler.remote.http.check_server", side_effect=verdict):
+            for name, surveyed_host in fleet.hosts.items():
+                host = self.hosts[name]
+                surveyed_host.link = SimpleNamespace(call=lambda _, request, host=host, **how: _answer(host, request))
+                fleet.survey(surveyed_host)
+        return list(fleet.hosts.values())
+
+    def _selection(self):
+        projects.write(self.root, {"group_data/all.yaml": json.dumps({"services": self.services})})
+        members = {name: Member(name) for name in self.hosts}
+        return Selection(self.root, list(members.values()), inventory=members)
+
+
+def _answer(host, request):
+    """The snapshot, with what it has never heard of: no such service or tree, and the user's own files in place."""
+    for name in request["services"]:
+        host["services"].setdefault(name, snapshots.service_status())
+    for tree, wanted in request["trees"].items():
+        problems = {name: snapshots.file_problem("missing") for name in wanted["digests"]}
+        host["trees"].setdefault(tree, snapshots.tree_status(problems=problems, borrowed=None))
+    for path, digest in request["paths"].items():
+        host["paths"].setdefault(path, {"fingerprint": "0", "digest": digest})
+    return host
+
+
+def _supply(host, wanted):
+    probes = {each["key"]: {"binary": each["binaries"][0], "flags": []} for each in wanted.image["probes"]}
+    record = {"facts": _FACTS, "probes": probes}
+    host["images"][wanted.image["tag"]] = {"record": record, "tagged": _FACTS["id"], "present": True}
+    host["trees"] |= {tree: snapshots.tree_status() for tree in wanted.release["trees"]}

@@ -41,6 +41,15 @@ def service_status(**overrides):
     return {**dict.fromkeys(unknown), **blank, **overrides}
 
 
+def tree_status(**overrides):
+    """Files that are staged and whole."""
+    return {"problems": {}, "fingerprint": "0", "borrowed": [], "partly_fetched": 0, **overrides}
+
+
+def file_problem(kind, **overrides):
+    return {"kind": kind, "size": None, "stored": False, "nearby": None, **overrides}
+
+
 def snapshot(rootful=False, **overrides):
     """A host that is set up, and has no GPU and nothing deployed."""
     return {

@@ -14,6 +14,7 @@ from pyinfra.api.exceptions import PyinfraError
 
 from ..console import interruption, terminal
 from ..errors import Exit, HostlerError, Invalid
+from ..run.fleet.host import any_failed
 from ..run.report import drift
 from . import inventories
 from .session import Options, Session
@@ -76,6 +77,7 @@ class _Wrappers:
         self.original: dict[str, Callable[..., Any]] = {step: getattr(pyinfra_cli.cli, step) for step in _STEPS}
         self.session: Session | None = None
         self.announced = False
+        self.is_about_to_ask = False
         self.other_failure = False
         self._beginning = gevent.lock.RLock()
 
@@ -97,7 +99,8 @@ class _Wrappers:
             arguments["data"],
             applying=not self.is_dry,
             deep=_DEEP in map(str.lower, arguments["data"]),
-            as_json=arguments["json_output"],
+            shows_plan=not arguments["json_output"],
+            asks=not arguments["yes"],
         )
         with self._beginning:
             try:
@@ -129,18 +132,17 @@ class _Wrappers:
             self.announced = True
             session.close_enrolment()
             if not self.is_dry:
-                session.apply.announce()
+                session.apply.run(through="stop early")
+                if session.apply.is_over:
+                    sys.exit(session.apply.finish(self.arguments["json_output"]))
             elif self.arguments["json_output"]:
-                terminal.print_json(drift.as_json(session.apply.targets))
+                terminal.print_json(drift.as_json(session.hosts))
             else:
-                drift.show(session.apply.targets)
-            if not self.is_dry and session.is_alone:
-                session.apply.look_for_obstacles()
-                if session.apply.has_failed or not session.apply.has_work:
-                    sys.exit(session.apply.finish())
+                drift.show(session.hosts)
         return session
 
     def print_meta(self, state: Any) -> None:
+        self.is_about_to_ask = True
         if self.session and self.session.is_alone:
             self._announce()
             if self.is_dry:
@@ -149,9 +151,13 @@ class _Wrappers:
             self.original["print_meta"](state)
 
     def _do_confirm(self, message: str) -> bool:
-        self._announce()
+        """Right after `print_meta` it asks whether to begin. At other times, whether to go on after a failure."""
+        session, is_to_begin, self.is_about_to_ask = self._announce(), self.is_about_to_ask, False
         try:
-            terminal.confirm("Apply?" if message.startswith("Detected") else message)
+            if is_to_begin:
+                session.apply.run(through="confirm")
+            else:
+                terminal.confirm(message)
         except HostlerError as error:
             _fail(error)
         return True
@@ -162,7 +168,7 @@ class _Wrappers:
             self.original["run_ops"](state, **named)
         except PyinfraError as error:
             self.other_failure = True
-            if not session.apply.has_failed:
+            if not any_failed(session.hosts):
                 terminal.tell(str(error), "red")
 
     def print_results(self, state: Any) -> None:
@@ -174,6 +180,6 @@ class _Wrappers:
 
     def _exit(self) -> NoReturn:
         session = self._announce()
-        code = drift.exit_code(session.apply.targets) if self.is_dry else session.apply.finish()
+        code = drift.exit_code(session.hosts) if self.is_dry else session.apply.finish(self.arguments["json_output"])
         is_failed = self.other_failure or session.state.failed_hosts
         sys.exit(Exit.FAILED if is_failed and code in (Exit.OK, Exit.DRIFT) else code)

@@ -60,7 +60,7 @@ class HostConnection:
         except TimeoutError:
             raise Unreachable(f"SSH did not connect within {limit} s.") from None
         except (ConnectError, PyinfraError) as error:
-            raise Unreachable(self._explain(str(error))) from None
+            raise Unreachable(self._explain(error)) from None
         if transport := self._transport:
             transport.set_keepalive(_KEEPALIVE_SECONDS)
             with suppress(AttributeError, OSError):  # A proxy is no TCP socket.
@@ -95,15 +95,16 @@ class HostConnection:
             data = self._host.connector.data
             data["ssh_paramiko_connect_kwargs"] = {**(data["ssh_paramiko_connect_kwargs"] or {}), **given}
 
-    def _explain(self, error: str) -> str:
-        entry = self._entry
+    def _explain(self, failure: Exception) -> str:
+        """paramiko and pyinfra tell most causes apart only in their words. Those only choose the advice."""
+        error, entry = str(failure), self._entry
         login = f"`ssh {self._host.name}`"
         if "No host key for" in error:
             return (
                 f"The host key of {entry} is not in known_hosts, and StrictHostKeyChecking does not allow a new one. "
                 f"Check its fingerprint, and add it with `ssh -o StrictHostKeyChecking=ask {self._host.name}`."
             )
-        if known_hosts.REVOKED in error:
+        if isinstance(failure.__context__, known_hosts.Revoked):
             return f"known_hosts marks the host key of {entry} as revoked. Give that host a new key."
         if "does not match" in error:
             return (
@@ -153,9 +154,9 @@ class HostConnection:
             )
         with self._asking:
             if HostConnection._typed_password is None:
-                from ..console.activity import BOARD
+                from ..console.activity import ACTIVITY
 
-                BOARD.close()
+                ACTIVITY.close()
                 HostConnection._typed_password = password_prompt.ask(f"sudo password on {self._host.name}: ")
         if not HostConnection._typed_password:
             raise HostlerError("sudo wants a password, and none was typed.")

@@ -21,15 +21,10 @@ def apply(scope: Scope, yes: bool, as_json: bool, deep: bool) -> None:
       hostler apply inventories/hosts.py
       hostler apply inventories/fleet.py --limit gpu1 --service chat -y
     """
-    session = scope.session(applying=True, deep=deep, as_json=as_json)
+    session = scope.session(applying=True, deep=deep, shows_plan=not as_json, asks=not yes)
     session.connect(then=session.fleet.survey)
-    session.apply.announce()
-    session.apply.look_for_obstacles()
-    if session.apply.has_work and not session.apply.has_failed:
-        if not yes:
-            terminal.confirm("Apply?")
-        session.run_operations()
-    sys.exit(session.apply.finish())
+    session.apply.run()
+    sys.exit(session.apply.finish(as_json))
 
 
 @click.command()
@@ -48,9 +43,9 @@ def check(scope: Scope, as_json: bool, deep: bool) -> None:
     from ..run.report import drift
 
     session.connect(then=session.fleet.survey)
-    targets = session.apply.targets
+    hosts = session.hosts
     if as_json:
-        terminal.print_json(drift.as_json(targets))
+        terminal.print_json(drift.as_json(hosts))
     else:
-        drift.show(targets)
-    sys.exit(drift.exit_code(targets))
+        drift.show(hosts)
+    sys.exit(drift.exit_code(hosts))

@@ -11,7 +11,7 @@ from ..errors import Exit, worst
 from .scope import Scope, json_option, takes_inventory
 
 if TYPE_CHECKING:
-    from ..run.fleet.host import Target
+    from ..run.fleet.host import Host
 
 _STYLES = {"refuse": "red", "warn": "yellow", "unknown": "dim"}
 
@@ -31,42 +31,49 @@ def doctor(scope: Scope, as_json: bool) -> None:
     from ..run.prepare import node_links, preflight_facts
     from ..run.report import summary
 
-    def examine(target: "Target") -> None:
-        session.fleet.survey(target)
-        preflight_facts.ask_images(session.fleet, target)
-        preflight_facts.gather(session.fleet, target, keep=False)
+    def examine(host: "Host") -> None:
+        session.fleet.survey(host)
+        preflight_facts.ask_images(session.fleet, host)
+        preflight_facts.gather(session.fleet, host, keep=False)
 
     session.connect(then=examine)
-    targets = session.apply.targets
-    on_each(targets, lambda target: node_links.try_all(session.fleet, target))
-    found = {target.name: _findings(target) for target in targets if not target.error}
+    hosts = session.hosts
+    on_each(hosts, lambda host: node_links.try_all(session.fleet, host))
+    found = {host.name: _findings(host) for host in hosts if not host.error}
     if as_json:
-        hosts = {
+        document = {
             each.name: {"error": each.error.message if each.error else None, "findings": found.get(each.name, [])}
-            for each in targets
+            for each in hosts
         }
-        terminal.print_json({"hosts": hosts})
+        terminal.print_json({"hosts": document})
     else:
         _show(found)
     refused = any(finding["level"] == "refuse" for findings in found.values() for finding in findings)
-    sys.exit(worst([summary.complain(targets), Exit.FAILED if refused else Exit.OK]))
+    sys.exit(worst([summary.complain(hosts), Exit.FAILED if refused else Exit.OK]))
 
 
-def _findings(target: "Target") -> list[dict[str, Any]]:
-    from ..plan.findings import Effect
+def _findings(host: "Host") -> list[dict[str, Any]]:
+    from ..plan.findings import Effect, Kind
 
-    obstacles = [
-        {"service": each.service, "id": each.kind, "level": "refuse", "evidence": each.detail, "fix": "", "place": ""}
-        for each in target.plan.with_effect(Effect.BLOCKS, Effect.INVALID)
-        if each.kind != "preflight-refusal"
+    blockers = [
+        {
+            "service": each.service,
+            "id": str(each.kind),
+            "level": "refuse",
+            "evidence": each.detail,
+            "fix": "",
+            "place": "",
+        }
+        for each in host.plan.with_effect(Effect.BLOCKS, Effect.INVALID)
+        if each.kind != Kind.PREFLIGHT_REFUSAL
     ]
-    return obstacles + [
+    return blockers + [
         {
             "service": name,
             **{field: value for field, value in asdict(verdict).items() if field != "key"},
-            "place": target.declared.problem(("services", name, *verdict.key), "").place if verdict.key else "",
+            "place": host.declared.problem(("services", name, *verdict.key), "").place if verdict.key else "",
         }
-        for name, plan in target.plan.services.items()
+        for name, plan in host.plan.services.items()
         for verdict in plan.verdicts
     ]
 

@@ -9,7 +9,7 @@ from ..console import terminal
 from .scope import Scope, takes_inventory, yes_option
 
 if TYPE_CHECKING:
-    from ..run.fleet.host import Target
+    from ..run.fleet.host import Host
     from ..shared.types.pruning import PruneAnswer, PruneItem, PruneRequest
 
 
@@ -37,54 +37,54 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
     from ..shared import actions
     from ..shared.sizes import amount
 
-    found: dict[Target, list[PruneItem]] = {}
-    notes: dict[Target, list[str]] = {}
+    found: dict[Host, list[PruneItem]] = {}
+    notes: dict[Host, list[str]] = {}
 
-    def ask(target: "Target", only: "list[PruneItem] | None" = None) -> None:
-        config = target.declared.config
+    def ask(host: "Host", only: "list[PruneItem] | None" = None) -> None:
+        config = host.declared.config
         request: PruneRequest = {
             "store": config.store,
             "who": switching.who(),
             "keep": config.keep_releases if keep is None else keep,
             "services": list(scope.services),
-            "declared": needs.of(target),
-            "spared": [kind for kind, _ in needs.unknown(target)],
+            "declared": needs.of(host),
+            "spared": [kind for kind, _ in needs.unknown(host)],
             "dry": dry,
             "only": only,
         }
-        answer = target.link.call(actions.PRUNE, request)
-        found[target], notes[target] = answer["items"], _why_more_stays(target, answer)
+        answer = host.link.call(actions.PRUNE, request)
+        found[host], notes[host] = answer["items"], _why_more_stays(host, answer)
 
-    def survey(target: "Target") -> None:
-        session.fleet.survey(target)
-        ask(target)
+    def survey(host: "Host") -> None:
+        session.fleet.survey(host)
+        ask(host)
 
     session.connect(then=survey)
-    targets = session.apply.targets
-    chosen = [target for target in targets if found.get(target)]
+    hosts = session.hosts
+    chosen = [host for host in hosts if found.get(host)]
     if not chosen:
         terminal.say("Nothing to prune.")
     else:
-        _show({target.name: found[target] for target in chosen})
+        _show({host.name: found[host] for host in chosen})
     if chosen and not dry:
         if not yes:
             terminal.confirm("Remove these?")
-        on_each(chosen, lambda target: ask(target, found[target]))
-        freed = sum(item["size"] for target in chosen if not target.error for item in found[target])
+        on_each(chosen, lambda host: ask(host, found[host]))
+        freed = sum(item["size"] for host in chosen if not host.error for item in found[host])
         terminal.say(f"Freed {amount(freed)}.")
-    for target in targets:
-        for note in notes.get(target, ()):
-            terminal.tell(f"{target.name}: {note}", "yellow")
-    sys.exit(summary.complain(targets))
+    for host in hosts:
+        for note in notes.get(host, ()):
+            terminal.tell(f"{host.name}: {note}", "yellow")
+    sys.exit(summary.complain(hosts))
 
 
-def _why_more_stays(target: "Target", answer: "PruneAnswer") -> list[str]:
-    from ..plan.host import sharing_note
+def _why_more_stays(host: "Host", answer: "PruneAnswer") -> list[str]:
+    from ..plan import machine
     from ..run.supply import needs
 
-    notes = list(dict.fromkeys(why for _, why in needs.unknown(target)))
+    notes = list(dict.fromkeys(why for _, why in needs.unknown(host)))
     if answer["sharers"]:
-        notes.append(sharing_note(target.plan.snapshot["store"], answer["sharers"]))
+        notes.append(machine.sharing_note(host.plan.snapshot["store"], answer["sharers"]))
     if answer["is_claimed"]:
         notes.append("an apply that is running here, or was cut off in the last three days, keeps what it needs.")
     return notes

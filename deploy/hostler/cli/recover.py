@@ -1,50 +1,48 @@
 """`hostler rollback`, `hostler restart` and `hostler history`."""
 
 import sys
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..console import terminal
+from ..errors import Exit
 from .scope import Scope, json_option, takes_inventory, yes_option
 
 if TYPE_CHECKING:
     from ..bridge.session import Session
-    from ..run.apply import Apply
-    from ..run.fleet.host import Target
+    from ..run.fleet.host import Host
     from ..run.rollout.order import Order
 
 
-def _plan(session: "Session", orders_for: "Callable[[Sequence[Target]], dict[Target, Order]]") -> "Apply":
+def _read_pasts(session: "Session") -> None:
+    """Ends the command if a host cannot say."""
+    from ..run import ending
+    from ..run.fleet.host import any_failed
     from ..run.rollout import rollback
 
-    run = session.apply
-
-    def survey(target: "Target") -> None:
-        session.fleet.survey(target)
-        rollback.read_past(target)
+    def survey(host: "Host") -> None:
+        session.fleet.survey(host)
+        rollback.read_past(host)
 
     session.connect(then=survey)
-    run.reports_leftovers = False
-    if run.has_failed:
-        sys.exit(run.finish())
-    orders = orders_for(run.targets)
-    run.orders = {target: order for target, order in orders.items() if order.changes or order.undo}
-    return run
+    if any_failed(session.hosts):
+        sys.exit(ending.finish(session.hosts, {}))
 
 
-def _carry_out(run: "Apply", question: str, yes: bool) -> None:
+def _carry_out(session: "Session", orders: "dict[Host, Order]", question: str, yes: bool) -> Exit:
     from ..console import interruption
+    from ..run import ending
     from ..run.rollout import waves
 
-    for target, order in run.orders.items():
+    for host, order in orders.items():
         for line in [*(f"{change['service']}: {change['reasons'][0]}" for change in order.changes), *order.undo_words]:
-            terminal.say(f"{target.name}: {line}")
+            terminal.say(f"{host.name}: {line}")
     if not yes:
         terminal.confirm(question)
     interruption.handle()
-    waves.roll_out(run.orders)
+    waves.roll_out(orders)
+    return ending.finish(session.hosts, orders)
 
 
 @click.command("rollback")
@@ -62,13 +60,13 @@ def rollback_command(scope: Scope, yes: bool, to: str | None) -> None:
     session = scope.session()
     from ..run.rollout import rollback
 
-    run = _plan(session, lambda targets: rollback.rollback(targets, to))
-    if not run.orders:
-        if error := rollback.nothing_to_roll_back(list(run.targets), to):
+    _read_pasts(session)
+    orders = rollback.orders(session.hosts, to)
+    if not orders:
+        if error := rollback.nothing_to_roll_back(session.hosts, to):
             raise error
         return terminal.say(f"Release {to} is the current one already.")
-    _carry_out(run, "Roll back?", yes)
-    code = run.finish()
+    code = _carry_out(session, orders, "Roll back?", yes)
     if not code:
         terminal.tell(
             "The config still asks for the newer release. Change it back, or the next apply will return to it."
@@ -89,11 +87,11 @@ def restart_command(scope: Scope, yes: bool) -> None:
     session = scope.session()
     from ..run.rollout import restart
 
-    run = _plan(session, lambda targets: {target: restart.restart(target) for target in targets})
-    if not run.orders:
+    _read_pasts(session)
+    orders = restart.orders(session.hosts)
+    if not orders:
         return terminal.say("No selected service is deployed as running.")
-    _carry_out(run, "Restart?", yes)
-    sys.exit(run.finish())
+    sys.exit(_carry_out(session, orders, "Restart?", yes))
 
 
 @click.command()
@@ -113,14 +111,14 @@ def history(scope: Scope, as_json: bool) -> None:
 
     found: dict[str, dict[str, Any]] = {}
 
-    def read(target: "Target") -> None:
-        pasts = target.link.call(actions.READ_HISTORY, list(target.inputs) if scope.services else [], limit=30)
-        found[target.name] = {name: past["entries"] for name, past in pasts.items()}
+    def read(host: "Host") -> None:
+        pasts = host.link.call(actions.READ_HISTORY, list(host.inputs) if scope.services else [], limit=30)
+        found[host.name] = {name: past["entries"] for name, past in pasts.items()}
 
     session.connect(then=read)
-    hosts = {target.name: found.get(target.name, {}) for target in session.apply.targets}
+    by_host = {host.name: found.get(host.name, {}) for host in session.hosts}
     if as_json:
-        terminal.print_json({"hosts": {name: {"services": services} for name, services in hosts.items()}})
+        terminal.print_json({"hosts": {name: {"services": services} for name, services in by_host.items()}})
     else:
-        view.show(hosts)
-    sys.exit(summary.complain(session.apply.targets))
+        view.show(by_host)
+    sys.exit(summary.complain(session.hosts))

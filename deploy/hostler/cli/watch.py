@@ -13,27 +13,27 @@ from .scope import Scope, json_option, takes_inventory
 
 if TYPE_CHECKING:
     from ..bridge.session import Session
-    from ..run.fleet.host import Target
+    from ..run.fleet.host import Host
 
 T = TypeVar("T")
 
 
-def _ask_each(session: "Session", ask: "Callable[[Target, bool], T]") -> dict[str, T]:
+def _ask_each(session: "Session", ask: "Callable[[Host, bool], T]") -> dict[str, T]:
     """In the inventory's order. A host that failed is left out."""
     found: dict[str, T] = {}
-    session.connect(then=lambda target: found.update({target.name: ask(target, bool(session.options.services))}))
-    return {name: found[name] for name in session.fleet.targets if name in found}
+    session.connect(then=lambda host: found.update({host.name: ask(host, bool(session.options.services))}))
+    return {name: found[name] for name in session.fleet.hosts if name in found}
 
 
-def _print_json(targets: "Sequence[Target]", found: Mapping[str, Mapping[str, Any]]) -> None:
-    hosts = {
-        target.name: {
-            "error": target.error.message if target.error else None,
-            "services": {name: asdict(each) for name, each in found.get(target.name, {}).items()},
+def _print_json(hosts: "Sequence[Host]", found: Mapping[str, Mapping[str, Any]]) -> None:
+    document = {
+        host.name: {
+            "error": host.error.message if host.error else None,
+            "services": {name: asdict(each) for name, each in found.get(host.name, {}).items()},
         }
-        for target in targets
+        for host in hosts
     }
-    terminal.print_json({"hosts": hosts})
+    terminal.print_json({"hosts": document})
 
 
 @click.command()
@@ -51,16 +51,16 @@ def status(scope: Scope, as_json: bool) -> None:
     from ..run.report import summary
     from ..views import status as view
 
-    found, targets = _ask_each(session, view.read), session.apply.targets
+    found, hosts = _ask_each(session, view.read), session.hosts
     failed = {
-        each.name: "unreachable" if isinstance(each.error, Unreachable) else "error" for each in targets if each.error
+        each.name: "unreachable" if isinstance(each.error, Unreachable) else "error" for each in hosts if each.error
     }
     view.judge_groups(found, list(failed))
     if as_json:
-        _print_json(targets, found)
+        _print_json(hosts, found)
     else:
-        view.show(found, failed, [target.name for target in targets])
-    sys.exit(summary.complain(targets))
+        view.show(found, failed, [host.name for host in hosts])
+    sys.exit(summary.complain(hosts))
 
 
 @click.command()
@@ -87,11 +87,11 @@ def logs(scope: Scope, follow: bool, lines: int) -> None:
     from ..views import logs as view
 
     session.connect()
-    targets = session.apply.targets
+    hosts = session.hosts
     if follow:
-        summary.complain(targets)
-    view.show(targets, session.fleet.secrets, lines, follow)
-    sys.exit(worst(each.error.exit_code for each in targets if each.error) if follow else summary.complain(targets))
+        summary.complain(hosts)
+    view.show(hosts, session.fleet.secrets, lines, follow)
+    sys.exit(worst(each.error.exit_code for each in hosts if each.error) if follow else summary.complain(hosts))
 
 
 @click.command()
@@ -109,10 +109,10 @@ def smoke(scope: Scope, as_json: bool) -> None:
     from ..run.report import summary
     from ..views import smoke as view
 
-    found, targets = _ask_each(session, view.run), session.apply.targets
+    found, hosts = _ask_each(session, view.run), session.hosts
     if as_json:
-        _print_json(targets, found)
+        _print_json(hosts, found)
     else:
         view.show(found)
     has_failed = any(trial.error for trials in found.values() for trial in trials.values())
-    sys.exit(worst([summary.complain(targets), Exit.FAILED if has_failed else Exit.OK]))
+    sys.exit(worst([summary.complain(hosts), Exit.FAILED if has_failed else Exit.OK]))

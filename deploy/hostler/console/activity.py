@@ -27,7 +27,7 @@ class _Row:
     printed: float = 0.0
 
 
-class Board:
+class Activity:
     def __init__(self) -> None:
         self._rows: list[_Row] = []
         self._live: Live | None = None
@@ -96,4 +96,4 @@ class Board:
         return table
 
 
-BOARD = Board()
+ACTIVITY = Activity()

@@ -6,20 +6,23 @@ from ..release.assembly import UNKNOWN_ID, Wanted
 from ..shared.types.hosts import ServiceStatus, Snapshot, UnitStatus
 from ..shared.types.releases import Record, Release
 from . import diffs
-from .findings import Finding
+from .findings import Finding, Kind
 
+# The settings that change what the smoke check asks or accepts.
 _ASKED = ("kind", "prompt", "expect", "max_tokens", "model", "min_tokens_per_second")
 
 
 def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
     name, new, old, record = wanted.inputs.name, wanted.release, status["release"], status["record"]
     for key, ref in wanted.inputs.unpinned.items():
-        yield Finding(name, "pin-missing", f"{'.'.join(key)}: {ref} is not pinned; `hostler lock` or an apply pins it")
+        yield Finding(
+            name, Kind.PIN_MISSING, f"{'.'.join(key)}: {ref} is not pinned; `hostler lock` or an apply pins it"
+        )
     if record and old and record["state"] != wanted.inputs.service.state:
-        yield Finding(name, "state-changed", f"{record['state']} -> {wanted.inputs.service.state}")
+        yield Finding(name, Kind.STATE_CHANGED, f"{record['state']} -> {wanted.inputs.service.state}")
     if old is None:
         written = (status["unit_file"] or {}).get("text", "")
-        yield Finding(name, "not-installed", "the host does not have it", _diff(written, "", new))
+        yield Finding(name, Kind.NOT_INSTALLED, "the host does not have it", _diff(written, "", new))
     elif not wanted.inputs.unpinned and new != old:
         yield from _changes(wanted, old)
     if record and wanted.complete:
@@ -33,13 +36,13 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
         changed = [key for key, value in new["checks"].items() if old["checks"].get(key) != value]
         # What a later Hostler adds to a release is no drift by itself.
         if diff or set(changed) & set(old["checks"]):
-            yield Finding(name, "settings-changed", f"{', '.join(changed) or 'comments'} changed", diff)
+            yield Finding(name, Kind.SETTINGS_CHANGED, f"{', '.join(changed) or 'comments'} changed", diff)
         return
     rotated = _rotated(new, old)
     for variable in rotated:
         lost = "cannot be compared, since the host has lost the key that names its secrets; it is set anew"
         what = lost if new["secrets"][variable] == UNKNOWN_ID else "has a new value"
-        yield Finding(name, "secret-changed", f"{variable} {what}")
+        yield Finding(name, Kind.SECRET_CHANGED, f"{variable} {what}")
     moved = [f"{what} is now {origin}" for what, origin in new["origins"].items() if old["origins"].get(what) != origin]
     as_before = new["unit"]
     for variable in rotated:
@@ -47,7 +50,7 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
         as_before = as_before.replace(new["secrets"][variable] + line, old["secrets"][variable] + line)
     as_before = as_before.replace(new["id"], old["id"])
     if not rotated or (as_before, new["entrypoint"]) != (old["unit"], old["entrypoint"]):
-        yield Finding(name, "config-changed", "; ".join(moved) or "its unit or command line differs", diff)
+        yield Finding(name, Kind.CONFIG_CHANGED, "; ".join(moved) or "its unit or command line differs", diff)
 
 
 def _rotated(new: Release, old: Release) -> list[str]:
@@ -71,11 +74,13 @@ def _diff(unit: str, entrypoint: str, new: Release) -> str:
 def _comebacks(name: str, new: Release, record: Record, old: Release | None) -> Iterator[Finding]:
     if why := record["rejected"].get(new["id"]):
         yield Finding(
-            name, "brings-back", f"release {new['id']} {why}{' before' if why == 'failed' else ''} on this host"
+            name, Kind.BRINGS_BACK, f"release {new['id']} {why}{' before' if why == 'failed' else ''} on this host"
         )
-    for variable in _rotated(new, old) if old else ():
+    if old is None:
+        return
+    for variable in _rotated(new, old):
         if new["secrets"][variable] in record["used_secrets"]:
-            yield Finding(name, "brings-back", f"{variable} goes back to a value that had been rotated out")
+            yield Finding(name, Kind.BRINGS_BACK, f"{variable} goes back to a value that had been rotated out")
 
 
 def asks_differently(new: Release, old: Release) -> bool:
@@ -87,10 +92,10 @@ def placement(name: str, status: ServiceStatus, snapshot: Snapshot) -> Iterator[
     record = status["record"]
     if record and record["release"] and record["store"] != snapshot["store"]:
         detail = f"it is deployed in the store {record['store']}. {steps}"
-        yield Finding(name, "store-changed", f"{detail} With the old store in `reuse`, nothing is fetched again.")
+        yield Finding(name, Kind.STORE_CHANGED, f"{detail} With the old store in `reuse`, nothing is fetched again.")
     if status["other_scope"] and not (record and record["release"]):
         scope = "rootless" if snapshot["rootful"] else "rootful"
-        yield Finding(name, "scope-changed", f"it is deployed {scope}, as {status['other_scope']}. {steps}")
+        yield Finding(name, Kind.SCOPE_CHANGED, f"it is deployed {scope}, as {status['other_scope']}. {steps}")
 
 
 def is_live(unit: UnitStatus) -> bool:

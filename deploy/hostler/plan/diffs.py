@@ -17,6 +17,8 @@ def between(before: str, after: str, name: str) -> str:
 
 def without(diff: str, secrets: Mapping[str, str | None]) -> str:
     """Hides declared secrets, by their values and by their variables: a hand-written file may hold an older value."""
-    for variable in secrets if diff else ():
+    if not diff:
+        return diff
+    for variable in secrets:
         diff = re.sub(rf"(?m)^(-.*?\b{variable}=).*", r"\1[hidden]", diff)
-    return conceal(diff, [value for value in secrets.values() if value]) if diff else diff
+    return conceal(diff, [value for value in secrets.values() if value])

@@ -9,10 +9,10 @@ from ..preflight.candidate import Candidate
 from ..release import fact_keys
 from ..release.assembly import Wanted
 from ..shared.types.hosts import Snapshot
-from .findings import Finding
+from .findings import Finding, Kind
 from .service import ServicePlan
 
-_KINDS = {"refuse": "preflight-refusal", "warn": "preflight-warning"}
+_KINDS = {"refuse": Kind.PREFLIGHT_REFUSAL, "warn": Kind.PREFLIGHT_WARNING}
 
 
 def examine(declared: Declared, plans: Collection[ServicePlan], snapshot: Snapshot) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ..config.project import Declared
 from ..release import fact_keys
-from .findings import Finding
+from .findings import Finding, Kind
 from .host import HostPlan
 
 
@@ -20,13 +20,13 @@ def reconcile(name: str, head: Declared, nodes: Mapping[str, HostPlan]) -> None:
             f"{host} has {record['release']} from switch {record['joint']}" for host, record in records.items()
         )
         plans[head.name].findings.append(
-            Finding(name, "group-mixed", f"its nodes were not committed together: {listing}")
+            Finding(name, Kind.GROUP_MIXED, f"its nodes were not committed together: {listing}")
         )
     causes = [host for host, plan in plans.items() if plan.starts]
     for plan in (plan for plan in plans.values() if not plan.starts and (causes or is_mixed)):
         plan.starts, plan.recheck = True, False
         reason = f"because of {', '.join(causes)}" if causes else "to end the mix"
-        plan.findings.append(Finding(name, "group-restart", f"it restarts with its group, {reason}"))
+        plan.findings.append(Finding(name, Kind.GROUP_RESTART, f"it restarts with its group, {reason}"))
     if any(plan.is_examined for plan in plans.values()):
         from ..preflight import node_group
         from . import examination

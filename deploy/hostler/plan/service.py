@@ -10,11 +10,11 @@ from ..shared.types.hosts import ServiceStatus, Snapshot
 from ..shared.types.releases import Record, Release
 from ..shared.types.switches import Change
 from . import declared, installed, supplies
-from .findings import Effect, Finding
+from .findings import Effect, Finding, Kind
 from .supplies import Supplies
 
 # Preparing heals these, with no switch.
-_SUPPLY_KINDS = ("image-", "model-missing", "model-touched", "pin-")
+_SUPPLY_KINDS = (Kind.IMAGE_MISSING, Kind.IMAGE_RETAGGED, Kind.MODEL_MISSING, Kind.MODEL_TOUCHED, Kind.PIN_MISSING)
 
 
 @dataclass
@@ -41,7 +41,7 @@ class ServicePlan:
         return [
             f"{finding.kind}: {finding.detail}"
             for finding in self.findings
-            if finding.effect is Effect.HEALED and not finding.kind.startswith(_SUPPLY_KINDS)
+            if finding.effect is Effect.HEALED and finding.kind not in _SUPPLY_KINDS
         ]
 
     @property
@@ -68,7 +68,7 @@ def to_remove(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
     name, status = inputs.name, snapshot["services"][inputs.name]
     plan = ServicePlan(inputs, status, findings=list(declared.placement(name, status, snapshot)))
     if is_deployed(status):
-        plan.findings.append(Finding(name, "state-changed", "it is to be removed; its weights stay"))
+        plan.findings.append(Finding(name, Kind.STATE_CHANGED, "it is to be removed; its weights stay"))
         plan.stops = installed.is_running(status)
     return plan
 
@@ -79,7 +79,7 @@ def to_stop_as_it_is(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
     plan = ServicePlan(inputs, status, findings=list(declared.placement(name, status, snapshot)))
     plan.stops = installed.is_running(status)
     if plan.stops or (status["record"] and status["record"]["state"] != "stopped"):
-        plan.findings.append(Finding(name, "state-changed", "it is to be stopped, with the release that it has"))
+        plan.findings.append(Finding(name, Kind.STATE_CHANGED, "it is to be stopped, with the release that it has"))
     return plan
 
 
@@ -119,12 +119,12 @@ def _compare_with_installed(
     plan.findings += tampered_secrets
     problem = installed.process(name, status, record, current)
     if smoke_failure and not problem:
-        problem = Finding(name, "smoke-failed", smoke_failure)
+        problem = Finding(name, Kind.SMOKE_FAILED, smoke_failure)
     if problem and record["state"] == wanted.inputs.service.state:
         plan.findings.append(problem)
     if wanted.inputs.service.state != "running":
         return
-    is_loading = bool(problem and problem.kind == "loading")
+    is_loading = bool(problem and problem.kind == Kind.LOADING)
     proof, container = record["proof"], status["container"]
     restarted_since_proof = not (proof and container and proof["container"] == container["id"])
     plan.starts = (
@@ -133,7 +133,7 @@ def _compare_with_installed(
         or bool(problem and not is_loading)
         or plan.supplies.taints
         # Its container may have started with the other value.
-        or (restarted_since_proof and any(finding.kind == "secret-replaced" for finding in tampered_secrets))
+        or (restarted_since_proof and any(finding.kind == Kind.SECRET_REPLACED for finding in tampered_secrets))
     )
     if not plan.starts:
         plan.recheck = is_loading or declared.asks_differently(new, current)
@@ -146,10 +146,10 @@ def _take_over_name(plan: ServicePlan, snapshot: Snapshot) -> None:
     container = status["container"]
     if status["unit_file"] or (status["unit"] and status["unit"]["load"] == "loaded"):
         plan.findings.append(
-            Finding(name, "takeover", f"it takes over from the existing {name}.service, which is saved")
+            Finding(name, Kind.TAKEOVER, f"it takes over from the existing {name}.service, which is saved")
         )
     elif container and container["unit"] is None:
-        plan.findings.append(Finding(name, "started-by-hand", f"a container {name} was made by hand; it is kept"))
+        plan.findings.append(Finding(name, Kind.STARTED_BY_HAND, f"a container {name} was made by hand; it is kept"))
     plan.findings += installed.foreign_files(name, status, snapshot)
 
 
@@ -158,4 +158,4 @@ def _take_over_others(plan: ServicePlan, snapshot: Snapshot) -> None:
     for unit in plan.inputs.service.replaces:
         if unit != f"{name}.service" and unit in snapshot["replaced"] and declared.is_live(snapshot["replaced"][unit]):
             plan.replaces.append(unit)
-            plan.findings.append(Finding(name, "takeover", f"it takes over from {unit}, which is saved"))
+            plan.findings.append(Finding(name, Kind.TAKEOVER, f"it takes over from {unit}, which is saved"))

@@ -10,9 +10,15 @@ from ..shared import store_paths
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageOrder
 from ..shared.types.releases import Record, Release
-from .findings import Finding
+from .findings import Finding, Kind
 
 ImageWork = Literal["build", "pull", "tag"]
+_FILE_KINDS = {
+    "missing": Kind.MODEL_MISSING,
+    "truncated": Kind.MODEL_TRUNCATED,
+    "touched": Kind.MODEL_TOUCHED,
+    "corrupt": Kind.MODEL_CORRUPT,
+}
 
 
 @dataclass
@@ -62,9 +68,9 @@ def _image(found: Supplies, name: str, order: ImageOrder, snapshot: Snapshot, cu
         found.image = "tag"
     if current and current["image"] == tag:
         if status is None or status["tagged"] is None:
-            found.findings.append(Finding(name, "image-missing", f"{tag} was removed"))
+            found.findings.append(Finding(name, Kind.IMAGE_MISSING, f"{tag} was removed"))
         elif status["tagged"] != status["record"]["facts"]["id"]:
-            found.findings.append(Finding(name, "image-retagged", f"{tag} now names {status['tagged'][:12]}"))
+            found.findings.append(Finding(name, Kind.IMAGE_RETAGGED, f"{tag} now names {status['tagged'][:12]}"))
 
 
 def _tree(
@@ -89,11 +95,13 @@ def _tree(
     folder = store_paths.tree_folder(snapshot["store"], tree)
     for kind, files in by_kind.items():
         others = f" and {count(len(files) - 1, 'other file')}" if len(files) > 1 else ""
-        found.findings.append(Finding(name, f"model-{kind}", f"{folder}/{files[0]}{others}: {kind}"))
+        found.findings.append(Finding(name, _FILE_KINDS[kind], f"{folder}/{files[0]}{others}: {kind}"))
     found.taints |= bool({"truncated", "corrupt"} & set(by_kind))
     if loaded.get(tree, status["fingerprint"]) != status["fingerprint"]:
         found.taints = True
-        found.findings.append(Finding(name, "model-repaired", f"a file in {folder} was repaired since the last start"))
+        found.findings.append(
+            Finding(name, Kind.MODEL_REPAIRED, f"a file in {folder} was repaired since the last start")
+        )
 
 
 def _path(found: Supplies, name: str, mount: Mount, snapshot: Snapshot, current: Release | None) -> None:
@@ -101,21 +109,21 @@ def _path(found: Supplies, name: str, mount: Mount, snapshot: Snapshot, current:
     status, digest = snapshot["paths"][path], mount.path_digest
     if status["fingerprint"] is None:
         detail = f"{path} does not exist, or {snapshot['user']} cannot see it. Put it back, or correct `{mount.label}`."
-        found.findings.append(Finding(name, "path-missing", detail))
+        found.findings.append(Finding(name, Kind.PATH_MISSING, detail))
     elif digest and status["digest"] is None:
         found.paths_to_hash[path] = digest
         if current and current["paths"].get(path) == digest:
-            found.findings.append(Finding(name, "model-touched", f"{path}: touched"))
+            found.findings.append(Finding(name, Kind.MODEL_TOUCHED, f"{path}: touched"))
     elif digest and status["digest"] != digest:
         detail = f"{path} has {status['digest']}. Put the right file back, or correct `sha256`."
-        found.findings.append(Finding(name, "path-corrupt", detail))
+        found.findings.append(Finding(name, Kind.PATH_CORRUPT, detail))
 
 
 def changed_paths(name: str, record: Record, release: Release, snapshot: Snapshot) -> list[Finding]:
     """Nothing says whether a user's file was meant to change, so a server is not restarted for it."""
     advice = f"If that is meant, load it with `hostler restart INVENTORY --service {name}`; else put it back."
     return [
-        Finding(name, "path-changed", f"{path} has changed since the server started. {advice}")
+        Finding(name, Kind.PATH_CHANGED, f"{path} has changed since the server started. {advice}")
         for path, digest in release["paths"].items()
         if not digest
         and path in snapshot["paths"]

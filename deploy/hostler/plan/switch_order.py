@@ -7,7 +7,7 @@ from .installed import is_running
 from .service import ServicePlan
 
 
-def _claims(release: Release | None) -> set[object]:
+def _port_and_gpus(release: Release | None) -> set[object]:
     return {release["checks"]["port"], *(gpu["pci"] for gpu in release["gpus"])} if release else set()
 
 
@@ -25,18 +25,18 @@ def _needs_what_is_freed(taker: ServicePlan, giver: ServicePlan) -> bool:
     if old is None:
         return False
     only_restarts = giver.starts and giver.wanted is not None and giver.wanted.release["id"] == old["id"]
-    return not only_restarts and bool(_claims(taker.wanted.release) & _claims(old))
+    return not only_restarts and bool(_port_and_gpus(taker.wanted.release) & _port_and_gpus(old))
 
 
 def of(plans: Sequence[ServicePlan]) -> list[list[ServicePlan]]:
-    groups: list[list[ServicePlan]] = []
+    switches: list[list[ServicePlan]] = []
     for plan in plans:
         linked = [
-            group
-            for group in groups
-            if any(_needs_what_is_freed(plan, other) or _needs_what_is_freed(other, plan) for other in group)
+            switch
+            for switch in switches
+            if any(_needs_what_is_freed(plan, other) or _needs_what_is_freed(other, plan) for other in switch)
         ]
-        groups = [group for group in groups if not any(group is each for each in linked)]
-        groups.append([*(other for group in linked for other in group), plan])
+        switches = [switch for switch in switches if not any(switch is each for each in linked)]
+        switches.append([*(other for switch in linked for other in switch), plan])
     # What is stopped or removed, and frees nothing for a new server, goes once the new ones have passed.
-    return sorted(groups, key=lambda group: not any(plan.starts or plan.recheck for plan in group))
+    return sorted(switches, key=lambda switch: not any(plan.starts or plan.recheck for plan in switch))

@@ -6,7 +6,7 @@ from ..engines.api.launch import DIALECT
 from ..release.assembly import Wanted
 from ..shared.types.hosts import ServiceStatus
 from . import declared
-from .findings import Finding
+from .findings import Finding, Kind
 
 
 def choose(assemble: Callable[[int], Wanted], status: ServiceStatus) -> tuple[Wanted, Wanted | None]:
@@ -25,4 +25,4 @@ def choose(assemble: Callable[[int], Wanted], status: ServiceStatus) -> tuple[Wa
 def note(kept: Wanted, newer: Wanted, missing_init: str | None) -> Finding:
     detail = "this Hostler writes a newer unit. The next change, or `hostler restart`, brings it in."
     detail += f" A restart does so only once the host has {missing_init}." if missing_init else ""
-    return Finding(kept.inputs.name, "upgrade-waiting", detail, declared.difference(kept.release, newer.release))
+    return Finding(kept.inputs.name, Kind.UPGRADE_WAITING, detail, declared.difference(kept.release, newer.release))

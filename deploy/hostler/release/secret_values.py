@@ -1,10 +1,19 @@
-"""Resolves secret references on the controller, each once. Values are never printed or stored."""
+"""Which secrets a service has, and the names of their versions on a host."""
 
 import hashlib
 import hmac
+from collections.abc import Mapping
 
 from .. import engines
 from ..config.schema import SecretRef, Service
+
+
+class Unresolved(Exception):
+    """A secret that cannot be read here. Its text says why, and what to do."""
+
+
+# A service's secrets, by the variable that the container gets.
+Secrets = Mapping[str, str | Unresolved]
 
 
 def references(service: Service) -> dict[str, tuple[tuple[str, ...], SecretRef]]:

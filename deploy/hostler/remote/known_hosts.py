@@ -16,7 +16,10 @@ from paramiko import HostKeys, MissingHostKeyPolicy, PKey, SSHException
 from paramiko.pkey import UnknownKeyType
 
 SYSTEM_FILE = "/etc/ssh/ssh_known_hosts"
-REVOKED = "revoked host key"
+
+
+class Revoked(SSHException):
+    """known_hosts marks the host's key as revoked."""
 
 
 class _Entry(NamedTuple):
@@ -52,7 +55,7 @@ class UnlessRevoked(MissingHostKeyPolicy):
 
     def missing_host_key(self, client: Any, hostname: str, key: PKey) -> None:
         if client.get_host_keys().has_revoked(hostname, key):
-            raise SSHException(REVOKED)
+            raise Revoked("revoked host key")
         self._policy.missing_host_key(client, hostname, key)
 
 

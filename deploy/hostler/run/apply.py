@@ -1,109 +1,105 @@
-"""An apply, as its list of steps. Both front doors take them in this order."""
+"""An apply, as its list of steps. `hostler apply` takes them in one go, and `pyinfra` a few at a time."""
 
-import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal
 
-from ..console import terminal
-from ..errors import Exit, worst
+from ..console import terminal, unexpected
+from ..errors import Exit, HostlerError, worst
 from ..plan.findings import Effect
+from . import ending
 from .fleet.fleet import Fleet
-from .fleet.host import Target, on_each, side_by_side
+from .fleet.host import Host, any_failed, on_each
 from .prepare import preparation
-from .report import drift, summary
-from .rollout import switching, waves
+from .report import drift
+from .rollout import waves
 from .rollout.order import Order
+
+StepName = Literal["show the plan", "stop early", "confirm", "prepare", "switch"]
 
 
 class Apply:
-    def __init__(self, fleet: Fleet, as_json: bool = False) -> None:
-        self.fleet = fleet
-        self.targets: Sequence[Target] = list(fleet.targets.values())
-        self.orders: dict[Target, Order] = {}
-        self.reports_leftovers = True
-        self._as_json = as_json
-        self._has_reported = False
-        self._shown: list[Target] = []
+    """Its hosts have been surveyed."""
 
-    @property
-    def has_failed(self) -> bool:
-        return any(target.error for target in self.targets)
+    def __init__(self, fleet: Fleet, hosts: Sequence[Host], shows_plan: bool, asks: bool) -> None:
+        self.fleet, self.hosts = fleet, hosts
+        self.orders: dict[Host, Order] = {}
+        self.taken: set[StepName] = set()
+        self.is_over = False
+        # False in a deploy that has other operations, which may change the hosts or have work of their own.
+        self.is_alone = True
+        self._shows_plan, self._asks = shows_plan, asks
+        # The hosts whose errors were shown with the plan. None if no plan was.
+        self._shown: list[Host] | None = None
 
-    @property
-    def has_work(self) -> bool:
-        return self.fleet.lockfile.unsaved or any(not each.error and each.plan.has_work for each in self.targets)
+    def run(self, through: StepName = "switch") -> None:
+        """Takes the steps up to `through` that have not been taken yet."""
+        steps: dict[StepName, Callable[[], None]] = {
+            "show the plan": self._show_plan,
+            "stop early": self._stop_if_blocked_or_done,
+            "confirm": self._confirm,
+            "prepare": self._prepare,
+            "switch": self._switch,
+        }
+        for name, step in steps.items():
+            if name not in self.taken and not self.is_over:
+                self.taken.add(name)
+                step()
+            if name == through:
+                return
 
-    def announce(self) -> None:
-        if not self._as_json:
-            drift.show(self.targets)
-            drift.recap(self.targets)
-            self._has_reported = True
-            self._shown = [target for target in self.targets if target.error]
+    def finish(self, as_json: bool) -> Exit:
+        code = ending.finish(self.hosts, self.orders, as_json, self._shown)
+        for host in (host for host in self.hosts if host.latest_plan):
+            for finding in host.plan.with_effect(Effect.ADVICE, Effect.UNHEALED):
+                terminal.tell(f"{host.name}: {finding.service}: left as it is: {finding.detail}", "yellow")
+            if host.plan.with_effect(Effect.UNHEALED):
+                code = worst([code, Exit.FAILED])
+        return code
+
+    def _show_plan(self) -> None:
+        if self._shows_plan:
+            drift.show(self.hosts)
+            drift.recap(self.hosts)
+            self._shown = [host for host in self.hosts if host.error]
         for move in self.fleet.new_pins:
             terminal.tell(str(move))
 
-    def look_for_obstacles(self) -> None:
-        on_each(self.targets, preparation.require_no_obstacle)
+    def _stop_if_blocked_or_done(self) -> None:
+        if self.is_alone:
+            on_each(self.hosts, preparation.require_not_blocked)
+            self.is_over = any_failed(self.hosts) or not self._has_work()
 
-    def prepare(self) -> None:
-        self.look_for_obstacles()
-        if not self.has_failed:
-            self.fleet.lockfile.save()
-            self.fleet.hashes.save()
-            preparation.prepare(self.fleet, self.targets)
+    def _has_work(self) -> bool:
+        return self.fleet.lockfile.unsaved or any(host.plan.has_work for host in self.hosts)
 
-    def switch(self) -> None:
-        if self.has_failed:
-            return
-        self.orders = {
-            target: Order(
-                "apply",
-                groups,
-                preparation.secrets_for(self.fleet, target),
-                any(plan.stops for plan in target.plan.services.values()),
-            )
-            for target in self.targets
-            if (groups := target.plan.switches())
-        }
-        waves.roll_out(self.orders)
+    def _confirm(self) -> None:
+        if self._asks:
+            terminal.confirm("Apply?")
 
-    def finish(self) -> Exit:
-        surveyed = [target for target in self.targets if target.latest_plan]
-        for target in () if self._has_reported else surveyed:
-            for finding in (each for each in target.plan.own_findings if each.kind == "unreported-switch"):
-                terminal.tell(f"{target.name}: {finding.detail}", "yellow")
-        side_by_side(switching.acknowledge, surveyed)
-        side_by_side(preparation.release_claim, surveyed)
-        if self._as_json:
-            terminal.print_json(summary.as_json(self.targets, self.orders))
-        elif self.orders:
-            summary.show(self.targets, self.orders)
-        summary.complain([target for target in self.targets if target not in self._shown])
-        if self.has_failed:
-            self._say_how_to_go_on()
-        codes = [target.error.exit_code for target in self.targets if target.error]
-        for target in surveyed if self.reports_leftovers else ():
-            for finding in target.plan.with_effect(Effect.ADVICE, Effect.UNHEALED):
-                terminal.tell(f"{target.name}: {finding.service}: left as it is: {finding.detail}", "yellow")
-                codes.append(Exit.FAILED if finding.effect is Effect.UNHEALED else Exit.OK)
-        return worst(codes)
+    def _prepare(self) -> None:
+        with self._failing_every_host():
+            if not self.is_alone:
+                on_each(self.hosts, self.fleet.survey)
+                on_each(self.hosts, preparation.require_not_blocked)
+            if not any_failed(self.hosts):
+                self.fleet.lockfile.save()
+                self.fleet.hashes.save()
+                preparation.prepare(self.fleet, self.hosts)
 
-    def _say_how_to_go_on(self) -> None:
-        failed = [target.name for target in self.targets if target.error]
-        lead = (
-            "The rollout stopped. Fix the cause, and apply again to carry on."
-            if self.orders
-            else "No server was stopped."
-        )
-        failed += [
-            node
-            for target in self.targets
-            if target.error
-            for each in target.inputs.values()
-            for node in each.service.nodes
-        ]
-        # A release that has failed on one host is no reason to try it on the next.
-        is_hosts_fault = not any(target.outcomes for target in self.targets if target.error)
-        if is_hosts_fault and len(failed := list(dict.fromkeys(failed))) < len(self.targets):
-            without = " ".join(f"--exclude {shlex.quote(name)}" for name in failed)
-            lead += f" To go on without {', '.join(failed)}, add `{without}`."
-        terminal.tell(lead)
+    def _switch(self) -> None:
+        with self._failing_every_host():
+            if not any_failed(self.hosts):
+                orders = {host: preparation.order_for(self.fleet, host) for host in self.hosts}
+                self.orders = {host: order for host, order in orders.items() if order.switches}
+                waves.roll_out(self.orders)
+
+    @contextmanager
+    def _failing_every_host(self) -> Iterator[None]:
+        """For an error that is no one host's. The run still has to end with its summary."""
+        try:
+            yield
+        except Exception as error:
+            failure = error if isinstance(error, HostlerError) else unexpected.explain(error)
+            for host in self.hosts:
+                host.error = host.error or failure

@@ -10,10 +10,9 @@ import gevent
 
 from ..console import terminal
 from ..errors import Exit, HostlerError, Unreachable
-from ..release.secret_values import references
 from ..remote import containers
-from ..run.fleet.host import Target, on_each
-from ..run.fleet.secret_sources import Resolver, Unresolved
+from ..run.fleet.host import Host, on_each
+from ..run.fleet.secret_sources import Resolver
 from ..shared import actions
 from ..shared.concealing import conceal
 from ..shared.types.hosts import LogRequest
@@ -21,8 +20,8 @@ from ..shared.types.hosts import LogRequest
 _POLL_SECONDS = 2
 
 
-def services_of(target: Target) -> list[str]:
-    return [name for name, each in target.inputs.items() if each.service.state != "absent"]
+def services_of(host: Host) -> list[str]:
+    return [name for name, each in host.inputs.items() if each.service.state != "absent"]
 
 
 def print_lines(prefix: str, text: str) -> None:
@@ -34,60 +33,56 @@ def print_lines(prefix: str, text: str) -> None:
         os._exit(Exit.OK)
 
 
-def show(targets: Sequence[Target], secrets: Resolver, last: int, follow: bool) -> None:
-    width = max((len(f"{target.name} {name}") for target in targets for name in services_of(target)), default=0)
+def show(hosts: Sequence[Host], secrets: Resolver, last: int, follow: bool) -> None:
+    width = max((len(f"{host.name} {name}") for host in hosts for name in services_of(host)), default=0)
     # The host drops the secrets of a release that failed, and its lines stay. The config may still have them.
-    configured = []
-    for service in (each.service for target in targets for each in target.inputs.values()):
-        for _, reference in references(service).values():
-            with suppress(Unresolved):
-                configured.append(secrets.value(reference))
-    configured = list(set(configured))
-    held: dict[Target, list[tuple[str, str]]] = {target: [] for target in targets}
+    resolved = (secrets.of(each.service) for host in hosts for each in host.inputs.values())
+    configured = list({value for each in resolved for value in each.values() if isinstance(value, str)})
+    held: dict[Host, list[tuple[str, str]]] = {host: [] for host in hosts}
 
-    def read(target: Target) -> None:
+    def read(host: Host) -> None:
         def emit(service: str, text: str) -> None:
-            line = f"{target.name} {service}".ljust(width), conceal(text, configured)
+            line = f"{host.name} {service}".ljust(width), conceal(text, configured)
             if follow:
                 print_lines(*line)
             else:
-                held[target].append(line)
+                held[host].append(line)
 
         try:
-            _read_host(target, last, follow, emit)
+            _read_host(host, last, follow, emit)
         except HostlerError as error:
             if follow:  # The end may be far off.
-                terminal.complain(error, target.name)
+                terminal.complain(error, host.name)
             raise
 
-    on_each([target for target in targets if services_of(target)], read)
-    for target, lines in held.items():
+    on_each([host for host in hosts if services_of(host)], read)
+    for host, lines in held.items():
         for line in lines:
             print_lines(*line)
-        if not (lines or follow or target.error) and last and services_of(target):
+        if not (lines or follow or host.error) and last and services_of(host):
             advice = ""
             with suppress(HostlerError):
-                advice = target.link.call(actions.EXPLAIN_NO_LOGS, f"{services_of(target)[0]}.service")
-            terminal.tell(f"{target.name}: no lines. {advice}", "yellow")
+                advice = host.link.call(actions.EXPLAIN_NO_LOGS, f"{services_of(host)[0]}.service")
+            terminal.tell(f"{host.name}: no lines. {advice}", "yellow")
 
 
-def _read_host(target: Target, last: int, follow: bool, emit: Callable[[str, str], None]) -> None:
-    names = services_of(target)
-    with closing(containers.Containers(target.link)) as podman:
+def _read_host(host: Host, last: int, follow: bool, emit: Callable[[str, str], None]) -> None:
+    names = services_of(host)
+    with closing(containers.Containers(host.link)) as podman:
         found = {}
         try:
             found = {name: container for name in names if (container := podman.find(name))}
         except Unreachable:
             raise
         except HostlerError as error:
-            terminal.tell(f"{target.name}: only the journal is read. {error.message}", "yellow")
+            terminal.tell(f"{host.name}: only the journal is read. {error.message}", "yellow")
             unseen = []
         else:
             unseen = [name for name in names if name not in found]
         filed = [name for name, container in found.items() if containers.logs_to_file(container)]
 
         def pass_on(name: str, container: containers.Container, count: int | None) -> None:
-            hidden = target.link.call(actions.REVEAL_ALL_SECRETS, None)
+            hidden = host.link.call(actions.REVEAL_ALL_SECRETS, None)
             for line in containers.log_lines(container, count, follow):
                 emit(name, conceal(line, hidden))
 
@@ -106,13 +101,14 @@ def _read_host(target: Target, last: int, follow: bool, emit: Callable[[str, str
 
         watchers = [gevent.spawn(watch, name) for name in [*filed, *unseen] if follow]
         try:
-            for name in () if follow else filed:
-                pass_on(name, found[name], last)
+            if not follow:
+                for name in filed:
+                    pass_on(name, found[name], last)
             if counts := {name: last for name in names if name not in filed}:
-                for line in target.link.follow(actions.READ_LOGS, LogRequest(services=counts, follow=follow)):
+                for line in host.link.follow(actions.READ_LOGS, LogRequest(services=counts, follow=follow)):
                     emit(line["service"], line["text"])
             while follow:
-                target.link.call(actions.PING, None)
+                host.link.call(actions.PING, None)
                 time.sleep(5 * _POLL_SECONDS)
         finally:
             gevent.killall(watchers)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..console import terminal
-from ..console.activity import BOARD
+from ..console.activity import ACTIVITY
 from ..errors import HostlerError, Unreachable
 from ..remote import http
-from ..run.fleet.host import Target
+from ..run.fleet.host import Host
 from ..run.report import summary
 from ..shared.smoke.patience import Busy
 from ..shared.switch_terms import is_headless
@@ -25,14 +25,14 @@ class Trial:
     error: str | None = None
 
 
-def run(target: Target, is_narrowed: bool) -> dict[str, Trial]:
+def run(host: Host, is_narrowed: bool) -> dict[str, Trial]:
     """One service at a time, since they may share a GPU and spoil each other's figures."""
-    return {name: _try(target, name, each) for name, each in status.overviews(target, is_narrowed).items()}
+    return {name: _try(host, name, each) for name, each in status.overviews(host, is_narrowed).items()}
 
 
-def _try(target: Target, name: str, overview: Overview | None) -> Trial:
+def _try(host: Host, name: str, overview: Overview | None) -> Trial:
     if overview is None:
-        if target.inputs[name].service.state == "stopped":
+        if host.inputs[name].service.state == "stopped":
             return Trial("stopped")
         return Trial("failed", error="It is not deployed. Run `hostler apply`.")
     release, state = overview["release"], overview["state"]
@@ -44,8 +44,8 @@ def _try(target: Target, name: str, overview: Overview | None) -> Trial:
     if is_headless(overview["checks"]):
         return Trial("worker", release)
     try:
-        with BOARD.task(target.name) as progress:
-            return Trial("passed", release, http.check_server(target.link, overview["checks"], name, progress))
+        with ACTIVITY.task(host.name) as progress:
+            return Trial("passed", release, http.check_server(host.link, overview["checks"], name, progress))
     except Busy:
         return Trial("busy", release)
     except Unreachable:

@@ -8,7 +8,7 @@ from typing import Any
 from ..console import terminal
 from ..errors import HostlerError, Unreachable
 from ..remote import containers
-from ..run.fleet.host import Target
+from ..run.fleet.host import Host
 from ..shared import actions
 from ..shared.sizes import amount
 from ..shared.types.hosts import Overview
@@ -34,17 +34,17 @@ class Row:
     node: dict[str, Any] | None = None
 
 
-def overviews(target: Target, is_narrowed: bool) -> dict[str, Overview | None]:
+def overviews(host: Host, is_narrowed: bool) -> dict[str, Overview | None]:
     """Declared services first. None stands for one that is not deployed."""
-    found = target.link.call(actions.READ_OVERVIEW, list(target.inputs) if is_narrowed else [], limit=_SECONDS)
-    declared = [name for name, each in target.inputs.items() if each.service.state != "absent"]
+    found = host.link.call(actions.READ_OVERVIEW, list(host.inputs) if is_narrowed else [], limit=_SECONDS)
+    declared = [name for name, each in host.inputs.items() if each.service.state != "absent"]
     return {name: found.get(name) for name in [*declared, *found]}
 
 
-def read(target: Target, is_narrowed: bool) -> dict[str, Row]:
+def read(host: Host, is_narrowed: bool) -> dict[str, Row]:
     rows = {}
-    with closing(containers.Containers(target.link)) as podman:
-        for name, overview in overviews(target, is_narrowed).items():
+    with closing(containers.Containers(host.link)) as podman:
+        for name, overview in overviews(host, is_narrowed).items():
             row = rows[name] = row_of(overview)
             if overview and overview["pid"]:
                 try:
@@ -55,9 +55,9 @@ def read(target: Target, is_narrowed: bool) -> dict[str, Row]:
                 except Unreachable:
                     raise
                 except HostlerError as error:
-                    terminal.tell(f"{target.name}: {name}: no health is shown. {error.message}", "yellow")
+                    terminal.tell(f"{host.name}: {name}: no health is shown. {error.message}", "yellow")
                 if row.memory_bytes is None:
-                    row.memory_bytes = target.link.call(actions.MEASURE_MEMORY, overview["pid"], limit=_SECONDS)
+                    row.memory_bytes = host.link.call(actions.MEASURE_MEMORY, overview["pid"], limit=_SECONDS)
     return rows
 
 

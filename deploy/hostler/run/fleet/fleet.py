@@ -9,13 +9,12 @@ import gevent.lock
 
 from ...config import builder_rules, node_rules, project
 from ...config.problems import BadConfig
-from ...console.activity import BOARD
+from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
 from ...pins import pinning
 from ...pins.lockfile import Lockfile
 from ...plan import host as host_plan
 from ...plan import node_groups
-from ...plan.findings import Finding
 from ...preflight import config_rules
 from ...release import inputs, uploads
 from ...release.rendering import Templates
@@ -24,11 +23,13 @@ from ...remote.link import Link
 from ...shared import actions
 from ...shared.switch_terms import is_headless
 from ...shared.types.hosts import Snapshot
-from .host import Target
+from .host import Host
 from .secret_sources import Resolver
 from .selection import Selection
 
 _SNAPSHOT_SECONDS = 25
+# How long a server's port has to answer.
+_PORT_SECONDS = 5
 
 
 class Fleet:
@@ -47,79 +48,79 @@ class Fleet:
         self._turns: dict[str, gevent.lock.RLock] = defaultdict(gevent.lock.RLock)
         self.secrets = Resolver(selection.root)
         self.project = selection.load(self.secrets.problems) if applying else selection.load()
-        hosts, inventory = self.project.hosts, selection.inventory
-        if problems := [*node_rules.problems(hosts, inventory), *builder_rules.problems(hosts, inventory)]:
+        selected, inventory = self.project.hosts, selection.inventory
+        if problems := [*node_rules.problems(selected, inventory), *builder_rules.problems(selected, inventory)]:
             raise BadConfig(problems)
         self._surveyed: dict[str, tuple[project.Declared, Snapshot]] = {}
         self._builders = {
             name: project.load_helper(selection.root, inventory[name], config_rules.of_service, selection.overrides)
-            for name in {host.builder_of(service) for host in hosts.values() for service in host.services}
+            for name in {each.builder_of(service) for each in selected.values() for service in each.services}
             if name
         }
         self._connection_to = connection_to
         self.lockfile = Lockfile(selection.root)
-        self.planner = host_plan.Planner(self.secrets, Templates(selection.root), self.project.whole_hosts, examining)
+        self.planner = host_plan.Planner(Templates(selection.root), self.project.whole_hosts, examining)
         self.planner.templates.compile()
         self.new_pins = pinning.pin(self.project, self.lockfile) if applying or examining else []
         self.hashes = uploads.Hashes(trust_cache=not deep)
         gathered = inputs.gather(self.project, self.lockfile, self.hashes)
-        self.targets = {
-            name: Target(declared, gathered[name], Link(connection_to(name), declared.config.rootful))
+        self.hosts = {
+            name: Host(declared, gathered[name], Link(connection_to(name), declared.config.rootful))
             for name, declared in self.project.hosts.items()
         }
 
     def widen(self) -> None:
         """From the selected services to all those of the selected hosts."""
-        hosts = {name: replace(each, services=each.config.services) for name, each in self.project.hosts.items()}
-        gathered = inputs.gather(replace(self.project, hosts=hosts), self.lockfile, self.hashes)
-        for name, target in self.targets.items():
-            target.declared, target.inputs = hosts[name], gathered[name]
+        whole = {name: replace(each, services=each.config.services) for name, each in self.project.hosts.items()}
+        gathered = inputs.gather(replace(self.project, hosts=whole), self.lockfile, self.hashes)
+        for name, host in self.hosts.items():
+            host.declared, host.inputs = whole[name], gathered[name]
 
-    def helper(self, name: str) -> Target:
+    def builder(self, name: str) -> Host:
         """A builder, apart from whatever else that host has to do in this run."""
         declared = self._builders[name]
-        return Target(declared, {}, Link(self._connection_to(name), declared.config.rootful))
+        return Host(declared, {}, Link(self._connection_to(name), declared.config.rootful))
 
-    def survey(self, target: Target, patience: float = 5) -> None:
+    def survey(self, host: Host, patience: float = _PORT_SECONDS) -> None:
         """After staging, which hashes what it changes, a survey need not be deep again."""
-        deep = self.deep and not target.was_supplied
-        request = host_plan.request(target.declared, target.inputs, deep, patience)
-        snapshot = target.link.call(actions.TAKE_SNAPSHOT, request, limit=_SNAPSHOT_SECONDS + patience)
+        deep = self.deep and not host.was_supplied
+        request = host_plan.request(host.declared, host.inputs, deep, patience)
+        snapshot = host.link.call(actions.TAKE_SNAPSHOT, request, limit=_SNAPSHOT_SECONDS + patience)
         if deep:
-            _smoke_check(target, snapshot)
-        self.replan(target, snapshot)
+            _smoke_check(host, snapshot)
+        self.replan(host, snapshot)
 
-    def replan(self, target: Target, snapshot: Snapshot | None = None) -> None:
-        snapshot = snapshot or target.plan.snapshot
-        self._answers.update(
-            {key: kept for key, kept in snapshot["preflight_facts"].items() if key not in target.evidence}
-        )
-        snapshot["preflight_facts"].update(target.evidence)
-        if target is not self.targets.get(target.name):  # A builder.
-            target.latest_plan = self.planner.plan(target.declared, {}, snapshot, {})
+    def replan(self, host: Host, snapshot: Snapshot | None = None) -> None:
+        snapshot = snapshot or host.plan.snapshot
+        kept = snapshot["preflight_facts"]
+        self._answers.update({key: facts for key, facts in kept.items() if key not in host.preflight_facts})
+        kept.update(host.preflight_facts)
+        if host is not self.hosts.get(host.name):  # A builder.
+            host.latest_plan = self.planner.plan(host.declared, {}, {}, snapshot, host.deep_check)
             return
-        self._surveyed[target.name] = target.declared, snapshot
+        self._surveyed[host.name] = host.declared, snapshot
         # A node's plan depends on the other nodes, so theirs are made again with it.
-        affected, groups = [target], {}
+        affected = self._with_fellow_nodes(host)
         for each in affected:
+            secrets = {name: self.secrets.of(found.service) for name, found in each.inputs.items()}
             each.latest_plan = self.planner.plan(
-                each.declared, each.inputs, self._surveyed[each.name][1], each.smoke_failures, self._surveyed
+                each.declared, each.inputs, secrets, self._surveyed[each.name][1], each.deep_check, self._surveyed
             )
-            for name, detail in each.busy.items():
-                each.plan.services[name].findings.append(Finding(name, "busy", detail))
-            for name, nodes in (
-                (name, tuple(found.service.nodes)) for name, found in each.inputs.items() if found.service.nodes
-            ):
-                groups[name, nodes] = all(node in self._surveyed for node in nodes)
-                affected += [
-                    self.targets[node]
-                    for node in nodes
-                    if node in self._surveyed and self.targets[node] not in affected
+        for name, nodes in dict.fromkeys(group for each in affected for group in _node_groups(each)):
+            if all(node in self._surveyed for node in nodes):
+                node_groups.reconcile(
+                    name, self.hosts[nodes[0]].declared, {node: self.hosts[node].plan for node in nodes}
+                )
+
+    def _with_fellow_nodes(self, host: Host) -> list[Host]:
+        """The host, and every surveyed one that a chain of groups links it to."""
+        found = [host]
+        for each in found:  # It grows on the way.
+            for _, nodes in _node_groups(each):
+                found += [
+                    self.hosts[node] for node in nodes if node in self._surveyed and self.hosts[node] not in found
                 ]
-        for name, nodes in (group for group, is_whole in groups.items() if is_whole):
-            node_groups.reconcile(
-                name, self.targets[nodes[0]].declared, {node: self.targets[node].plan for node in nodes}
-            )
+        return found
 
     def knows(self, key: str) -> bool:
         """Whether some host has kept this answer, or has found it in this run."""
@@ -133,21 +134,27 @@ class Fleet:
             return self._answers[key]
 
 
-def _smoke_check(target: Target, snapshot: Snapshot) -> None:
+def _node_groups(host: Host) -> list[tuple[str, tuple[str, ...]]]:
+    """Each of its services that spans hosts, with its nodes."""
+    return [(name, tuple(each.service.nodes)) for name, each in host.inputs.items() if each.service.nodes]
+
+
+def _smoke_check(host: Host, snapshot: Snapshot) -> None:
     from ...remote import http
     from ...shared.smoke.patience import Busy
 
-    target.smoke_failures = {}
+    found = host.deep_check
+    found.failed.clear()
     # One that was too busy is not waited for again at each survey of a run.
-    for name in (name for name in target.inputs if name not in target.busy):
+    for name in (name for name in host.inputs if name not in found.busy):
         status = snapshot["services"][name]
         if status["release"] and status["answers"] and not is_headless(status["release"]["checks"]):
             try:
-                with BOARD.task(target.name) as progress:
-                    http.check_server(target.link, status["release"]["checks"], name, progress)
+                with ACTIVITY.task(host.name) as progress:
+                    http.check_server(host.link, status["release"]["checks"], name, progress)
             except Busy as busy:
-                target.busy[name] = str(busy)
+                found.busy[name] = str(busy)
             except Unreachable:
                 raise
             except HostlerError as error:
-                target.smoke_failures[name] = error.message
+                found.failed[name] = error.message

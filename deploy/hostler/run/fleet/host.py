@@ -1,4 +1,4 @@
-"""One host in one run."""
+"""One host in one run, and doing something on several at once."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import gevent.pool
 
 from ...config.project import Declared
 from ...errors import HostlerError
-from ...plan.host import HostPlan
+from ...plan.host import DeepCheck, HostPlan
 from ...release.inputs import Inputs
 from ...remote.link import Link
 from ...shared.types.switches import Outcome
@@ -22,20 +22,18 @@ Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
-class Target:
+class Host:
     declared: Declared
     inputs: dict[str, Inputs]
     link: Link
     latest_plan: HostPlan | None = None
     error: HostlerError | None = None
     pasts: dict[str, "Past"] = field(default_factory=dict)
-    smoke_failures: dict[str, str] = field(default_factory=dict)
-    # The services that were too busy for the deep check, each with what to say about it.
-    busy: dict[str, str] = field(default_factory=dict)
+    deep_check: DeepCheck = field(default_factory=DeepCheck)
     # What preflight has learnt in this run.
-    evidence: dict[str, Any] = field(default_factory=dict)
+    preflight_facts: dict[str, Any] = field(default_factory=dict)
     # By service.
-    builders: dict[str, "Target"] = field(default_factory=dict)
+    builders: dict[str, "Host"] = field(default_factory=dict)
     sharing_turn: gevent.lock.RLock = field(default_factory=gevent.lock.RLock)
     fetched_commits: set[str] = field(default_factory=set)
     # Those that came through the controller.
@@ -72,9 +70,13 @@ def side_by_side(function: Callable[[T], Result], items: Iterable[T]) -> list[Re
     return list(gevent.pool.Group().imap(guarded, items))
 
 
-def on_each(targets: Iterable[Target], function: Callable[[Target], object]) -> None:
+def any_failed(hosts: Iterable[Host]) -> bool:
+    return any(host.error for host in hosts)
+
+
+def on_each(hosts: Iterable[Host], function: Callable[[Host], object]) -> None:
     """Runs on the hosts that have not failed, and notes what fails."""
-    sound = [target for target in targets if target.error is None]
-    for target, result in zip(sound, side_by_side(function, sound), strict=True):
+    sound = [host for host in hosts if host.error is None]
+    for host, result in zip(sound, side_by_side(function, sound), strict=True):
         if isinstance(result, HostlerError):
-            target.error = result
+            host.error = result

@@ -8,14 +8,10 @@ from pathlib import Path
 from ...config.rules import local_path
 from ...config.schema import SecretRef, Service
 from ...config.validation import KeyProblem
-from ...release.secret_values import references
+from ...release.secret_values import Secrets, Unresolved, references
 
 _MOST_BYTES = 100_000  # Linux refuses a longer variable.
 _COMMAND_SECONDS = 120
-
-
-class Unresolved(Exception):
-    """Its text says why, and what to do."""
 
 
 class Resolver:
@@ -23,17 +19,23 @@ class Resolver:
         self._root = root
         self._results: dict[str, str | Unresolved] = {}
 
+    def of(self, service: Service) -> Secrets:
+        return {variable: self._result(reference) for variable, (_, reference) in references(service).items()}
+
     def value(self, reference: SecretRef) -> str:
+        result = self._result(reference)
+        if isinstance(result, Unresolved):
+            raise result
+        return result
+
+    def _result(self, reference: SecretRef) -> str | Unresolved:
         key = repr(reference)
         if key not in self._results:
             try:
                 self._results[key] = _checked(self._read(reference))
             except Unresolved as error:
                 self._results[key] = error
-        result = self._results[key]
-        if isinstance(result, Unresolved):
-            raise result
-        return result
+        return self._results[key]
 
     def problems(self, service: Service) -> Iterator[KeyProblem]:
         for key, reference in references(service).values():

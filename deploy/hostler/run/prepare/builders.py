@@ -2,35 +2,35 @@
 
 from functools import partial
 
-from ...console.activity import BOARD
+from ...console.activity import ACTIVITY
 from ...errors import HostlerError
 from ...release import fact_keys
 from ..fleet.fleet import Fleet
-from ..fleet.host import Target
+from ..fleet.host import Host
 from . import host_setup
 
 
-def assign(fleet: Fleet, target: Target) -> None:
-    for name, plan in target.plan.services.items():
-        chosen = target.declared.builder_of(name)
+def assign(fleet: Fleet, host: Host) -> None:
+    for name, plan in host.plan.services.items():
+        chosen = host.declared.builder_of(name)
         if chosen and plan.supplies.image in ("build", "pull"):
-            builder: Target = fleet.once(f"builder {chosen}", partial(_ready, fleet, chosen))
-            theirs, own = (each.plan.snapshot["machine"]["architecture"] for each in (builder, target))
+            builder: Host = fleet.once(f"builder {chosen}", partial(_ready, fleet, chosen))
+            theirs, own = (each.plan.snapshot["machine"]["architecture"] for each in (builder, host))
             if theirs != own:
                 raise HostlerError(f"The builder {chosen} is {theirs}, and this host is {own}. Name another `builder`.")
-            target.builders[name] = builder
-            target.evidence[fact_keys.builder_key(name)] = builder.plan.snapshot["podman"]
+            host.builders[name] = builder
+            host.preflight_facts[fact_keys.builder_key(name)] = builder.plan.snapshot["podman"]
 
 
-def _ready(fleet: Fleet, name: str) -> Target:
-    builder = fleet.helper(name)
+def _ready(fleet: Fleet, name: str) -> Host:
+    builder = fleet.builder(name)
     try:
         fleet.survey(builder)
         snapshot = builder.plan.snapshot
-        if obstacle := snapshot["store_status"]["missing"] or snapshot["store_status"]["taken"]:
-            raise HostlerError(obstacle)
+        if why := snapshot["store_status"]["missing"] or snapshot["store_status"]["taken"]:
+            raise HostlerError(why)
         if not (snapshot["set_up"] and snapshot["git"] and snapshot["linger"]):
-            with BOARD.task(name) as progress:
+            with ACTIVITY.task(name) as progress:
                 host_setup.carry_out(builder, progress, builds=True)
             fleet.survey(builder)
     except HostlerError as error:

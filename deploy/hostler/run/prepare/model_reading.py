@@ -14,7 +14,7 @@ from ...shared.digests import hasher
 from ...shared.types.files import FilePiece
 from ...shared.types.hosts import Snapshot
 from ...shared.types.models import ModelFacts, MountedModel, StoredModel
-from ..fleet.host import Target
+from ..fleet.host import Host
 
 if TYPE_CHECKING:
     from ..fleet.fleet import Fleet
@@ -23,37 +23,37 @@ if TYPE_CHECKING:
 _HOST_SECONDS = 300
 
 
-def gather(fleet: "Fleet", target: Target, wanted: Wanted) -> dict[str, Any]:
+def gather(fleet: "Fleet", host: Host, wanted: Wanted) -> dict[str, Any]:
     """The facts that are new, by their key."""
-    snapshot, found = target.plan.snapshot, {}
+    snapshot, found = host.plan.snapshot, {}
     for mount in wanted.inputs.mounts.values():
         key = fact_keys.model_key(mount, snapshot)
-        if key is None or key in target.evidence:
+        if key is None or key in host.preflight_facts:
             continue
         if mount.source.path:
             # Once in each run: the key cannot see links, or the other parts of a split file.
-            found[key] = read(target, mount)
+            found[key] = read(host, mount)
         elif key not in snapshot["preflight_facts"]:
             if snapshot["trees"][mount.tree or ""]["problems"] and not mount.uploads and not fleet.knows(key):
                 key = fact_keys.preview_key(key)
             # An origin that does not answer is waited for once, not once per host.
-            found[key] = fleet.once(key, partial(_read_or_empty, target, mount))
+            found[key] = fleet.once(key, partial(_read_or_empty, host, mount))
     return found
 
 
-def _read_or_empty(target: Target, mount: Mount) -> object:
-    return read(target, mount) or {}
+def _read_or_empty(host: Host, mount: Mount) -> object:
+    return read(host, mount) or {}
 
 
-def read(target: Target, mount: Mount) -> ModelFacts | None:
+def read(host: Host, mount: Mount) -> ModelFacts | None:
     """None if it cannot be known before the files are staged."""
     from ...shared.model_headers import model_facts
 
-    snapshot = target.plan.snapshot
+    snapshot = host.plan.snapshot
     if mount.source.path:
         top, inside = mount.volume(snapshot["store"], snapshot["home"])
         mounted = MountedModel(top=top, entry=None if inside == mount.inside else mount.entry)
-        return target.link.call(actions.READ_MOUNTED_MODEL, mounted, limit=_HOST_SECONDS)
+        return host.link.call(actions.READ_MOUNTED_MODEL, mounted, limit=_HOST_SECONDS)
     verified, unverified = _stored(mount, snapshot)
     if mount.uploads and len(verified) < len(mount.files):
         paths = {name: str(path) for name, path in mount.uploads.items()}
@@ -61,9 +61,9 @@ def read(target: Target, mount: Mount) -> ModelFacts | None:
     facts: ModelFacts | None
     if len(stored := verified | unverified) == len(mount.files):
         request = StoredModel(paths=stored, entry=mount.entry)
-        facts = target.link.call(actions.READ_STORED_MODEL, request, limit=_HOST_SECONDS)
+        facts = host.link.call(actions.READ_STORED_MODEL, request, limit=_HOST_SECONDS)
     else:
-        facts = _from_origin(target, mount, stored)
+        facts = _from_origin(host, mount, stored)
     # A damaged copy will fail its hash and be replaced, so it says nothing about the model.
     return None if unverified and facts and (facts["defects"] or facts["format"] == "unknown") else facts
 
@@ -85,7 +85,7 @@ def _stored(mount: Mount, snapshot: Snapshot) -> tuple[dict[str, str], dict[str,
     return verified, unverified
 
 
-def _from_origin(target: Target, mount: Mount, stored: dict[str, str]) -> ModelFacts | None:
+def _from_origin(host: Host, mount: Mount, stored: dict[str, str]) -> ModelFacts | None:
     import requests
 
     from ...remote import ranges
@@ -98,7 +98,7 @@ def _from_origin(target: Target, mount: Mount, stored: dict[str, str]) -> ModelF
     def fetch(name: str, start: int, length: int) -> bytes:
         if name in stored:
             piece = FilePiece(path=stored[name], start=start, length=length)
-            return base64.b64decode(target.link.call(actions.READ_FILE_PIECE, piece))
+            return base64.b64decode(host.link.call(actions.READ_FILE_PIECE, piece))
         data, size = ranges.fetch(session, mount.files[name]["url"] or "", token, start, length)
         # What the origin gets wrong says nothing about the model. The download will report it.
         if size != sizes[name] or (len(data) == size and not _has_digest(data, mount.digests[name])):

@@ -9,43 +9,43 @@ from ...shared import actions
 from ...shared.types.network import Endpoint, PortsToHold
 from ...shared.types.releases import Node
 from ..fleet.fleet import Fleet
-from ..fleet.host import Target
+from ..fleet.host import Host
 
 
-def try_all(fleet: Fleet, head: Target) -> None:
+def try_all(fleet: Fleet, head: Host) -> None:
     for name, plan in head.plan.services.items():
-        members = [fleet.targets[host] for host in plan.inputs.service.nodes]
+        members = [fleet.hosts[host] for host in plan.inputs.service.nodes]
         if members and members[0] is head and not any(each.error for each in members):
             plans = [each.plan.services[name] for each in members]
             places = [each.wanted.hardware.node for each in plans if each.wanted and each.wanted.hardware.node]
             if len(places) == len(members) and any(each.is_examined for each in plans):
                 # Also between two tries of a restart loop, or as a hand-written unit.
                 is_running = installed.is_running(plan.status) or bool(plan.replaces)
-                head.evidence[fact_keys.reach_key(name)] = _unreached(members, places, is_running)
+                head.preflight_facts[fact_keys.reach_key(name)] = _unreached(members, places, is_running)
                 fleet.replan(head)
 
 
-def _unreached(members: Sequence[Target], places: Sequence[Node], is_running: bool) -> list[str]:
-    complaints, open_ports = [], []
+def _unreached(members: Sequence[Host], places: Sequence[Node], is_running: bool) -> list[str]:
+    failures, open_ports = [], []
     with ExitStack() as listeners:
-        for target, node in zip(members, places, strict=True):
+        for host, node in zip(members, places, strict=True):
             # A running group holds its own ports, which shows that they get through.
             fixed = [] if node["rank"] or is_running else [node["port"], node["port"] + 1]
-            holding = target.link.open(actions.HOLD_PORTS, PortsToHold(address=node["address"], ports=[*fixed, 0]))
+            holding = host.link.open(actions.HOLD_PORTS, PortsToHold(address=node["address"], ports=[*fixed, 0]))
             listeners.callback(holding.close)
             ports = holding.result()
-            complaints += [
-                f"{target.name} cannot listen on {node['address']} port {port or 'any'}." for port in ports["taken"]
+            failures += [
+                f"{host.name} cannot listen on {node['address']} port {port or 'any'}." for port in ports["taken"]
             ]
-            open_ports += [(target, node["address"], port) for port in ports["held"]]
-        for target in members:
-            others = [each for each in open_ports if each[0] is not target]
+            open_ports += [(host, node["address"], port) for port in ports["held"]]
+        for host in members:
+            others = [each for each in open_ports if each[0] is not host]
             endpoints = [Endpoint(address=address, port=port) for _, address, port in others]
-            errors = target.link.call(actions.TRY_ENDPOINTS, endpoints)
+            errors = host.link.call(actions.TRY_ENDPOINTS, endpoints)
             failed = {
                 other.name: f"{address} port {port}: {error}"
                 for (other, address, port), error in reversed(list(zip(others, errors, strict=True)))
                 if error
             }
-            complaints += [f"{target.name} cannot reach {other} at {why}." for other, why in failed.items()]
-    return complaints
+            failures += [f"{host.name} cannot reach {other} at {why}." for other, why in failed.items()]
+    return failures

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...console.activity import BOARD
+from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
 from ...release import fact_keys, naming
 from ...release.assembly import Wanted
@@ -11,45 +11,45 @@ from ...shared import actions
 from ...shared.types.images import Build, SourceFacts, SourceQuestion
 from ...shared.types.progress import Progress
 from ..fleet.fleet import Fleet
-from ..fleet.host import Target
+from ..fleet.host import Host
 from ..supply import image_relaying, relaying
 from . import model_reading
 
 
-def gather(fleet: Fleet, target: Target, keep: bool, relay: bool = False) -> None:
+def gather(fleet: Fleet, host: Host, keep: bool, relay: bool = False) -> None:
     """With `keep`, the host remembers it. Without, nothing is left there.
 
     With `relay`, a source that no host could fetch comes through the controller.
     """
-    with BOARD.task(target.name) as progress:
-        known, found = target.plan.snapshot["preflight_facts"], {}
-        for plan in target.plan.services.values():
+    with ACTIVITY.task(host.name) as progress:
+        known, found = host.plan.snapshot["preflight_facts"], {}
+        for plan in host.plan.services.values():
             if plan.wanted and plan.is_examined:
-                found.update(model_reading.gather(fleet, target, plan.wanted))
+                found.update(model_reading.gather(fleet, host, plan.wanted))
                 build = plan.wanted.image["build"] if plan.wanted.image else None
-                if build and plan.supplies.image == "build" and _maker(target, plan.wanted).plan.snapshot["git"]:
+                if build and plan.supplies.image == "build" and _maker(host, plan.wanted).plan.snapshot["git"]:
                     key = fact_keys.source_key(build, plan.inputs.engine)
-                    find = partial(_source, fleet, target, plan.wanted, build, keep, relay, progress)
+                    find = partial(_source, fleet, host, plan.wanted, build, keep, relay, progress)
                     if key not in known and (answer := fleet.once(key, find)) is not None:
                         found[key] = answer
-                _try_devices(target, plan.wanted, progress)
+                _try_devices(host, plan.wanted, progress)
         if keep and (lasting := {key: answer for key, answer in found.items() if fact_keys.lasts(key, answer)}):
-            target.link.call(actions.KEEP_PREFLIGHT_FACTS, lasting)
-        target.evidence.update(found)
-        fleet.replan(target)
+            host.link.call(actions.KEEP_PREFLIGHT_FACTS, lasting)
+        host.preflight_facts.update(found)
+        fleet.replan(host)
 
 
-def _maker(target: Target, wanted: Wanted) -> Target:
-    return target.builders.get(wanted.inputs.name, target)
+def _maker(host: Host, wanted: Wanted) -> Host:
+    return host.builders.get(wanted.inputs.name, host)
 
 
 def _source(
-    fleet: Fleet, target: Target, wanted: Wanted, build: Build, keep: bool, relay: bool, progress: Progress
+    fleet: Fleet, host: Host, wanted: Wanted, build: Build, keep: bool, relay: bool, progress: Progress
 ) -> SourceFacts | None:
-    if not relay and sum(each.is_cut_off for each in fleet.targets.values()) >= relaying.HOSTS_THAT_TRY:
-        target.is_cut_off = True
+    if not relay and sum(each.is_cut_off for each in fleet.hosts.values()) >= relaying.HOSTS_THAT_TRY:
+        host.is_cut_off = True
         return None
-    maker = _maker(target, wanted)
+    maker = _maker(host, wanted)
     store = maker.plan.snapshot["store"] if keep else None
     question: SourceQuestion = {"store": store, "build": build, "searches": dict(wanted.inputs.engine.source_searches)}
     try:
@@ -66,26 +66,26 @@ def _source(
     except Unreachable:
         raise
     except HostlerError as error:
-        target.is_cut_off |= isinstance(error, image_relaying.CutOff)
+        host.is_cut_off |= isinstance(error, image_relaying.CutOff)
         progress("note", f"the source could not be read: {error.message}")
         return None
 
 
-def _try_devices(target: Target, wanted: Wanted, progress: Progress) -> None:
+def _try_devices(host: Host, wanted: Wanted, progress: Progress) -> None:
     key, hardware = fact_keys.access_key(wanted.inputs.name), wanted.hardware
-    if hardware.gpus and key not in target.evidence:
+    if hardware.gpus and key not in host.preflight_facts:
         devices = (
             ["/dev/kfd", *(gpu["device"] for gpu in hardware.gpus)]
             if hardware.backend == "rocm"
             else ["/dev/nvidiactl"]
         )
-        target.evidence[key] = target.link.call(actions.TRY_DEVICES, devices, progress)
+        host.preflight_facts[key] = host.link.call(actions.TRY_DEVICES, devices, progress)
 
 
-def ask_images(fleet: Fleet, target: Target) -> None:
+def ask_images(fleet: Fleet, host: Host) -> None:
     """For `doctor`: asks the images that are on the host already, in throw-away containers."""
-    for plan in target.plan.services.values():
+    for plan in host.plan.services.values():
         order = plan.wanted.image if plan.wanted else None
-        if order and plan.supplies.image and (record := target.link.call(actions.EXAMINE_IMAGE, order)):
-            target.plan.snapshot["images"][order["tag"]] = {"record": record, "tagged": None, "present": True}
-    fleet.replan(target)
+        if order and plan.supplies.image and (record := host.link.call(actions.EXAMINE_IMAGE, order)):
+            host.plan.snapshot["images"][order["tag"]] = {"record": record, "tagged": None, "present": True}
+    fleet.replan(host)

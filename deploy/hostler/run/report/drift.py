@@ -6,52 +6,51 @@ from typing import Any
 from ...console import terminal
 from ...console.terminal import count
 from ...errors import Exit, Unreachable, worst
-from ...plan.findings import KINDS, Effect, Finding
+from ...plan.findings import Effect, Finding
 from ...plan.service import ServicePlan
 from ...shared.sizes import amount
-from ..fleet.host import Target
+from ..fleet.host import Host
 
 Line = tuple[str, str | None]
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_MOST_NAMES = 3
 _LEFT_TO_YOU = (Effect.ADVICE, Effect.UNHEALED, Effect.BLOCKS, Effect.INVALID)
 
 
-def state_of(target: Target) -> str:
-    if target.error:
-        return "unreachable" if isinstance(target.error, Unreachable) else "error"
-    return "drift" if target.plan.drifts else "ok"
+def state_of(host: Host) -> str:
+    if host.error:
+        return "unreachable" if isinstance(host.error, Unreachable) else "error"
+    return "drift" if host.plan.drifts else "ok"
 
 
-def exit_code(targets: Sequence[Target]) -> Exit:
-    def of(target: Target) -> Exit:
-        if target.error:
-            return target.error.exit_code
-        return (
-            Exit.INVALID if target.plan.with_effect(Effect.INVALID) else Exit.DRIFT if target.plan.drifts else Exit.OK
-        )
+def exit_code(hosts: Sequence[Host]) -> Exit:
+    def of(host: Host) -> Exit:
+        if host.error:
+            return host.error.exit_code
+        return Exit.INVALID if host.plan.with_effect(Effect.INVALID) else Exit.DRIFT if host.plan.drifts else Exit.OK
 
-    return worst(map(of, targets))
+    return worst(map(of, hosts))
 
 
-def as_json(targets: Sequence[Target]) -> dict[str, Any]:
-    return {"hosts": {target.name: {"state": state_of(target), **_json_of(target)} for target in targets}}
+def as_json(hosts: Sequence[Host]) -> dict[str, Any]:
+    return {"hosts": {host.name: {"state": state_of(host), **_json_of(host)} for host in hosts}}
 
 
-def _json_of(target: Target) -> dict[str, Any]:
-    if target.error:
-        detail = "\n".join([target.error.message, *target.error.log])
-        return {"findings": [{"service": None, "kind": state_of(target), "detail": detail}], "costs": {}}
+def _json_of(host: Host) -> dict[str, Any]:
+    if host.error:
+        detail = "\n".join([host.error.message, *host.error.log])
+        return {"findings": [{"service": None, "kind": state_of(host), "detail": detail}], "costs": {}}
     findings = [
         {
             "service": finding.service,
-            "kind": finding.kind,
+            "kind": str(finding.kind),
             "detail": finding.detail,
-            "cause": KINDS[finding.kind].cause,
+            "cause": finding.kind.cause,
             "drift": finding.effect is not Effect.NOTE,
             "diff": finding.diff,
         }
-        for finding in target.plan.findings
+        for finding in host.plan.findings
     ]
     costs = {
         name: {
@@ -59,7 +58,7 @@ def _json_of(target: Target) -> dict[str, Any]:
             "download_bytes": None if None in plan.supplies.downloads.values() else plan.supplies.download_bytes,
             "restart": plan.starts,
         }
-        for name, plan in target.plan.services.items()
+        for name, plan in host.plan.services.items()
         if plan.switches or plan.supplies.lacking
     }
     return {"findings": findings, "costs": costs}
@@ -73,9 +72,11 @@ def cost(plan: ServicePlan) -> str:
         steps.append(supplies.image)
     if supplies.downloads:
         unsized = sum(size is None for size in supplies.downloads.values())
-        sizes = [amount(plan.supplies.download_bytes)] * (unsized < len(supplies.downloads)) + [
-            count(unsized, "file")
-        ] * bool(unsized)
+        sizes = []
+        if unsized < len(supplies.downloads):
+            sizes.append(amount(supplies.download_bytes))
+        if unsized:
+            sizes.append(count(unsized, "file"))
         steps.append(f"download {' and '.join(sizes)}")
     if supplies.hashed_bytes or supplies.paths_to_hash:
         steps.append(f"hash {amount(supplies.hashed_bytes) if supplies.hashed_bytes else 'a file'}")
@@ -90,14 +91,14 @@ def cost(plan: ServicePlan) -> str:
     return f"{', '.join(steps)}, then {last}" if steps else last
 
 
-def _lines(target: Target) -> Iterator[Line]:
-    if target.error:
-        yield f"  {state_of(target)}: {target.error.message}", "red"
-        yield from ((f"    | {line}", None) for line in target.error.log)
+def _lines(host: Host) -> Iterator[Line]:
+    if host.error:
+        yield f"  {state_of(host)}: {host.error.message}", "red"
+        yield from ((f"    | {line}", None) for line in host.error.log)
         return
-    for finding in target.plan.own_findings:
+    for finding in host.plan.own_findings:
         yield from _finding(finding, f"  {finding.service}: " if finding.service else "  ")
-    for name, plan in target.plan.services.items():
+    for name, plan in host.plan.services.items():
         if plan.findings:
             has_work = plan.switches or plan.supplies.lacking or plan.inputs.unpinned
             yield f"  {name}" + (f" (cost: {cost(plan)})" if has_work else ""), "bold"
@@ -106,37 +107,38 @@ def _lines(target: Target) -> Iterator[Line]:
 
 
 def _finding(finding: Finding, lead: str) -> Iterator[Line]:
-    tag = "note" if finding.effect is Effect.NOTE else KINDS[finding.kind].cause
+    tag = "note" if finding.effect is Effect.NOTE else finding.kind.cause
     style = None if finding.effect is Effect.NOTE else "red" if finding.effect in _LEFT_TO_YOU else "yellow"
     yield f"{lead}{finding.kind} [{tag}]: {finding.detail}", style
-    for line in finding.diff.split("\n") if finding.diff else ():
-        yield f"      {line}", _DIFF_STYLES.get(line[:1])
+    if finding.diff:
+        for line in finding.diff.split("\n"):
+            yield f"      {line}", _DIFF_STYLES.get(line[:1])
 
 
-def show(targets: Sequence[Target]) -> None:
+def show(hosts: Sequence[Host]) -> None:
     alike: dict[tuple[Line, ...], list[str]] = {}
-    for target in targets:
-        alike.setdefault(tuple(_lines(target)), []).append(target.name)
+    for host in hosts:
+        alike.setdefault(tuple(_lines(host)), []).append(host.name)
     for lines, names in alike.items():
         if lines:
             terminal.say(", ".join(names), "bold")
             for text, style in lines:
                 terminal.say(text, style)
-    states = [state_of(target) for target in targets]
+    states = [state_of(host) for host in hosts]
     if set(states) <= {"ok"}:
-        services = sum(len(target.inputs) for target in targets)
-        return terminal.say(f"No drift: {count(services, 'service')} on {count(len(targets), 'host')}.", "green")
+        services = sum(len(host.inputs) for host in hosts)
+        return terminal.say(f"No drift: {count(services, 'service')} on {count(len(hosts), 'host')}.", "green")
     words = {"drift": "with drift", "unreachable": "unreachable", "error": "with an error", "ok": "as declared"}
     tally = ", ".join(f"{states.count(state)} {word}" for state, word in words.items() if state in states)
-    terminal.say(f"{count(len(targets), 'host')}: {tally}.", "bold")
+    terminal.say(f"{count(len(hosts), 'host')}: {tally}.", "bold")
 
 
-def recap(targets: Sequence[Target]) -> None:
+def recap(hosts: Sequence[Host]) -> None:
     """The costs again, beside the question, since a long diff scrolls them away."""
     alike: dict[str, list[str]] = {}
-    for target in (target for target in targets if not target.error):
-        for name, plan in target.plan.services.items():
+    for host in (host for host in hosts if not host.error):
+        for name, plan in host.plan.services.items():
             if plan.switches or plan.supplies.lacking:
-                alike.setdefault(f"{name}: {cost(plan)}", []).append(target.name)
+                alike.setdefault(f"{name}: {cost(plan)}", []).append(host.name)
     for text, names in alike.items():
-        terminal.say(f"  {text}, on {', '.join(names) if len(names) < 4 else count(len(names), 'host')}")
+        terminal.say(f"  {text}, on {', '.join(names) if len(names) <= _MOST_NAMES else count(len(names), 'host')}")

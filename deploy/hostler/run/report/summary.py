@@ -7,7 +7,7 @@ from ...console import terminal
 from ...errors import Exit, Unreachable, worst
 from ...shared.types.releases import Figures
 from ...shared.types.switches import Change, Outcome
-from ..fleet.host import Target
+from ..fleet.host import Host
 from ..rollout.order import Order
 
 FIGURE_TITLES = ("READY", "FIRST TOKEN", "TOKENS/S", "ANSWER")
@@ -25,25 +25,27 @@ def figure_cells(figures: Figures | None) -> list[str]:
     ]
 
 
-def _results(target: Target, order: Order | None) -> Iterator[tuple[str, str | None, str, Figures | None]]:
+def _results(host: Host, order: Order | None) -> Iterator[tuple[str, str | None, str, Figures | None]]:
     """Each service, the release that it has now, what happened, and its figures."""
+    if host.latest_plan is None:
+        return
     changes = {change["service"]: change for change in order.changes} if order else {}
-    for name in target.inputs if target.latest_plan else ():
-        record = target.plan.snapshot["services"][name]["record"]
+    for name in host.inputs:
+        record = host.plan.snapshot["services"][name]["record"]
         release, figures = record["release"] if record else None, None
         result = "not reached" if name in changes else "unchanged"
-        is_lost = isinstance(target.error, Unreachable) or not target.outcomes
-        if name in changes and target.error and target.was_switched and is_lost:
+        is_lost = isinstance(host.error, Unreachable) or not host.outcomes
+        if name in changes and host.error and host.was_switched and is_lost:
             release, result = "unknown", "outcome unknown"
-        for outcome in (each for each in target.outcomes if name in each["services"]):
+        for outcome in (each for each in host.outcomes if name in each["services"]):
             result, figures = (
-                _result(outcome, None if outcome["switch"] in target.taken_back else changes.get(name)),
+                _result(outcome, None if outcome["switch"] in host.taken_back else changes.get(name)),
                 None,
             )
             if outcome["result"] == "committed":
                 release, figures = outcome["services"][name], outcome["figures"].get(name)
-        if name in target.serving:
-            runs = target.serving[name]
+        if name in host.serving:
+            runs = host.serving[name]
             is_as_before = result == "outcome unknown" and record and runs == record["release"]
             result = "not switched" if is_as_before else result
             release = runs or (None if release == "unknown" else release)
@@ -62,36 +64,36 @@ def _result(outcome: Outcome, change: Change | None) -> str:
     return "switched" if change["restart"] else "updated in place"
 
 
-def show(targets: Sequence[Target], orders: Mapping[Target, Order]) -> None:
+def show(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> None:
     rows = [
-        [target.name, name, release or "-", result, *figure_cells(figures)]
-        for target in targets
-        for name, release, result, figures in _results(target, orders.get(target))
+        [host.name, name, release or "-", result, *figure_cells(figures)]
+        for host in hosts
+        for name, release, result, figures in _results(host, orders.get(host))
     ]
     terminal.table(["HOST", "SERVICE", "RELEASE", "RESULT", *FIGURE_TITLES], rows)
 
 
-def as_json(targets: Sequence[Target], orders: Mapping[Target, Order]) -> dict[str, Any]:
+def as_json(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> dict[str, Any]:
     return {
         "hosts": {
-            target.name: {
-                "error": target.error.message if target.error else None,
+            host.name: {
+                "error": host.error.message if host.error else None,
                 "services": {
                     name: {"release": release, "result": result, "figures": figures}
-                    for name, release, result, figures in _results(target, orders.get(target))
+                    for name, release, result, figures in _results(host, orders.get(host))
                 },
             }
-            for target in targets
+            for host in hosts
         }
     }
 
 
-def complain(targets: Sequence[Target]) -> Exit:
-    alike: dict[tuple[str, ...], list[Target]] = {}
-    for target in targets:
-        if target.error:
-            alike.setdefault((target.error.message, *target.error.log), []).append(target)
+def complain(hosts: Sequence[Host]) -> Exit:
+    alike: dict[tuple[str, ...], list[Host]] = {}
+    for host in hosts:
+        if host.error:
+            alike.setdefault((host.error.message, *host.error.log), []).append(host)
     for group in alike.values():
         assert group[0].error is not None
-        terminal.complain(group[0].error, ", ".join(target.name for target in group))
-    return worst(target.error.exit_code for target in targets if target.error)
+        terminal.complain(group[0].error, ", ".join(host.name for host in group))
+    return worst(host.error.exit_code for host in hosts if host.error)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import gevent
 import gevent.event
 
-from ...console.activity import BOARD
+from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
 from ...shared import actions
 from ...shared.types.messages import FailureKind
 from ...shared.types.progress import Step
 from ...shared.types.switches import Gate, GateSignal, Signal
-from ..fleet.host import Target, side_by_side
+from ..fleet.host import Host, side_by_side
 from . import switching
 from .order import Order
 
@@ -21,16 +21,16 @@ _REPEAT_SECONDS = 10
 
 
 class JointSwitch:
-    def __init__(self, orders: Mapping[Target, Order], soak: float) -> None:
+    def __init__(self, orders: Mapping[Host, Order], soak: float) -> None:
         self._orders, self._soak, self._id = orders, soak, secrets.token_hex(4)
-        self._steps: dict[Target, set[Step]] = {target: set() for target in orders}
-        self._ended: set[Target] = set()
-        self._errors: dict[Target, HostlerError] = {}
+        self._steps: dict[Host, set[Step]] = {host: set() for host in orders}
+        self._ended: set[Host] = set()
+        self._errors: dict[Host, HostlerError] = {}
         self._news = gevent.event.Event()
 
-    def run(self) -> dict[Target, HostlerError]:
-        nodes = [gevent.spawn(self._switch, target) for target in self._orders]
-        objections: dict[Target, HostlerError] = {}
+    def run(self) -> dict[Host, HostlerError]:
+        nodes = [gevent.spawn(self._switch, host) for host in self._orders]
+        objections: dict[Host, HostlerError] = {}
         signal: Signal = "abort"
         if self._all_arrive("gate-stop") and self._tell("gate-stop") and self._all_arrive("gate-commit"):
             objections = self._smoke_heads()
@@ -42,66 +42,66 @@ class JointSwitch:
             gevent.joinall(nodes, timeout=_REPEAT_SECONDS, raise_error=True)
         return self._blame(objections)
 
-    def _switch(self, target: Target) -> None:
-        with BOARD.task(target.name) as progress:
+    def _switch(self, host: Host) -> None:
+        with ACTIVITY.task(host.name) as progress:
 
             def watch(step: Step, detail: str) -> None:
-                self._steps[target].add(step)
+                self._steps[host].add(step)
                 self._news.set()
                 progress("wait" if step in ("gate-stop", "gate-commit") else step, detail)
 
             try:
-                switching.switch(target, self._orders[target], self._soak, watch, self._id)
+                switching.switch(host, self._orders[host], self._soak, watch, self._id)
             except HostlerError as error:
-                self._errors[target] = error
+                self._errors[host] = error
             finally:
-                self._ended.add(target)
+                self._ended.add(host)
                 self._news.set()
 
     def _all_arrive(self, gate: Gate) -> bool:
         """A node that restores needs the others to, so that is a failure already."""
         while not self._errors and not any("restore" in steps for steps in self._steps.values()):
-            if all(gate in steps or target in self._ended for target, steps in self._steps.items()):
+            if all(gate in steps or host in self._ended for host, steps in self._steps.items()):
                 return True
             self._news.clear()
             self._news.wait()
         return False
 
-    def _smoke_heads(self) -> dict[Target, HostlerError]:
+    def _smoke_heads(self) -> dict[Host, HostlerError]:
         from ...remote import http
         from ...shared.smoke.patience import Busy
 
-        for target, order in self._orders.items():
+        for host, order in self._orders.items():
             for release in (change["release"] for change in order.changes if change["release"] and change["restart"]):
                 checks, name = release["checks"], release["service"]
                 try:
                     if checks["node"] and not checks["node"]["rank"]:
-                        with BOARD.task(target.name) as progress:
-                            http.check_server(target.link, checks, name, progress)
+                        with ACTIVITY.task(host.name) as progress:
+                            http.check_server(host.link, checks, name, progress)
                 except Busy as busy:
-                    BOARD.say(target.name, f"{name}, from the controller: {busy} It is kept.", "yellow")
+                    ACTIVITY.say(host.name, f"{name}, from the controller: {busy} It is kept.", "yellow")
                 except HostlerError as error:
                     return {
-                        target: HostlerError(f"It passed on the head, and failed from the controller. {error.message}")
+                        host: HostlerError(f"It passed on the head, and failed from the controller. {error.message}")
                     }
         return {}
 
     def _tell(self, signal: Signal) -> bool:
-        def tell(target: Target) -> None:
+        def tell(host: Host) -> None:
             message = GateSignal(job=f"switch-{self._id}", signal=signal)
             try:
-                target.link.call(actions.SIGNAL_GATE, message)
+                host.link.call(actions.SIGNAL_GATE, message)
             except Unreachable:
-                target.link.connection.reconnect()
-                target.link.call(actions.SIGNAL_GATE, message)
+                host.link.connection.reconnect()
+                host.link.call(actions.SIGNAL_GATE, message)
 
-        waiting = [target for target in self._orders if target not in self._ended]
+        waiting = [host for host in self._orders if host not in self._ended]
         return not any(side_by_side(tell, waiting))
 
-    def _blame(self, objections: Mapping[Target, HostlerError]) -> dict[Target, HostlerError]:
+    def _blame(self, objections: Mapping[Host, HostlerError]) -> dict[Host, HostlerError]:
         """Nodes that only followed another say so in one line."""
 
-        at_fault = {target: error for target, error in self._errors.items() if error.kind not in _FOLLOWING}
+        at_fault = {host: error for host, error in self._errors.items() if error.kind not in _FOLLOWING}
         at_fault = {**objections, **at_fault}
         follower = HostlerError(
             f"It went back with its group, which failed on {', '.join(each.name for each in at_fault)}."

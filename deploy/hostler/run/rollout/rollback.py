@@ -1,4 +1,4 @@
-"""`restart` and `rollback`: switches between releases that a host already has."""
+"""`rollback`: chooses the earlier release that each host goes back to."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -7,7 +7,7 @@ from ...config.problems import did_you_mean
 from ...errors import HostlerError, Invalid
 from ...shared import actions
 from ...shared.types.releases import Record, Release
-from ..fleet.host import Target
+from ..fleet.host import Host
 from . import installed
 from .order import Order
 
@@ -15,40 +15,40 @@ if TYPE_CHECKING:
     from ...shared.types.switches import Past
 
 
-def read_past(target: Target) -> None:
-    deployed = installed.deployed(target)
-    target.pasts = target.link.call(actions.READ_HISTORY, list(deployed)) if deployed else {}
+def read_past(host: Host) -> None:
+    deployed = installed.deployed(host)
+    host.pasts = host.link.call(actions.READ_HISTORY, list(deployed)) if deployed else {}
 
 
-def rollback(targets: Sequence[Target], to: str | None) -> dict[Target, Order]:
+def orders(hosts: Sequence[Host], to: str | None) -> dict[Host, Order]:
     """To the release that passed before the current one or, from a first release, to what it took over from."""
-    everyone = {target.name: target for target in targets}
+    everyone = {host.name: host for host in hosts}
     # The first host that runs each edition of each service now.
     current = {
-        (name, release["edition"]): target.name
-        for target in reversed(targets)
-        for name, (_, release) in installed.deployed(target).items()
+        (name, release["edition"]): host.name
+        for host in reversed(hosts)
+        for name, (_, release) in installed.deployed(host).items()
     }
-    return {target: _rollback_of(target, to, everyone, current) for target in targets}
+    return {host: order for host in hosts if (order := _rollback_of(host, to, everyone, current)).changes or order.undo}
 
 
 def _rollback_of(
-    target: Target, to: str | None, everyone: Mapping[str, Target], current: Mapping[tuple[str, str], str]
+    host: Host, to: str | None, everyone: Mapping[str, Host], current: Mapping[tuple[str, str], str]
 ) -> Order:
     changes, undo = [], {}
-    for name, (record, release) in installed.deployed(target).items():
-        past = target.pasts[name]
-        if nodes := target.inputs[name].service.nodes:
-            chosen = _of_group(name, [everyone[node] for node in nodes], to).get(target.name)
+    for name, (record, release) in installed.deployed(host).items():
+        past = host.pasts[name]
+        if nodes := host.inputs[name].service.nodes:
+            chosen = _of_group(name, [everyone[node] for node in nodes], to).get(host.name)
         elif to:
-            chosen = _named(name, to, target, everyone)
+            chosen = _named(name, to, host, everyone)
         elif chosen := _previous(record, past):
-            _require_level(target, release, past["releases"][chosen], current)
+            _require_level(host, release, past["releases"][chosen], current)
         elif record["takeover"] and past["predecessors"]:
             undo[record["takeover"]] = f"{name}: back to {', '.join(past['predecessors'])}"
         if chosen:
             changes.append(
-                installed.change_to(target, record, past["releases"][chosen], f"back from {release['id']} to {chosen}")
+                installed.change_to(host, record, past["releases"][chosen], f"back from {release['id']} to {chosen}")
             )
     # In one switch, since services that swapped a port or a GPU have to swap it back together.
     return Order("rollback", [changes] if changes else [], undo=list(undo), undo_words=list(undo.values()))
@@ -59,35 +59,35 @@ def _previous(record: Record, past: "Past") -> str | None:
     return earlier[-1] if earlier else None
 
 
-def _named(name: str, to: str, target: Target, everyone: Mapping[str, Target]) -> str | None:
-    matches = [each for each in target.pasts[name]["releases"] if each.startswith(to)]
+def _named(name: str, to: str, host: Host, everyone: Mapping[str, Host]) -> str | None:
+    matches = [each for each in host.pasts[name]["releases"] if each.startswith(to)]
     if len(matches) > 1:
         raise Invalid(f"{to} could be any of {', '.join(matches)}. Give more of it.")
     if not matches:
-        return _counterpart(name, to, target, everyone)
-    return matches[0] if matches[0] != installed.deployed(target)[name][0]["release"] else None
+        return _counterpart(name, to, host, everyone)
+    return matches[0] if matches[0] != installed.deployed(host)[name][0]["release"] else None
 
 
-def _counterpart(name: str, to: str, target: Target, everyone: Mapping[str, Target]) -> str | None:
+def _counterpart(name: str, to: str, host: Host, everyone: Mapping[str, Host]) -> str | None:
     """Releases are named by host. This is the one that the same config gave here as gave `to` on another."""
     pasts = [other.pasts[name] for other in everyone.values() if name in other.pasts]
     editions = {each["edition"] for past in pasts for each in past["releases"].values() if each["id"].startswith(to)}
-    (record, current), own = installed.deployed(target)[name], target.pasts[name]["releases"]
+    (record, current), own = installed.deployed(host)[name], host.pasts[name]["releases"]
     alike = [each for each in [*own, *record["passed"]] if each in own and own[each]["edition"] in editions]
     return alike[-1] if alike and current["edition"] not in editions else None
 
 
-def _require_level(target: Target, now: Release, earlier: Release, current: Mapping[tuple[str, str], str]) -> None:
+def _require_level(host: Host, now: Release, earlier: Release, current: Mapping[tuple[str, str], str]) -> None:
     """After a halted rollout, one step back everywhere would take the hosts that it never reached too far."""
     name = now["service"]
     if earlier["edition"] != now["edition"] and (other := current.get((name, earlier["edition"]))):
         raise Invalid(
-            f"{other} is on the release that {target.name} would go back to. To bring the others there too, "
+            f"{other} is on the release that {host.name} would go back to. To bring the others there too, "
             f"add `--service {name} --to {earlier['id']}`, or choose hosts with --limit. Nothing was changed."
         )
 
 
-def _of_group(name: str, nodes: list[Target], to: str | None) -> dict[str, str]:
+def _of_group(name: str, nodes: list[Host], to: str | None) -> dict[str, str]:
     """Each node's release in an earlier switch that all of them committed. `to` may name any of those."""
     records = {node.name: installed.deployed(node)[name][0] for node in nodes if name in node.pasts}
     joint: dict[str, dict[str, str]] = {}
@@ -104,8 +104,8 @@ def _of_group(name: str, nodes: list[Target], to: str | None) -> dict[str, str]:
     )
 
 
-def nothing_to_roll_back(targets: list[Target], to: str | None) -> HostlerError | None:
-    known = {release for target in targets for past in target.pasts.values() for release in past["releases"]}
+def nothing_to_roll_back(hosts: Sequence[Host], to: str | None) -> HostlerError | None:
+    known = {release for host in hosts for past in host.pasts.values() for release in past["releases"]}
     if to is None:
         return HostlerError("No selected service has an earlier release that passed. See `hostler history`.")
     if not any(release.startswith(to) for release in known):

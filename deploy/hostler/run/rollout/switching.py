@@ -11,7 +11,7 @@ from ...remote import jobs
 from ...shared import actions
 from ...shared.types.progress import Progress
 from ...shared.types.switches import Outcome, SwitchRequest
-from ..fleet.host import Target
+from ..fleet.host import Host
 from .order import Order
 
 
@@ -22,12 +22,12 @@ def who() -> str:
     return f"{user}@{socket.gethostname()}"
 
 
-def _request(target: Target, order: Order, soak: float, shared_id: str | None = None) -> SwitchRequest:
+def _request(host: Host, order: Order, soak: float, shared_id: str | None = None) -> SwitchRequest:
     return {
         "id": shared_id or secrets.token_hex(4),
         "who": who(),
         "action": order.action,
-        "store": target.declared.config.store,
+        "store": host.declared.config.store,
         "switches": order.switches,
         "undo": order.undo,
         "secrets": order.secrets,
@@ -35,76 +35,74 @@ def _request(target: Target, order: Order, soak: float, shared_id: str | None = 
     }
 
 
-def rehearse(target: Target, order: Order) -> None:
-    request: SwitchRequest = {**_request(target, order, 0), "secrets": dict.fromkeys(order.secrets, "")}
-    target.link.call(actions.REHEARSE_SWITCH, request)
+def rehearse(host: Host, order: Order) -> None:
+    request: SwitchRequest = {**_request(host, order, 0), "secrets": dict.fromkeys(order.secrets, "")}
+    host.link.call(actions.REHEARSE_SWITCH, request)
 
 
-def recover(target: Target, progress: Progress) -> None:
+def recover(host: Host, progress: Progress) -> None:
     name = f"recover-{secrets.token_hex(4)}"
-    jobs.run(target.link, name, actions.RECOVER, name, progress, background=False)
+    jobs.run(host.link, name, actions.RECOVER, name, progress, background=False)
 
 
-def switch(target: Target, order: Order, soak: float, progress: Progress, shared_id: str | None = None) -> None:
+def switch(host: Host, order: Order, soak: float, progress: Progress, shared_id: str | None = None) -> None:
     """Raises unless every switch of the order was committed."""
     try:
-        outcomes = _run(target, _request(target, order, soak, shared_id), progress)
+        outcomes = _run(host, _request(host, order, soak, shared_id), progress)
     except Unreachable:
         raise
     except HostlerError:
-        _ask_what_serves(target, order)
+        _ask_what_serves(host, order)
         raise
     if not outcomes or outcomes[-1]["result"] == "down" or "unfinished" in outcomes[-1]:
-        _ask_what_serves(target, order)
+        _ask_what_serves(host, order)
     for outcome in outcomes:
         for what, place in outcome["aside"].items():
             progress("note", f"{what} is kept as {place}")
     if outcomes and outcomes[-1]["result"] != "committed":
-        raise _failure(outcomes[-1], _cause(target, outcomes[-1]))
+        raise _failure(outcomes[-1], _cause(host, outcomes[-1]))
     if outcomes and "unfinished" in outcomes[-1]:
         raise HostlerError(f"The change has passed and is in effect.{_still_to_do(outcomes[-1])}")
     if len(outcomes) < len(order.switches) + len(order.undo):
         raise HostlerError("The switch was cut off before it had changed the rest. Apply again.")
 
 
-def _ask_what_serves(target: Target, order: Order) -> None:
+def _ask_what_serves(host: Host, order: Order) -> None:
     with suppress(HostlerError):
-        target.serving = target.link.call(
-            actions.READ_RUNNING_RELEASES, [change["service"] for change in order.changes]
-        )
+        host.serving = host.link.call(actions.READ_RUNNING_RELEASES, [change["service"] for change in order.changes])
 
 
 def _still_to_do(outcome: Outcome) -> str:
-    obstacle = outcome.get("unfinished")
-    return f"\nThe host could not finish that switch, and keeps trying. {obstacle}" if obstacle else ""
+    cause = outcome.get("unfinished")
+    return f"\nThe host could not finish that switch, and keeps trying. {cause}" if cause else ""
 
 
-def _run(target: Target, request: SwitchRequest, progress: Progress) -> list[Outcome]:
-    target.was_switched = True
+def _run(host: Host, request: SwitchRequest, progress: Progress) -> list[Outcome]:
+    host.was_switched = True
     try:
-        outcomes = jobs.run(target.link, f"switch-{request['id']}", actions.SWITCH, request, progress, background=False)
+        outcomes = jobs.run(host.link, f"switch-{request['id']}", actions.SWITCH, request, progress, background=False)
     except jobs.JobDied as error:
         progress("note", error.message)
-        outcomes = _outcomes_after_death(target, request["id"], progress)
-    target.outcomes += outcomes
+        outcomes = _outcomes_after_death(host, request["id"], progress)
+    host.outcomes += outcomes
     return outcomes
 
 
-def _outcomes_after_death(target: Target, request_id: str, progress: Progress) -> list[Outcome]:
+def _outcomes_after_death(host: Host, request_id: str, progress: Progress) -> list[Outcome]:
     mishap = None
     try:
-        recover(target, progress)
+        recover(host, progress)
     except Unreachable:
         raise
     except HostlerError as error:
         mishap = error  # On a full or read-only disk no job starts, and the outcome may be known all the same.
-    outcomes = target.link.call(actions.READ_OUTCOMES, request_id)
+    outcomes = host.link.call(actions.READ_OUTCOMES, request_id)
     if mishap and not outcomes:
         raise mishap
     return outcomes
 
 
-def confirm_from_controller(target: Target, order: Order, progress: Progress) -> None:
+def confirm_from_controller(host: Host, order: Order, progress: Progress) -> None:
     """A group's head has been asked already, before its commit."""
     from ...remote import http
     from ...shared.smoke.patience import Busy
@@ -118,32 +116,32 @@ def confirm_from_controller(target: Target, order: Order, progress: Progress) ->
         ):
             progress("smoke", f"{change['service']}, from the controller")
             try:
-                http.check_server(target.link, change["release"]["checks"], change["service"], progress)
+                http.check_server(host.link, change["release"]["checks"], change["service"], progress)
             except Busy as busy:
                 progress("note", f"{change['service']}, from the controller: {busy} It is kept.")
             except Unreachable as error:
                 raise Unreachable(f"{change['service']} passed on the host. {error.message}") from None
             except HostlerError as error:
-                complaint = f"{change['service']} passed on the host, and failed from the controller. {error.message}"
-                raise HostlerError(complaint) from None
+                message = f"{change['service']} passed on the host, and failed from the controller. {error.message}"
+                raise HostlerError(message) from None
 
 
-def can_take_back(target: Target) -> list[str]:
+def can_take_back(host: Host) -> list[str]:
     """This run's switches that stand, latest first."""
     return [
         outcome["switch"]
-        for outcome in reversed(target.outcomes)
-        if outcome["switch"] not in target.taken_back
+        for outcome in reversed(host.outcomes)
+        if outcome["switch"] not in host.taken_back
         and outcome["result"] == "committed"
-        and not _only_healed(target, outcome)
+        and not _only_healed(host, outcome)
     ]
 
 
-def _only_healed(target: Target, outcome: Outcome) -> bool:
+def _only_healed(host: Host, outcome: Outcome) -> bool:
     """Undoing that would stop a server, or bring a hand edit back, and change no release."""
 
     def is_as_before(name: str, release: str | None) -> bool:
-        plan = target.plan.services[name]
+        plan = host.plan.services[name]
         record, service = plan.status["record"], plan.inputs.service
         same = record is not None and (record["release"], record["state"]) == (release, service.state)
         return same and not plan.replaces and not service.nodes
@@ -151,8 +149,8 @@ def _only_healed(target: Target, outcome: Outcome) -> bool:
     return all(is_as_before(name, release) for name, release in outcome["services"].items())
 
 
-def _cause(target: Target, outcome: Outcome) -> str | None:
-    plans = [plan for name, plan in target.plan.services.items() if name in outcome["services"] and plan.wanted]
+def _cause(host: Host, outcome: Outcome) -> str | None:
+    plans = [plan for name, plan in host.plan.services.items() if name in outcome["services"] and plan.wanted]
     return causes.explain(outcome["log"], [each for plan in plans for each in plan.inputs.engine.log_signatures])
 
 
@@ -173,8 +171,8 @@ def _failure(outcome: Outcome, cause: str | None) -> HostlerError:
     return HostlerError(f"{error}\n{ending}{_still_to_do(outcome)}", outcome["log"], outcome.get("error_kind"))
 
 
-def acknowledge(target: Target) -> None:
-    seen = [outcome["switch"] for outcome in [*target.plan.snapshot["unreported"], *target.outcomes]]
-    if seen and not isinstance(target.error, Unreachable):
+def acknowledge(host: Host) -> None:
+    seen = [outcome["switch"] for outcome in [*host.plan.snapshot["unreported"], *host.outcomes]]
+    if seen and not isinstance(host.error, Unreachable):
         with suppress(Unreachable):
-            target.link.call(actions.ACKNOWLEDGE, seen)
+            host.link.call(actions.ACKNOWLEDGE, seen)

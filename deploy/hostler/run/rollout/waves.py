@@ -5,16 +5,16 @@ from functools import partial
 from typing import TypeVar
 
 from ...config.schema import Rollout
-from ...console.activity import BOARD
+from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable, worst
-from ..fleet.host import Target, side_by_side
+from ..fleet.host import Host, any_failed, side_by_side
 from . import switching
 from .joint_switching import JointSwitch
 from .order import Order
 
 T = TypeVar("T")
 # One place in a wave: a host, or the nodes of a group.
-Place = list[Target]
+Place = list[Host]
 
 
 def waves(
@@ -22,7 +22,8 @@ def waves(
 ) -> list[list[T]]:
     """Where hosts' settings differ, the most cautious counts.
 
-    A place that `proves` nothing only stops or removes, perhaps what moves to another host, so it waits for the rest.
+    `proves` is false for a place that only stops or removes. Such a place is no canary and goes last, since what it
+    stops may be moving to another host.
     """
     canaries = min((each.canary for each in settings if each.canary), default=0)
     size = min((_batch_size(each.batch, len(places)) for each in settings), default=1)
@@ -35,81 +36,84 @@ def _batch_size(batch: str, places: int) -> int:
     return max(places * int(batch[:-1]) // 100, 1) if batch.endswith("%") else int(batch)
 
 
-def _places(targets: Sequence[Target], orders: Mapping[Target, Order]) -> list[Place]:
-    linked = {target.name: {target.name} for target in targets}
-    for target in targets:
-        for change in orders[target].changes:
-            nodes = [name for name in target.inputs[change["service"]].service.nodes if name in linked]
-            together = linked[target.name].union(*(linked[name] for name in nodes))
+def _places(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> list[Place]:
+    linked = {host.name: {host.name} for host in hosts}
+    for host in hosts:
+        for change in orders[host].changes:
+            nodes = [name for name in host.inputs[change["service"]].service.nodes if name in linked]
+            together = linked[host.name].union(*(linked[name] for name in nodes))
             linked.update(dict.fromkeys(together, together))
-    distinct = dict.fromkeys(frozenset(linked[target.name]) for target in targets)
-    return [[target for target in targets if target.name in names] for names in distinct]
+    distinct = dict.fromkeys(frozenset(linked[host.name]) for host in hosts)
+    return [[host for host in hosts if host.name in names] for names in distinct]
 
 
-def roll_out(orders: Mapping[Target, Order]) -> None:
-    interrupted = [target for target, order in orders.items() if order.interrupts_service or order.only_takes_away]
-    settings = [target.declared.config.rollout for target in interrupted]
+def roll_out(orders: Mapping[Host, Order]) -> None:
+    interrupted = [host for host, order in orders.items() if order.interrupts_service or order.only_takes_away]
+    settings = [host.declared.config.rollout for host in interrupted]
     planned = waves(
-        _places(interrupted, orders), settings, lambda place: any(orders[target].starts_a_server for target in place)
+        _places(interrupted, orders), settings, lambda place: any(orders[host].starts_a_server for host in place)
     )
-    side_by_side(partial(_switch, orders, 0), [[target] for target in orders if target not in interrupted])
+    side_by_side(partial(_switch, orders, 0), [[host] for host in orders if host not in interrupted])
     for number, wave in enumerate(planned):
-        if any(target.error for target in orders):
+        if any_failed(orders):
             break
         if len(planned) > 1:
-            names = ", ".join("+".join(target.name for target in place) for place in wave)
-            BOARD.say(None, f"Wave {number + 1} of {len(planned)}: {names}", "bold")
-        side_by_side(partial(_switch, orders, 0 if number else max(each.soak for each in settings)), wave)
-    if any(target.error for target in orders) and any(each.on_failure == "revert" for each in settings):
+            names = ", ".join("+".join(host.name for host in place) for place in wave)
+            ACTIVITY.say(None, f"Wave {number + 1} of {len(planned)}: {names}", "bold")
+        soak = max(each.soak for each in settings) if number == 0 else 0
+        side_by_side(partial(_switch, orders, soak), wave)
+    if any_failed(orders) and any(each.on_failure == "revert" for each in settings):
         for wave in reversed(planned):
             side_by_side(_revert, wave)
 
 
-def _carry_out(orders: Mapping[Target, Order], soak: float) -> dict[Target, HostlerError]:
-    if any(each.service.nodes for target in orders for each in target.inputs.values()):
+def _carry_out(orders: Mapping[Host, Order], soak: float) -> dict[Host, HostlerError]:
+    if any(each.service.nodes for host in orders for each in host.inputs.values()):
         return JointSwitch(orders, soak).run()
-    ((target, order),) = orders.items()
-    with BOARD.task(target.name) as progress:
+    ((host, order),) = orders.items()
+    with ACTIVITY.task(host.name) as progress:
         try:
-            switching.switch(target, order, soak, progress)
+            switching.switch(host, order, soak, progress)
         except HostlerError as error:
-            return {target: error}
+            return {host: error}
     return {}
 
 
-def _switch(orders: Mapping[Target, Order], soak: float, place: Place) -> None:
-    for target, error in _carry_out({target: orders[target] for target in place}, soak).items():
-        target.error = error
-    if any(target.error and _failed_jointly(target) for target in place):
+def _switch(orders: Mapping[Host, Order], soak: float, place: Place) -> None:
+    for host, error in _carry_out({host: orders[host] for host in place}, soak).items():
+        host.error = error
+    if any(host.error and _failed_jointly(host) for host in place):
         _revert(place)  # A node can die just as the others commit.
-    for target in place if not any(each.error for each in place) else ():
+    if any_failed(place):
+        return
+    for host in place:
         try:
-            with BOARD.task(target.name) as progress:
-                switching.confirm_from_controller(target, orders[target], progress)
+            with ACTIVITY.task(host.name) as progress:
+                switching.confirm_from_controller(host, orders[host], progress)
         except HostlerError as error:
-            target.error = error
-            if orders[target].action == "apply":
+            host.error = error
+            if orders[host].action == "apply":
                 _revert(place)
             return
 
 
-def _failed_jointly(target: Target) -> bool:
-    failed = [name for outcome in target.outcomes if outcome["result"] != "committed" for name in outcome["services"]]
-    return any(target.inputs[name].service.nodes for name in failed if name in target.inputs)
+def _failed_jointly(host: Host) -> bool:
+    failed = [name for outcome in host.outcomes if outcome["result"] != "committed" for name in outcome["services"]]
+    return any(host.inputs[name].service.nodes for name in failed if name in host.inputs)
 
 
 def _revert(place: Place) -> None:
-    orders = {target: Order("revert", undo=undo) for target in place if (undo := switching.can_take_back(target))}
-    if not orders or any(isinstance(target.error, Unreachable) for target in place):
+    orders = {host: Order("revert", undo=undo) for host in place if (undo := switching.can_take_back(host))}
+    if not orders or any(isinstance(host.error, Unreachable) for host in place):
         return
-    before = {target: len(target.outcomes) for target in orders}
-    for target in orders:
-        BOARD.say(target.name, "taking this run's switch back", "yellow")
+    before = {host: len(host.outcomes) for host in orders}
+    for host in orders:
+        ACTIVITY.say(host.name, "taking this run's switch back", "yellow")
     errors = _carry_out(orders, 0)
-    for target, order in orders.items():
-        target.taken_back.update(order.undo, (outcome["switch"] for outcome in target.outcomes[before[target] :]))
-    for target, error in errors.items():
-        earlier = [target.error] if target.error else []
+    for host, order in orders.items():
+        host.taken_back.update(order.undo, (outcome["switch"] for outcome in host.outcomes[before[host] :]))
+    for host, error in errors.items():
+        earlier = [host.error] if host.error else []
         message = " ".join([*(each.message for each in earlier), f"Taking it back failed. {error.message}"])
-        target.error = HostlerError(message, error.log)
-        target.error.exit_code = worst(each.exit_code for each in [error, *earlier])
+        host.error = HostlerError(message, error.log)
+        host.error.exit_code = worst(each.exit_code for each in [error, *earlier])

@@ -18,7 +18,7 @@ from ...shared.failure import Failure
 from ...shared.types.files import WantedFile
 from ...shared.types.images import Build, ImageLayers, ImageParts, SourceBundles
 from ...shared.types.progress import Progress, Step
-from ..fleet.host import Target
+from ..fleet.host import Host
 from . import relaying
 
 
@@ -46,7 +46,7 @@ def noticing_cut_off(progress: Progress) -> Iterator[Progress]:
         raise
 
 
-def send_source(target: Target, build: Build, progress: Progress) -> None:
+def send_source(host: Host, build: Build, progress: Progress) -> None:
     """One bundle for the repository, and one for each submodule."""
     with tempfile.TemporaryDirectory(prefix="hostler-") as store:
         try:
@@ -55,10 +55,10 @@ def send_source(target: Target, build: Build, progress: Progress) -> None:
             raise HostlerError(failure.message, failure.log) from None
         bundles = {mirror.name: _bundle(mirror, build["git"]) for mirror in Path(store, "sources").glob("*.git")}
         places = {f"{store}/sources/{name}.bundle": file for name, file in bundles.items()}
-        parts = _send(target, build["commit"], build["git"], places, relaying.from_disk, progress)
+        parts = _send(host, build["commit"], build["git"], places, relaying.from_disk, progress)
     request: SourceBundles = {**parts, "url": build["git"], "bundles": bundles}
-    jobs.run_resumable(target.link, f"source-{build['commit'][:12]}", actions.UNBUNDLE_SOURCE, request, progress)
-    target.relayed_commits.add(build["commit"])
+    jobs.run_resumable(host.link, f"source-{build['commit'][:12]}", actions.UNBUNDLE_SOURCE, request, progress)
+    host.relayed_commits.add(build["commit"])
 
 
 def _bundle(mirror: Path, url: str) -> WantedFile:
@@ -67,11 +67,11 @@ def _bundle(mirror: Path, url: str) -> WantedFile:
         return {"digest": f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}", "size": file.tell(), "url": None}
 
 
-def send_layers(target: Target, reference: str, tag: str, progress: Progress) -> None:
+def send_layers(host: Host, reference: str, tag: str, progress: Progress) -> None:
     """`reference` names the image by its digest. Every part is checked against that."""
     repository = registry.Repository(reference)
     try:
-        manifest = _manifest_for(repository, reference, target.plan.snapshot["machine"]["architecture"])
+        manifest = _manifest_for(repository, reference, host.plan.snapshot["machine"]["architecture"])
         described = json.loads(manifest)
         places: dict[str, WantedFile] = {
             f"{repository.url}/blobs/{part['digest']}": {"digest": _checked(part), "size": part["size"], "url": None}
@@ -79,9 +79,9 @@ def send_layers(target: Target, reference: str, tag: str, progress: Progress) ->
         }
     except (ValueError, KeyError, TypeError):
         raise HostlerError(f"The manifest of {reference} cannot be read. Name a `builder` that can pull it.") from None
-    parts = _send(target, tag, reference, places, partial(relaying.from_origin, repository.get), progress)
+    parts = _send(host, tag, reference, places, partial(relaying.from_origin, repository.get), progress)
     request: ImageLayers = {**parts, "manifest": manifest.decode()}
-    jobs.run_resumable(target.link, f"load-{tag.rpartition(':')[2]}", actions.ASSEMBLE_IMAGE, request, progress)
+    jobs.run_resumable(host.link, f"load-{tag.rpartition(':')[2]}", actions.ASSEMBLE_IMAGE, request, progress)
 
 
 def _checked(part: dict[str, Any]) -> str:
@@ -112,11 +112,11 @@ def _manifest_for(repository: registry.Repository, reference: str, architecture:
 
 
 def _send(
-    target: Target, tag: str, label: str, places: dict[str, WantedFile], read: relaying.Reader, progress: Progress
+    host: Host, tag: str, label: str, places: dict[str, WantedFile], read: relaying.Reader, progress: Progress
 ) -> ImageParts:
     """Returns what the host needs in order to find the files."""
-    parts: ImageParts = {"store": target.plan.snapshot["store"], "tag": tag, "files": list(places.values())}
-    lacking = target.link.call(actions.EXPECT_IMAGE_PARTS, parts)
+    parts: ImageParts = {"store": host.plan.snapshot["store"], "tag": tag, "files": list(places.values())}
+    lacking = host.link.call(actions.EXPECT_IMAGE_PARTS, parts)
     if wanted := {place: file for place, file in places.items() if file["digest"] in lacking}:
-        relaying.deliver(target, label, wanted, read, progress)
+        relaying.deliver(host, label, wanted, read, progress)
     return parts

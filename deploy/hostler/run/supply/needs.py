@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from ...shared.types.pruning import ItemKind, Needs
-from ..fleet.host import Target
+from ..fleet.host import Host
 
 
-def of(target: Target) -> Needs:
+def of(host: Host) -> Needs:
     """What the config asks for on this host, whether or not a release has it yet."""
-    plans = target.plan.services.values()
+    plans = host.plan.services.values()
     mounts = [mount for plan in plans for mount in plan.inputs.mounts.values()]
     images = [plan.wanted.image for plan in plans if plan.wanted and plan.wanted.image]
     releases = [each for plan in plans for each in (plan.status["release"], plan.wanted and plan.wanted.release)]
@@ -22,9 +22,9 @@ def of(target: Target) -> Needs:
     }
 
 
-def unknown(target: Target) -> Iterator[tuple[ItemKind, str]]:
+def unknown(host: Host) -> Iterator[tuple[ItemKind, str]]:
     """The kinds of thing of which `needs` may lack some, each with why."""
-    for name, plan in target.plan.services.items():
+    for name, plan in host.plan.services.items():
         if any(key != ("image",) for key in plan.inputs.unpinned):
             why = f"weights stay, since {name} is not pinned and may need any of them. Run `hostler lock`."
             yield from ((kind, why) for kind in ("files", "weights"))

@@ -10,13 +10,13 @@ from functools import cache
 import gevent
 import gevent.event
 
-from ...console.activity import BOARD
+from ...console.activity import ACTIVITY
 from ...errors import HostlerError
 from ...remote import jobs
 from ...shared import actions
 from ...shared.types.files import Listening, Offer, Peer
 from ...shared.types.progress import Step
-from ..fleet.host import Target
+from ..fleet.host import Host
 
 
 @cache
@@ -39,7 +39,7 @@ def _identity() -> tuple[str, str]:
 
 
 @contextmanager
-def offered(holder: Target, files: dict[str, str]) -> Iterator[Peer | None]:
+def offered(holder: Host, files: dict[str, str]) -> Iterator[Peer | None]:
     """`files` has each one's path by its digest. Gives None if the holder does not or cannot listen."""
     config = holder.declared.config
     if not config.sharing:
@@ -58,7 +58,7 @@ def offered(holder: Target, files: dict[str, str]) -> Iterator[Peer | None]:
         try:
             jobs.run(holder.link, job, actions.SHARE_FILES, offer, on_progress, background=True)
         except HostlerError as error:
-            BOARD.say(holder.name, error.message, "yellow")
+            ACTIVITY.say(holder.name, error.message, "yellow")
         if not listening.ready():
             listening.set(None)
 

@@ -11,7 +11,7 @@ from ...shared.meter import Meter
 from ...shared.sizes import MIB
 from ...shared.types.files import Delivery, FileTail, WantedFile
 from ...shared.types.progress import Progress
-from ..fleet.host import Target
+from ..fleet.host import Host
 
 if TYPE_CHECKING:
     from requests import Response
@@ -25,12 +25,12 @@ Reader = Callable[[list[FileTail]], Chunks]
 Get = Callable[[str, dict[str, str]], "Response"]
 
 
-def deliver(target: Target, label: str, files: dict[str, WantedFile], read: Reader, progress: Progress) -> None:
+def deliver(host: Host, label: str, files: dict[str, WantedFile], read: Reader, progress: Progress) -> None:
     """`files` are by where `read` finds them. All go in one SSH command, and one that was cut off carries on."""
     places = {file["digest"]: place for place, file in files.items()}
     unique = [files[place] for place in places.values()]
-    delivery: Delivery = {"store": target.plan.snapshot["store"], "files": unique, "offsets": []}
-    offsets = delivery["offsets"] = target.link.call(actions.MEASURE_DELIVERY, delivery)
+    delivery: Delivery = {"store": host.plan.snapshot["store"], "files": unique, "offsets": []}
+    offsets = delivery["offsets"] = host.link.call(actions.MEASURE_DELIVERY, delivery)
     meter = Meter("upload", label, {file["digest"]: file["size"] for file in unique}, progress)
 
     def framed() -> Iterator[bytes]:
@@ -44,7 +44,7 @@ def deliver(target: Target, label: str, files: dict[str, WantedFile], read: Read
 
     tails = [FileTail(place=place, start=start) for place, start in zip(places.values(), offsets, strict=True)]
     with closing(read(tails)) as chunks:
-        target.link.upload(actions.RECEIVE_FILES, delivery, framed())
+        host.link.upload(actions.RECEIVE_FILES, delivery, framed())
 
 
 def from_disk(wanted: list[FileTail]) -> Chunks:
@@ -59,7 +59,7 @@ def from_disk(wanted: list[FileTail]) -> Chunks:
         yield b""
 
 
-def from_host(holder: Target, wanted: list[FileTail]) -> Chunks:
+def from_host(holder: Host, wanted: list[FileTail]) -> Chunks:
     with (
         suppress(Unreachable),
         holder.link.reading_turns,

@@ -1,0 +1,252 @@
+"""Every kind of finding: one change to a clean deployment, all that is then found, and what an apply would do."""
+
+import pytest
+
+from unit_support import nvidia, plans, snapshots
+
+CHAT = {
+    "engine": "custom",
+    "command": ["serve"],
+    "image": {"git": "https://git.invalid/engine", "ref": "main"},
+    "model": {"hub": "org/model"},
+    "api_key": {"env": "KEY"},
+    "files": {"/own": {"path": "/own"}, "/sealed": {"path": "/sealed", "sha256": "5e" * 32}},
+}
+GROUP = {"engine": "vllm", "image": {"pull": "docker.io/org/engine:1"}, "model": {"path": "/m"}, "nodes": ["a", "b"]}
+LIVE = {"load": "loaded", "active": "active", "enabled": "enabled"}
+OUTCOME = {"services": {"chat": "1"}, "restored": [], "result": "committed", "who": "ops", "error": None}
+
+
+def config(**keys):
+    return lambda site: site.services["chat"].update(keys)
+
+
+def host(**facts):
+    return lambda site: site.host.update(facts)
+
+
+def status(**facts):
+    return lambda site: site.status().update(facts)
+
+
+def part(name, **facts):
+    return lambda site: site.status()[name].update(facts)
+
+
+def within(section, name=None, **facts):
+    """Changes the named entry of a section of the snapshot, or its only one."""
+    return lambda site: site.host[section][name or next(iter(site.host[section]))].update(facts)
+
+
+def store(**facts):
+    return lambda site: site.host["store_status"].update(facts)
+
+
+def foreign(kind, movable=True):
+    return status(foreign=[{"path": "/x.conf", "kind": kind, "text": "Nice=5\n", "movable": movable}])
+
+
+def weights(kind, **facts):
+    return within("trees", problems={"model.bin": snapshots.file_problem(kind, **facts)})
+
+
+def key(value):
+    return lambda site: site.env.setenv("KEY", value) if value else site.env.delenv("KEY")
+
+
+def smoke(verdict):
+    return lambda site: setattr(site, "smoke", verdict)
+
+
+def holder(watched):
+    return host(holder={"who": "ops", "since": 0, "watched": watched})
+
+
+def replaced_secret(site):
+    site.host["secrets"] = dict.fromkeys(site.host["secrets"], "changed")
+
+
+def never_deployed(site):
+    site.host["services"]["chat"] = snapshots.service_status()
+
+
+def full_disk(site):
+    site.host["machine"]["store_free"] = 0
+
+
+def down(site):
+    site.status().update(container=None, answers=None, uptime=None, genuine=False)
+    site.status()["unit"].update(active="inactive", sub="dead")
+
+
+def restarted(site):
+    site.status()["container"]["id"] = "2"
+
+
+def applied_as_stopped(site):
+    """The container is left running."""
+    site.services["chat"]["state"] = site.status()["record"]["state"] = "stopped"
+    site.status()["release"] = release = site.plan().services["chat"].wanted.release
+    site.status()["unit_file"]["text"] = release["unit"].partition("\n[Install]")[0]
+
+
+def rejected(site):
+    site.status()["record"]["rejected"][site.plan().services["chat"].wanted.release["id"]] = "failed"
+
+
+def rotated_and_back(site):
+    first = site.status()["record"]["used_secrets"]
+    site.env.setenv("KEY", "two")
+    site.deploy()
+    site.status()["record"]["used_secrets"] += first
+    site.env.setenv("KEY", "one")
+
+
+def deployed_by_the_first_hostler(site):
+    never_deployed(site)
+    with plans.first_dialect():
+        site.deploy()
+
+
+def deployed_on_nvidia(site):
+    site.host["gpus"] = [nvidia()]
+    site.deploy()
+
+
+HAND_MADE = {"id": "9", "running": True, "unit": None, "release": None}
+
+# The kinds that are found, what an apply would do, and the change.
+FROM_CONFIG = [
+    ("", "nothing"),
+    ("not-installed", "restart", never_deployed),
+    ("not-installed", "build download restart", never_deployed, host(images={}, trees={})),
+    ("config-changed", "restart", config(port=8001)),
+    ("config-changed", "pull restart", config(image={"pull": "docker.io/org/engine:1"}), plans.Site.pin),
+    ("config-changed", "build download restart", lambda site: site.pin("d2" * 20)),
+    ("settings-changed", "write", config(stop_timeout=7)),
+    ("settings-changed", "recheck", config(smoke={"prompt": "Hello"})),
+    ("state-changed", "stop write", config(state="stopped")),
+    ("state-changed", "stop write", config(state="absent")),
+    ("state-changed", "write", config(state="absent"), down),
+    ("state-changed", "restart", applied_as_stopped, down, config(state="running")),
+    ("", "nothing", applied_as_stopped, down),
+    ("", "nothing", never_deployed, config(state="absent")),
+    ("pin-missing", "pin", config(image={**CHAT["image"], "ref": "next"})),
+    ("secret-changed", "restart", key("two")),
+    ("secret-changed config-changed", "restart", key("two"), config(port=8001)),
+    ("secret-unverified", "nothing", key(None)),
+    ("takeover not-installed", "restart", never_deployed, status(unit=LIVE)),
+    ("takeover", "write", config(replaces=["old.service"]), host(replaced={"old.service": LIVE})),
+    ("undeclared", "advise", lambda site: setattr(site, "services", {"other": {"state": "absent"}})),
+    ("preflight-refusal config-changed", "blocked", lambda site: site.pin("d2" * 20), full_disk),
+    ("preflight-warning config-changed", "restart", config(listen="0.0.0.0", api_key=None)),
+    ("store-changed config-changed", "invalid", host(store="/elsewhere")),
+    ("scope-changed not-installed", "invalid", never_deployed, status(other_scope="/chat.container")),
+    ("brings-back config-changed", "restart", config(port=8001), rejected),
+    ("brings-back secret-changed", "restart", rotated_and_back),
+    ("upgrade-waiting", "nothing", deployed_by_the_first_hostler),
+]
+FROM_SERVICE = [
+    ("unit-edited", "write", part("unit_file", text="[Container]\n")),
+    ("unit-edited", "write", status(unit_file={"link": "/elsewhere"})),
+    ("unit-missing", "write", status(unit_file=None)),
+    ("unit-mode", "write", part("unit_file", mode=0o600)),
+    ("entrypoint-edited", "write", part("entrypoint_file", text="exit\n")),
+    ("entrypoint-missing", "write", status(entrypoint_file=None)),
+    ("entrypoint-mode", "write", part("entrypoint_file", mode=0o644)),
+    ("quadlet-dropin", "write", foreign("quadlet-dropin")),
+    ("systemd-dropin", "write", foreign("systemd-dropin")),
+    ("masked", "write", foreign("mask")),
+    ("overridden", "write", foreign("override")),
+    ("not-movable systemd-dropin", "blocked", foreign("systemd-dropin", movable=False)),
+    ("not-reloaded", "write", status(reloaded=False)),
+    ("stopped", "restart", down),
+    ("failed", "restart", down, part("unit", active="failed")),
+    ("crash-loop", "restart", restarted, status(answers=False, crashes=2)),
+    ("crash-loop", "restart", down, part("unit", active="activating"), status(crashes=1)),
+    ("loading", "recheck", restarted, status(answers=False)),
+    ("port-silent", "restart", status(answers=False)),
+    ("port-silent", "restart", restarted, status(answers=False, uptime=10**6)),
+    ("running-though-stopped", "stop write", applied_as_stopped),
+    ("wrong-release", "restart", status(genuine=False), part("container", release="other")),
+    ("started-by-hand", "restart", status(container=HAND_MADE, genuine=False)),
+    ("started-by-hand not-installed", "restart", never_deployed, status(container=HAND_MADE)),
+    ("crashed", "nothing", status(crashes=1)),
+    ("crashing", "advise", status(crashes=2)),
+    ("smoke-failed", "restart", smoke("fails")),
+    ("busy", "nothing", smoke("busy")),
+    ("secret-missing", "write", host(secrets={})),
+    ("secret-replaced", "write", replaced_secret),
+    ("secret-replaced", "restart", replaced_secret, restarted),
+    ("image-missing", "tag", within("images", tagged=None)),
+    ("image-missing", "build", within("images", tagged=None, present=False)),
+    ("image-retagged", "tag", within("images", tagged="2e" * 32)),
+    ("local-image-missing", "blocked", config(image={"local": "engine"})),
+    ("model-missing", "download", weights("missing")),
+    ("model-missing", "link", weights("missing", stored=True)),
+    ("model-missing", "hash", weights("missing", nearby="/cache/model.bin")),
+    ("model-truncated", "download restart", weights("truncated")),
+    ("model-corrupt", "download restart", weights("corrupt")),
+    ("model-touched", "hash", weights("touched")),
+    ("model-touched", "hash", within("paths", "/sealed", digest=None)),
+    ("model-repaired", "restart", within("trees", fingerprint="1")),
+    ("path-changed", "fail", within("paths", "/own", fingerprint="1")),
+    ("path-missing", "blocked", within("paths", "/own", fingerprint=None)),
+    ("path-corrupt", "blocked", within("paths", "/sealed", digest="sha256:" + "00" * 32)),
+]
+FROM_HOST = [
+    ("podman-missing", "mend-host", host(podman=None)),
+    ("git-missing image-missing", "build", host(git=False), within("images", tagged=None, present=False)),
+    ("", "nothing", host(git=False)),
+    ("init-missing", "mend-host", host(missing_init="catatonit")),
+    ("linger-off", "mend-host", host(linger=False)),
+    ("cdi-stale", "mend-host", deployed_on_nvidia, host(cdi_problem="It is stale.")),
+    ("", "nothing", host(cdi_problem="It is stale.")),
+    ("cannot-run", "blocked", deployed_on_nvidia, host(gpus=[])),
+    ("state-changed", "stop write", deployed_on_nvidia, host(gpus=[]), config(state="stopped")),
+    ("cannot-install", "blocked", host(podman=None, installer_problem="/usr is read-only.")),
+    ("cannot-install", "blocked", host(missing_init="/opt/init")),
+    ("podman-unsupported", "blocked", host(podman={"version": "4.3.1", "stamp": "1", "quadlet": False})),
+    ("podman-unsupported", "blocked", host(generator_mask="/etc/mask")),
+    ("store-missing", "blocked", store(missing="It is not mounted.")),
+    ("store-taken", "blocked", store(taken="It is beta's.")),
+    ("store-shared", "nothing", store(sharers=["ops@beta"])),
+    ("switch-running", "blocked", holder(watched=True)),
+    ("switch-running", "blocked", holder(watched=True), down),
+    ("switch-unfinished", "mend-host", holder(watched=False)),
+    ("switch-unfinished", "mend-host", host(unfinished=True)),
+    ("unreported-switch", "nothing", host(unreported=[OUTCOME])),
+]
+# Of two nodes: the head's kinds, the worker's, what an apply would do on each, and a change to the head.
+FROM_GROUP = [
+    ("", "", "nothing", host()),
+    ("stopped", "group-restart", "restart", down),
+    ("group-mixed group-restart", "group-restart", "restart", part("record", joint="other")),
+]
+CASES = [*FROM_CONFIG, *FROM_SERVICE, *FROM_HOST]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0] or 'clean'}: {case[1]}")
+def test_a_change_is_found_and_planned_for(tmp_path, monkeypatch, case):
+    kinds, work, *changes = case
+    monkeypatch.setenv("KEY", "one")
+    site = plans.Site(tmp_path, {"chat": CHAT})
+    site.env = monkeypatch
+    for change in changes:
+        change(site)
+    found = site.plan()
+    assert (plans.kinds(found), plans.work(found)) == (set(kinds.split()), set(work.split()))
+
+
+@pytest.mark.parametrize(("head", "worker", "work", "change"), FROM_GROUP, ids=[each[0] for each in FROM_GROUP])
+def test_the_nodes_of_a_group_restart_together(tmp_path, head, worker, work, change):
+    site = plans.Site(tmp_path, {"chat": GROUP}, names="ab", gpus=[nvidia()])
+    for each in site.hosts.values():
+        each["services"]["chat"]["record"]["joint"] = "same"
+    change(site)
+    found = [(plans.kinds(each), plans.work(each)) for each in site.plans().values()]
+    assert found == [(set(head.split()), {work}), (set(worker.split()), {work})]
+
+
+def test_every_kind_has_a_case():
+    assert {kind for case in [*CASES, *FROM_GROUP] for kind in case[0].split()} == plans.every_kind()
