@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 WORKERS ?= $(shell echo $$(( $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 2 )))
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: install lab docs lint test test-all demo bench
+.PHONY: install lab docs lint unit test test-all demo bench
 
 install: $(INSTALLED)
 
@@ -37,6 +37,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+
+unit: install
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/unit -m 'not long'
 
 test: lab lint
 	$(PYTEST) -m 'not long'

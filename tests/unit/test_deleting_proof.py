@@ -12,7 +12,7 @@ from hostler.agent.runtime import secrets
 from hostler.agent.state import deployed, identity, layout, ledgers
 from hostler.agent.store import stores
 from hostler.agent.system import jobs
-from hostler.run.fleet.host import Target
+from hostler.run.fleet.host import Host
 from hostler.run.supply import needs
 from hostler.shared import commands, disk, documents
 from hostler.shared.failure import Failure
@@ -96,7 +96,7 @@ def test_another_programs_blobs_are_not_taken_for_a_store(store, tmp_path):
 
 
 def test_what_an_unpinned_service_may_need_is_spared(tmp_path):
-    target = Target(None, {}, None, plans.plan(tmp_path, service_yaml(), snapshot()))
+    target = Host(None, {}, None, plans.plan(tmp_path, service_yaml(), snapshot()))
     assert {kind for kind, _ in needs.unknown(target)} == {"files", "weights", "image", "build stage", "source"}
-    target = Target(None, {}, None, plans.plan(tmp_path, plans.local_yaml(chat="port: 8000"), snapshot()))
+    target = Host(None, {}, None, plans.plan(tmp_path, plans.local_yaml(chat="port: 8000"), snapshot()))
     assert not list(needs.unknown(target))

@@ -2,7 +2,9 @@
 
 import pytest
 
-from hostler.release import fact_keys
+from hostler.plan.host import DeepCheck, Planner
+from hostler.release import fact_keys, rendering
+from hostler.release.secret_values import Unresolved
 from unit_support import amd, model_facts, plans, service_yaml
 from unit_support.snapshots import GIB
 
@@ -61,3 +63,14 @@ def test_a_missing_store_is_all_that_is_said(tmp_path):
     host["store_status"]["missing"] = "The store is missing."
     found = plans.plan(tmp_path, CHAT, host)
     assert (plans.kinds(found), found.switches()) == ({"store-missing"}, [])
+
+
+def test_planning_runs_no_secret_command(tmp_path):
+    text = plans.local_yaml(chat="secrets: {KEY: {command: 'echo ran >> runs; echo value'}}")
+    host = plans.deployed(tmp_path, text)
+    declared, gathered = plans.declared_with_inputs(tmp_path, text)
+    (tmp_path / "runs").unlink()
+    planner = Planner(rendering.Templates(tmp_path), whole_hosts=True)
+    for value, kinds in [("value", set()), ("other", {"secret-changed"}), (Unresolved("no"), {"secret-unverified"})]:
+        assert plans.kinds(planner.plan(declared, gathered, {"chat": {"KEY": value}}, host, DeepCheck())) == kinds
+    assert not (tmp_path / "runs").exists()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from unit.stand_in_hosts import Project, service
 from unit_support import nvidia, plans
+from unit_support.stand_in_hosts import Project, service
 
 FAILED, INVALID, DOWN = 1, 2, 4
 

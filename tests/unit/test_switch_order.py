@@ -2,8 +2,8 @@
 
 import pytest
 
-from unit.stand_in_hosts import Project, service
 from unit_support import amd, plans
+from unit_support.stand_in_hosts import Project, service
 
 ABSENT = {"state": "absent"}
 LIVE = {"load": "loaded", "active": "active", "enabled": "enabled"}

@@ -33,15 +33,19 @@ def local_yaml(**services):
     return "services:\n" + "".join(f"  {name}: {{{usual}, {keys}}}\n" for name, keys in services.items())
 
 
+def declared_with_inputs(root, text):
+    project = projects.load(root, text)
+    return project.hosts["alpha"], inputs.gather(project, Lockfile(root), uploads.Hashes(trust_cache=False))["alpha"]
+
+
 def plan(root, text, host):
     """`host` is a snapshot. It gains the images, so that each release is complete."""
-    project = projects.load(root, text)
-    gathered = inputs.gather(project, Lockfile(root), uploads.Hashes(trust_cache=False))["alpha"]
+    declared, gathered = declared_with_inputs(root, text)
     host["local_images"] = {each.service.image.local: _FACTS for each in gathered.values() if each.service.image}
     for name in gathered:
         host["services"].setdefault(name, snapshots.service_status())
     secrets = {name: Resolver(root).of(each.service) for name, each in gathered.items()}
-    arguments = project.hosts["alpha"], gathered, secrets, host, DeepCheck()
+    arguments = declared, gathered, secrets, host, DeepCheck()
     planner = Planner(rendering.Templates(root), whole_hosts=True)
     for order in filter(
         None, (each.wanted and each.wanted.image for each in planner.plan(*arguments).services.values())

@@ -34,7 +34,7 @@ def perform(name: str, request: Any, progress: Progress) -> Iterator[Reply]:
         action = actions.BY_NAME.get(name)
         if action is None:
             raise Failure(f"{name} is not an action of Hostler's.")
-        __import__(action.module)
+        __import__(action.module, globals(), level=1)
         assert action.function is not None
         if isinstance(action, (protocol.Feed, protocol.Tunnel)):
             for result in action.function(request, progress):

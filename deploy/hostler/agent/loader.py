@@ -31,4 +31,4 @@ class MemoryImporter:
 
 def start(sources: dict[str, str], process: str) -> None:
     sys.meta_path.insert(0, MemoryImporter(sources))
-    __import__(process, fromlist=["main"]).main(sources)
+    __import__(f"hostler.agent.{process}", fromlist=["main"]).main(sources)

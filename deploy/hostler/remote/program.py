@@ -36,7 +36,7 @@ def text(action: Action[Any, Any]) -> bytes:
     roots = [protocol.CALL_PROCESS, action.module]
     if isinstance(action, Job):
         roots += [actions.ATTEND_JOB.module, protocol.JOB_PROCESS]
-    needed, waiting = {protocol.LOADER}, {_path_of(module) for module in roots}
+    needed, waiting = {protocol.LOADER}, {_path_of(f"hostler.agent.{module}") for module in roots}
     while waiting:
         needed |= waiting
         waiting = {path for each in waiting for path in _needed_by(each)} - needed

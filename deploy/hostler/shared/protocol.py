@@ -21,8 +21,8 @@ MARK = "@hostler "
 RECEIPT = b"!"
 
 LOADER = "hostler/agent/loader.py"
-# The modules in which a host's two kinds of process start.
-CALL_PROCESS, JOB_PROCESS = "hostler.agent.call_process", "hostler.agent.job_process"
+# The modules of `agent` in which a host's two kinds of process start.
+CALL_PROCESS, JOB_PROCESS = "call_process", "job_process"
 
 
 def program_text(sources: dict[str, str], process: str) -> str:
@@ -35,7 +35,7 @@ class Action(Generic[Request, Returned]):
 
     def __init__(self, module: str, verb: str) -> None:
         self.name = f"{module}.{verb}"
-        self.module = f"hostler.agent.{module}"
+        self.module = module
         # None until that module is imported, and so always on the controller.
         self.function: Callable[[Request, Progress], Returned] | None = None
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import http.client
-import re
 import threading
 import time
 from typing import TYPE_CHECKING, Callable, TypeVar
 
-from ...shared import disk
+from ...shared import disk, http_ranges
 from ...shared.digests import hasher
 from ...shared.failure import Failure
 from ...shared.sizes import MIB
@@ -147,13 +146,13 @@ class _Transfer:
             return self._size_of_whole(response, 0)
 
     def _size_of_whole(self, response: http.client.HTTPResponse, start: int) -> int | None:
-        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-        if response.status != 206 or not span or int(span[1]) != start:
+        size = http_ranges.size_of_whole(response.status, response.headers.get("Content-Range", ""), start)
+        if size is None:
             return None
         validator = response.headers.get("ETag") or response.headers.get("Last-Modified") or ""
         if self.heeds_validator and self.validators.setdefault(self.origin.shown, validator) != validator:
             raise _Changed
-        return int(span[2])
+        return size
 
     def _whole(self) -> str:
         """A small file, or one from a server with no ranges, which can only be started over."""

@@ -14,7 +14,7 @@ import urllib.parse
 import urllib.request
 from typing import TYPE_CHECKING, Any
 
-from ...shared import disk
+from ...shared import disk, http_ranges
 from ...shared.failure import Failure
 
 if TYPE_CHECKING:
@@ -90,9 +90,7 @@ class Origin:
 
     def open(self, start: int, stop: int | None) -> http.client.HTTPResponse:
         link = self._link
-        request = urllib.request.Request(link, headers={"User-Agent": "hostler", "Accept-Encoding": "identity"})
-        if stop:
-            request.add_header("Range", f"bytes={start}-{stop - 1}")
+        request = urllib.request.Request(link, headers=http_ranges.request_headers(start, stop))
         if self._token and _server(link) == _server(self.url):
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:

@@ -9,6 +9,7 @@ import gevent.event
 from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
 from ...shared import actions
+from ...shared.switch_terms import switch_job
 from ...shared.types.messages import FailureKind
 from ...shared.types.progress import Step
 from ...shared.types.switches import Gate, GateSignal, Signal
@@ -88,7 +89,7 @@ class JointSwitch:
 
     def _tell(self, signal: Signal) -> bool:
         def tell(host: Host) -> None:
-            message = GateSignal(job=f"switch-{self._id}", signal=signal)
+            message = GateSignal(job=switch_job(self._id), signal=signal)
             try:
                 host.link.call(actions.SIGNAL_GATE, message)
             except Unreachable:

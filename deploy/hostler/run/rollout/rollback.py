@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ...config.problems import did_you_mean
 from ...errors import HostlerError, Invalid
 from ...shared import actions
+from ...shared.switch_terms import request_id_of
 from ...shared.types.releases import Record, Release
 from ..fleet.host import Host
 from . import installed
@@ -96,7 +97,7 @@ def _of_group(name: str, nodes: list[Host], to: str | None) -> dict[str, str]:
             release = entry["release"] or ""
             usable = node.pasts[name]["releases"] if to else records[node.name]["passed"]
             if entry["outcome"] == "committed" and release in usable:
-                joint.setdefault(entry["switch"].partition("-")[0], {})[node.name] = release
+                joint.setdefault(request_id_of(entry["switch"]), {})[node.name] = release
     now = {host: record["release"] for host, record in records.items()}
     whole = [each for each in joint.values() if len(each) == len(nodes) and each != now]
     return next(

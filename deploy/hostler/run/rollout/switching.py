@@ -9,6 +9,7 @@ from ...errors import Down, HostlerError, Unreachable
 from ...preflight import causes
 from ...remote import jobs
 from ...shared import actions
+from ...shared.switch_terms import switch_job
 from ...shared.types.progress import Progress
 from ...shared.types.switches import Outcome, SwitchRequest
 from ..fleet.host import Host
@@ -80,7 +81,7 @@ def _still_to_do(outcome: Outcome) -> str:
 def _run(host: Host, request: SwitchRequest, progress: Progress) -> list[Outcome]:
     host.was_switched = True
     try:
-        outcomes = jobs.run(host.link, f"switch-{request['id']}", actions.SWITCH, request, progress, background=False)
+        outcomes = jobs.run(host.link, switch_job(request["id"]), actions.SWITCH, request, progress, background=False)
     except jobs.JobDied as error:
         progress("note", error.message)
         outcomes = _outcomes_after_death(host, request["id"], progress)

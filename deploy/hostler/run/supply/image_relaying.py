@@ -79,7 +79,7 @@ def send_layers(host: Host, reference: str, tag: str, progress: Progress) -> Non
         }
     except (ValueError, KeyError, TypeError):
         raise HostlerError(f"The manifest of {reference} cannot be read. Name a `builder` that can pull it.") from None
-    parts = _send(host, tag, reference, places, partial(relaying.from_origin, repository.get), progress)
+    parts = _send(host, tag, reference, places, partial(relaying.from_origin, None, get=repository.get), progress)
     request: ImageLayers = {**parts, "manifest": manifest.decode()}
     jobs.run_resumable(host.link, f"load-{tag.rpartition(':')[2]}", actions.ASSEMBLE_IMAGE, request, progress)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ...errors import HostlerError, Unreachable
@@ -14,15 +15,14 @@ from ...shared.types.progress import Progress
 from ..fleet.host import Host
 
 if TYPE_CHECKING:
-    from requests import Response
+    from ...remote.ranges import Get
 
 # Behind a firewall that drops packets each try takes minutes, so the rest are taken to have no route either.
 HOSTS_THAT_TRY = 3
+_HOLDER_SILENCE_SECONDS = 120
 Chunks = Generator[bytes, None, None]
 # Gives the files' chunks, and an empty one at each file's end.
 Reader = Callable[[list[FileTail]], Chunks]
-# Takes a URL and headers, and gives a streamed response.
-Get = Callable[[str, dict[str, str]], "Response"]
 
 
 def deliver(host: Host, label: str, files: dict[str, WantedFile], read: Reader, progress: Progress) -> None:
@@ -65,50 +65,21 @@ def from_host(holder: Host, wanted: list[FileTail]) -> Chunks:
         holder.link.reading_turns,
         closing(tunnel.open_socket(holder.link, actions.SEND_FILES, wanted)) as stream,
     ):
-        stream.settimeout(120)
+        stream.settimeout(_HOLDER_SILENCE_SECONDS)
         with stream.makefile("rb") as frames, suppress(OSError, ValueError):
             while True:
                 length = int(frames.readline())
                 if len(chunk := frames.read(length)) < length:
                     break
                 yield chunk
-    # An end that is taken for the file's would cost the taker all that it has.
+    # Ending quietly would pass for the end of the file. Its hash would then be wrong, and all of it discarded.
     raise HostlerError(f"{holder.name} stopped sending. Apply again to carry on.")
 
 
-def with_token(token: str | None, url: str, headers: dict[str, str]) -> "Response":
-    import requests
+def from_origin(token: str | None, wanted: list[FileTail], get: "Get | None" = None) -> Chunks:
+    """`get` is for a server that needs more than a token."""
+    from ...remote import ranges
 
-    # requests drops the token when a redirect leaves the server.
-    login = {"Authorization": f"Bearer {token}"} if token else {}
-    return requests.get(url, headers=headers | login, stream=True, timeout=60)
-
-
-def from_origin(get: Get, wanted: list[FileTail]) -> Chunks:
     for tail in wanted:
-        yield from _download(get, tail["place"], tail["start"])
+        yield from ranges.stream(get or partial(ranges.with_token, token), tail["place"], tail["start"])
         yield b""
-
-
-def _download(get: Get, url: str, start: int) -> Iterator[bytes]:
-    import requests
-
-    shown = url.partition("?")[0]
-    try:
-        with get(url, {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}) as reply:
-            if reply.status_code == 416:
-                return
-            if not reply.ok:
-                raise HostlerError(
-                    f"The host cannot reach {shown}, and it answers the controller with {reply.status_code}."
-                )
-            surplus = start if reply.status_code == 200 else 0
-            for chunk in reply.iter_content(MIB):
-                if len(chunk) > surplus:
-                    yield chunk[surplus:]
-                surplus = max(surplus - len(chunk), 0)
-    except requests.RequestException as error:
-        raise HostlerError(
-            f"Neither the host nor the controller can download {shown} ({type(error).__name__}). "
-            "Apply again to carry on."
-        ) from None

@@ -19,15 +19,17 @@ from subprocess import CompletedProcess
 from types import SimpleNamespace
 from unittest import mock
 
-import hostler.host
 from click.testing import CliRunner
-from hostler.run.target import on_each
 
+import hostler
 from hostler.cli import main
 from hostler.config.project import Member
 from hostler.errors import HostlerError
 from hostler.run.apply import Apply
-from hostler.run.fleet import Fleet, Selection
+from hostler.run.fleet.fleet import Fleet
+from hostler.run.fleet.host import on_each
+from hostler.run.fleet.selection import Selection
+from hostler.shared import actions, store_paths
 from unit_support import plans, snapshots, write
 
 # What a snapshot would read from the machine that runs the tests.
@@ -47,7 +49,7 @@ class Project:
         for target, stand_in in {
             "hostler.cli.scope.Scope.session": lambda scope, **how: self._session(scope, **how),
             "hostler.remote.jobs.run": lambda link, name, action, request, *_, **how: link.call(action, request),
-            "hostler.remote.http.smoke_check": lambda *_: None,
+            "hostler.remote.http.check_server": lambda *_: None,
             "signal.signal": lambda *_: None,
             "os.fsync": lambda _: None,
             # Nothing may reach this machine's own podman or systemd.
@@ -74,25 +76,21 @@ class Project:
         members = {name: Member(name) for name in self.hosts}
         chosen = [members[name] for name in scope.limit or members]
         fleet = Fleet(Selection(self.root, chosen, (), scope.services, members), lambda name: None, applying)
-        for name, target in fleet.targets.items():
-            target.link.call = self.hosts[name].call
-        run = Apply(fleet)
-        return SimpleNamespace(
-            fleet=fleet,
-            apply=run,
-            connect=lambda then: on_each(run.targets, then),
-            run_operations=lambda: (run.prepare(), run.switch()),
-        )
+        for name, host in fleet.hosts.items():
+            host.link.call = self.hosts[name].call
+        hosts = list(fleet.hosts.values())
+        apply = Apply(fleet, hosts, shows_plan=True, asks=False)
+        return SimpleNamespace(fleet=fleet, hosts=hosts, apply=apply, connect=lambda then: on_each(hosts, then))
 
 
 @cache
 def _host_code(root):
-    """A copy of the host's package whose folders are all under `root`. It fixes them as it is imported."""
+    """A copy of the package whose folders are all under `root`. It fixes them as it is imported."""
     name = f"stand_in_{hashlib.sha256(bytes(root)).hexdigest()[:8]}"
-    spec = importlib.util.spec_from_file_location(name, hostler.host.__file__)
+    spec = importlib.util.spec_from_file_location(name, hostler.__file__)
     sys.modules[name] = importlib.util.module_from_spec(spec)
     with mock.patch("os.geteuid", return_value=1000), mock.patch.dict(os.environ, HOME="/home/ops"):
-        layout = importlib.import_module(f"{name}.layout")
+        layout = importlib.import_module(f"{name}.agent.state.layout")
     for key, value in vars(layout).items():
         if key.isupper() and isinstance(value, list):
             value[:] = [f"{root}{each}" for each in value]
@@ -105,7 +103,7 @@ class Host:
     def __init__(self, root, monkeypatch):
         shutil.rmtree(root, ignore_errors=True)
         self._package = _host_code(root)
-        self._layout = layout = self._module("layout")
+        self._layout = layout = self._module("agent.state.layout")
         self._generated = Path(layout.RUNTIME, "systemd/generator")
         for folder in (self._generated, layout.STATE, layout.QUADLETS, f"{layout.RUNTIME}/systemd/private"):
             os.makedirs(folder)
@@ -117,34 +115,36 @@ class Host:
         # Such as "stop chat v1", "start chat v2" and "prove chat v2".
         self.events = []
         for target, stand_in in {
-            "commands.attempt": self._attempt,
-            "commands.which": lambda name: None,
-            "disk.free_space": lambda path: 900 * snapshots.GIB,
-            "gpus.amd": list,
-            "gpus.nvidia": lambda: ([], None),
-            "jobs.program": str,
-            "last_lines.of": lambda *_: [],
-            "layout.user": lambda: "ops",
-            "local_http.Prober": self._prober,
-            "podman.describe": lambda: snapshots.snapshot()["podman"],
-            "podman.generator": lambda: "quadlet",
-            "podman.generator_mask": lambda: None,
-            "ports.bind_error": lambda _, port: OSError(errno.EADDRINUSE, "In use") if self._on(port) else None,
-            "ports.connections_accepted": lambda pid: next(self._numbers),
-            "ports.serves": lambda checks, *_: bool(self._on(checks["port"])),
-            "prerequisites.missing_init": lambda: None,
+            "shared.commands.attempt": self._attempt,
+            "shared.commands.which": lambda name: None,
+            "shared.disk.free_space": lambda path: 900 * snapshots.GIB,
+            "agent.system.gpus.amd": list,
+            "agent.system.gpus.nvidia": lambda: ([], None),
+            "agent.system.own_code.as_job_program": str,
+            "agent.observe.last_lines.of": lambda *_: [],
+            "agent.state.layout.user": lambda: "ops",
+            "agent.observe.local_http.SmokeClient": self._smoke_client,
+            "agent.runtime.podman.describe": lambda: snapshots.snapshot()["podman"],
+            "agent.runtime.podman.generator": lambda: "quadlet",
+            "agent.runtime.podman.generator_mask": lambda: None,
+            "agent.system.ports.bind_error": lambda _, port: (
+                OSError(errno.EADDRINUSE, "In use") if self._on(port) else None
+            ),
+            "agent.system.ports.connections_accepted": lambda pid: next(self._numbers),
+            "agent.observe.answering.serves": lambda checks, *_: bool(self._on(checks["port"])),
+            "agent.runtime.prerequisites.missing_init": lambda: None,
         }.items():
-            module, _, name = target.partition(".")
+            module, _, name = target.rpartition(".")
             monkeypatch.setattr(self._module(module), name, stand_in)
 
     def _module(self, name):
         return importlib.import_module(f"{self._package}.{name}")
 
     def call(self, action, request, *_, **how):
-        reply = self._module("agent").perform(action, json.loads(json.dumps(request)), lambda *_: None)
+        (reply,) = self._module("agent.dispatch").perform(action.name, json.loads(json.dumps(request)), lambda *_: None)
         if "error" in reply:
-            raise HostlerError(reply["error"], reply["log"])
-        if action == "snapshot.take":
+            raise HostlerError(reply["error"], reply["log"], reply["kind"])
+        if action is actions.TAKE_SNAPSHOT:
             reply["result"] |= {key: snapshots.snapshot()[key] for key in _MACHINE_FACTS}
         return json.loads(json.dumps(reply["result"]))
 
@@ -157,13 +157,13 @@ class Host:
         return list(self._containers)
 
     def record(self, name="chat"):
-        return self._module("state").record(name)
+        return self._module("agent.state.deployed").record(name)
 
     def history(self, name="chat"):
-        return self.call("history.read", [name])[name]["entries"]
+        return self.call(actions.READ_HISTORY, [name])[name]["entries"]
 
     def prune(self, release, name="chat"):
-        shutil.rmtree(self._layout.release_folder(self._layout.DEFAULT_STORE, name, release))
+        shutil.rmtree(store_paths.release_folder(self._layout.DEFAULT_STORE, name, release))
 
     def load(self, image):
         image_id = self._tags[image] = hashlib.sha256(image.encode()).hexdigest()
@@ -206,14 +206,14 @@ class Host:
     def _note(self, verb, name):
         self.events.append(f"{verb} {name} {self._containers[name]['version']}")
 
-    def _prober(self, checks, *_):
-        def verdict():
+    def _smoke_client(self, checks, *_):
+        def smoke_check():
             self._note("prove", name := self._on(checks["port"]))
             if self.serving[name] in self.broken:
-                raise self._module("failure").Failure("It answers wrongly.")
+                raise self._module("shared.failure").Failure("It answers wrongly.")
             return {"answer": "Paris", "ready_seconds": None, "first_token_seconds": 0.1, "tokens_per_second": 9.0}
 
-        return SimpleNamespace(verdict=verdict, require_listing=lambda timeout: None)
+        return SimpleNamespace(smoke_check=smoke_check, require_listing=lambda timeout: None)
 
     def _attempt(self, argv, stdin=b"", timeout=None, env=None):
         """Each stand-in returns its output, if any, or False to fail."""
