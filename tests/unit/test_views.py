@@ -75,7 +75,7 @@ def test_smoke_asks_only_heads_that_run(monkeypatch):
 
 def test_no_view_passes_on_a_control_sequence(capsys):
     status.show({"a": {HOSTILE: status.row_of(seen(HOSTILE, HOSTILE, HOSTILE, commit=HOSTILE))}}, {}, ["a"])
-    passed, failed = smoke.Trial("passed", "r", {**FIGURES, "answer": HOSTILE}), smoke.Trial("failed", error=HOSTILE)
+    passed, failed = smoke.Row("passed", "r", {**FIGURES, "answer": HOSTILE}), smoke.Row("failed", error=HOSTILE)
     smoke.show({"a": {"one": passed, "two": failed}})
     logs.print_lines("a chat", HOSTILE)
     out, err = capsys.readouterr()

@@ -19,7 +19,7 @@ from ..run.report import drift
 from . import inventories
 from .session import Options, Session
 
-# pyinfra refuses a flag that it does not know.
+# pyinfra refuses a flag that it does not know, so `--deep` is given as `--data`.
 _DEEP = "hostler_deep=true"
 _STEPS = (
     "make_inventory",

@@ -19,12 +19,12 @@ def lookup(file: str | None, name: str) -> dict[str, Any]:
     try:
         found = _corrected(file).settings(name)
         int(found.get("port", 22))
-    except Exception as error:  # pyinfra's parser raises plain ones.
+    except Exception as error:  # pyinfra's parser raises plain Exceptions.
         raise Invalid(
             f"The SSH config cannot be read: {error}. Correct it, or name another as `ssh_config_file`."
         ) from None
     if file is None and _STRICTNESS not in found:
-        # Of the system's file, only what would otherwise be weakened. It may have syntax that paramiko lacks.
+        # The system's file may have syntax that paramiko lacks, so only this setting is taken from it.
         with suppress(Exception):
             found[_STRICTNESS] = get_ssh_config(_SYSTEM_FILE).lookup(name)[_STRICTNESS]
     return found

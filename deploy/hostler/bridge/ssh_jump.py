@@ -10,7 +10,7 @@ from ..errors import Unreachable
 
 
 def open_socket(jumps: str, address: str, port: int, config_file: str | None, may_prompt: bool) -> socket.socket:
-    """Returns once the host's sshd has spoken. ssh ends when the socket is closed."""
+    """Returns once the host's sshd has sent its banner. ssh ends when the socket is closed."""
     earlier, _, last = jumps.rpartition(",")
     argv = ["ssh", "-W", f"[{address}]:{port}"]
     argv += ["-F", config_file] if config_file else []

@@ -22,7 +22,7 @@ class _Commands(click.Group):
         except click.NoSuchOption as error:
             if error.option_name.startswith("--dry") and ctx.invoked_subcommand == "apply":
                 raise click.UsageError("The dry run of `apply` is `hostler check`.", error.ctx) from None
-            # By spelling, the nearest option to `--dry` is the one that skips the question.
+            # For `--dry`, click would suggest `--yes`, which does the opposite.
             if "--yes" in (error.possibilities or ()) and not error.option_name.startswith("--y"):
                 raise click.NoSuchOption(error.option_name, ctx=error.ctx) from None
             raise

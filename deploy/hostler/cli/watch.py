@@ -114,5 +114,5 @@ def smoke(scope: Scope, as_json: bool) -> None:
         _print_json(hosts, found)
     else:
         view.show(found)
-    has_failed = any(trial.error for trials in found.values() for trial in trials.values())
+    has_failed = any(row.error for rows in found.values() for row in rows.values())
     sys.exit(worst([summary.complain(hosts), Exit.FAILED if has_failed else Exit.OK]))

@@ -103,7 +103,7 @@ def process(name: str, status: ServiceStatus, record: Record, release: Release) 
 
 
 def crashes(name: str, status: ServiceStatus) -> Iterator[Finding]:
-    """Of a server that has come back. Restarting it once more would heal nothing."""
+    """For a server that crashed and is back. These only inform, since another restart would heal nothing."""
     latest = f"it started again {duration(status['uptime'] or 0)} ago. `hostler logs` may say why."
     if status["crashes"] > 1:
         yield Finding(name, Kind.CRASHING, f"it keeps crashing, {status['crashes']} times so far, and {latest}")

@@ -132,7 +132,7 @@ def _compare_with_installed(
         or record["state"] != "running"
         or bool(problem and not is_loading)
         or plan.supplies.taints
-        # Its container may have started with the other value.
+        # The container may have started with the value that was put in by hand.
         or (restarted_since_proof and any(finding.kind == Kind.SECRET_REPLACED for finding in tampered_secrets))
     )
     if not plan.starts:

@@ -70,7 +70,7 @@ class Command(Generic[Result]):
         lines = [line for line in [*self._stray, *self.unread.decode(errors="replace").splitlines()] if line.strip()]
         started = [index for index, line in enumerate(lines) if program.READY.decode() in line]
         if started or not lines:
-            # What came before is a login script's.
+            # The lines before the mark came from a login script.
             return Unreachable("The connection was lost.", lines[started[0] + 1 :] if started else [])
         if any("sudo" in line for line in lines):
             return HostlerError("This needs root, and sudo did not allow it. Give the SSH user sudo.", lines[-5:])
@@ -87,7 +87,7 @@ class Command(Generic[Result]):
             self._read_more()
 
     def replies(self) -> Iterator[Reply]:
-        """Without end. Raises for an error."""
+        """Raises when the host reports an error, or the command ends."""
         while True:
             while b"\n" not in self.unread:
                 self._read_more()

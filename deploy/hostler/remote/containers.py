@@ -55,7 +55,7 @@ def health(container: Container) -> str | None:
 
 
 def logs_to_file(container: Container) -> bool:
-    """As podman does for a user who may not read the journal."""
+    """Podman chooses that for a user who may not read the journal."""
     return container.attrs["HostConfig"]["LogConfig"]["Type"] in _FILE_DRIVERS
 
 

@@ -48,7 +48,7 @@ class SocketAdapter(requests.adapters.HTTPAdapter):
 
 
 def check_server(link: Link, checks: Checks, name: str, progress: Progress = unheard) -> Figures:
-    """Raises Unreachable where the connection, and not the server, may be at fault, and Busy where neither is."""
+    """Raises Unreachable if the connection may be at fault, and Busy if the server only had no time for it."""
     for _ in range(_TRIES):
         before = link.connection.reconnections
         try:

@@ -17,7 +17,7 @@ from .link import Link
 _RECONNECT_SECONDS = 45
 _HEARTBEAT_SECONDS = 2
 _BACKGROUND_TRIES = 3
-# For a host that lets SSH in and then loses each connection soon.
+# Ends the retries with a host that accepts each connection and soon drops it.
 _TRIES_IN_A_ROW = 8
 
 

@@ -21,7 +21,7 @@ class Link:
     def __init__(self, connection: Connection, rootful: bool) -> None:
         self.connection = connection
         self._rootful = rootful
-        # sshd allows ten commands at once on a connection. Those that last may take seven of them.
+        # sshd allows ten commands at once on a connection. Long-lasting ones may take seven, which leaves three for calls.
         self.long_turns = gevent.lock.BoundedSemaphore(3)  # Jobs and uploads.
         self.offer_turns = gevent.lock.BoundedSemaphore(2)  # Sharing files with other hosts.
         self.reading_turns = gevent.lock.BoundedSemaphore(2)  # Sending files to the controller.
@@ -51,7 +51,7 @@ class Link:
         return self._start(actions.ATTEND_JOB, call, program.text(job))
 
     def upload(self, action: Upload[Request, None], request: Request, payload: Iterable[bytes]) -> None:
-        """The host may pause in its reading for any time, as to hash a file. Its heartbeats show that it lives."""
+        """Sending has no time limit, since the host may stop to hash a file. Its heartbeats show that it is alive."""
         mishaps: list[Exception] = []
 
         def send() -> None:

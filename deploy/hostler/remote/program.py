@@ -40,7 +40,7 @@ def text(action: Action[Any, Any]) -> bytes:
     while waiting:
         needed |= waiting
         waiting = {path for each in waiting for path in _needed_by(each)} - needed
-    # The top package's own text is the controller's public surface.
+    # The real top package is for the controller, so a host gets an empty one.
     sources = {**{path: _source(path) for path in sorted(needed)}, "hostler/__init__.py": ""}
     return protocol.program_text(sources, protocol.CALL_PROCESS).encode()
 
@@ -60,7 +60,7 @@ def _path_of(module: str) -> str:
 
 @cache
 def _needed_by(path: str) -> set[str]:
-    """Its package, and what it imports. Parsing it properly would cost a check a tenth of a second."""
+    """Its package, and what it imports. `ast` would slow every check; a test compares this with the real graph."""
     package = path.split("/")[:-1]
     names = [".".join(package), ".".join(package[:-1])]
     for dots, module, imported in _IMPORT.findall(_source(path)):

@@ -25,7 +25,7 @@ def services_of(host: Host) -> list[str]:
 
 
 def print_lines(prefix: str, text: str) -> None:
-    """A progress bar's returns become lines too, so that no text stands without its prefix."""
+    """Also breaks at a progress bar's carriage returns, which would overwrite the prefix."""
     try:
         for line in re.split(r"\r*\n|\r", text.strip("\r\n")):
             terminal.say(f"{prefix} | {line}")
@@ -35,7 +35,7 @@ def print_lines(prefix: str, text: str) -> None:
 
 def show(hosts: Sequence[Host], secrets: Resolver, last: int, follow: bool) -> None:
     width = max((len(f"{host.name} {name}") for host in hosts for name in services_of(host)), default=0)
-    # The host drops the secrets of a release that failed, and its lines stay. The config may still have them.
+    # A host forgets the secrets of a release that failed, but keeps its log. So the config's are concealed too.
     resolved = (secrets.of(each.service) for host in hosts for each in host.inputs.values())
     configured = list({value for each in resolved for value in each.values() if isinstance(value, str)})
     held: dict[Host, list[tuple[str, str]]] = {host: [] for host in hosts}
@@ -51,7 +51,7 @@ def show(hosts: Sequence[Host], secrets: Resolver, last: int, follow: bool) -> N
         try:
             _read_host(host, last, follow, emit)
         except HostlerError as error:
-            if follow:  # The end may be far off.
+            if follow:  # Other hosts keep the command running, so this cannot wait for its end.
                 terminal.complain(error, host.name)
             raise
 

@@ -53,7 +53,7 @@ def _false_booleans(args: dict[str, Any]) -> Iterator[str]:
             yield f"{flag} is followed by the word {value}. If it takes no value, write {value.lower()}."
 
 
-def as_json(selection: "Selection", origins: bool) -> dict[str, Any]:
+def as_json(selection: "Selection", with_places: bool) -> dict[str, Any]:
     hosts = {}
     for declared, services in _hosts(selection):
         shown = declared.config.model_dump(mode="json", exclude={"services"})
@@ -61,7 +61,7 @@ def as_json(selection: "Selection", origins: bool) -> dict[str, Any]:
             name: {**each.service.model_dump(mode="json", exclude_none=True), **_launch(each)}
             for name, each in services.items()
         }
-        if origins:
+        if with_places:
             shown["origins"] = {
                 dotted(path): layers.locate(declared.layers, path) for path in _leaves(_merged(declared), ())
             }
@@ -77,12 +77,12 @@ def _leaves(value: Any, path: KeyPath) -> Iterator[KeyPath]:
         yield path
 
 
-def as_text(selection: "Selection", origins: bool) -> str:
+def as_text(selection: "Selection", with_places: bool) -> str:
     alike: dict[str, list[str]] = {}
     for declared, services in _hosts(selection):
         lines = []
         for path, line, is_leaf in _lines(_merged(declared), ()):
-            lines.append(f"{line:<60}  # {layers.locate(declared.layers, path)}" if origins and is_leaf else line)
+            lines.append(f"{line:<60}  # {layers.locate(declared.layers, path)}" if with_places and is_leaf else line)
             if len(path) == 2 and path[0] == "services" and (launch := _launch(services[str(path[1])]))["argv"]:
                 lines.append(f"    # runs: {shlex.join(launch['argv'])}".replace("\n", "\\n"))
                 lines += [f"    # note: {remark}".replace("\n", "\\n") for remark in launch["remarks"]]

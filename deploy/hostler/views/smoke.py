@@ -18,50 +18,50 @@ from . import status
 
 
 @dataclass(frozen=True)
-class Trial:
+class Row:
     result: Literal["passed", "failed", "busy", "stopped", "worker"]
     release: str | None = None
     figures: Figures | None = None
     error: str | None = None
 
 
-def run(host: Host, is_narrowed: bool) -> dict[str, Trial]:
+def run(host: Host, is_narrowed: bool) -> dict[str, Row]:
     """One service at a time, since they may share a GPU and spoil each other's figures."""
     return {name: _try(host, name, each) for name, each in status.overviews(host, is_narrowed).items()}
 
 
-def _try(host: Host, name: str, overview: Overview | None) -> Trial:
+def _try(host: Host, name: str, overview: Overview | None) -> Row:
     if overview is None:
         if host.inputs[name].service.state == "stopped":
-            return Trial("stopped")
-        return Trial("failed", error="It is not deployed. Run `hostler apply`.")
+            return Row("stopped")
+        return Row("failed", error="It is not deployed. Run `hostler apply`.")
     release, state = overview["release"], overview["state"]
     if state == "stopped":
-        return Trial("stopped", release)
+        return Row("stopped", release)
     # Whatever else may answer on the port must not pass for it.
     if state not in ("running", "not answering"):
-        return Trial("failed", release, error=f"Its state is `{state}`. See `hostler logs`.")
+        return Row("failed", release, error=f"Its state is `{state}`. See `hostler logs`.")
     if is_headless(overview["checks"]):
-        return Trial("worker", release)
+        return Row("worker", release)
     try:
         with ACTIVITY.task(host.name) as progress:
-            return Trial("passed", release, http.check_server(host.link, overview["checks"], name, progress))
+            return Row("passed", release, http.check_server(host.link, overview["checks"], name, progress))
     except Busy:
-        return Trial("busy", release)
+        return Row("busy", release)
     except Unreachable:
         raise
     except HostlerError as error:
-        return Trial("failed", release, error=error.message)
+        return Row("failed", release, error=error.message)
 
 
-def show(found: Mapping[str, Mapping[str, Trial]]) -> None:
-    trials = [(host, name, trial) for host, services in found.items() for name, trial in services.items()]
-    # Nothing was started, so there is no time to ready.
+def show(found: Mapping[str, Mapping[str, Row]]) -> None:
+    checked = [(host, name, row) for host, services in found.items() for name, row in services.items()]
+    # Nothing was started, so the READY column is left out.
     rows = [
-        [host, name, trial.release or "-", trial.result, *summary.figure_cells(trial.figures)[1:]]
-        for host, name, trial in trials
+        [host, name, row.release or "-", row.result, *summary.figure_cells(row.figures)[1:]]
+        for host, name, row in checked
     ]
     terminal.table(["HOST", "SERVICE", "RELEASE", "RESULT", *summary.FIGURE_TITLES[1:]], rows)
-    for host, name, trial in trials:
-        if trial.error:
-            terminal.tell(terminal.one_line(f"{host}: {name}: {trial.error}"), "red")
+    for host, name, row in checked:
+        if row.error:
+            terminal.tell(terminal.one_line(f"{host}: {name}: {row.error}"), "red")

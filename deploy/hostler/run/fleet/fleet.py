@@ -70,19 +70,20 @@ class Fleet:
         }
 
     def widen(self) -> None:
-        """From the selected services to all those of the selected hosts."""
+        """Selects every service of the selected hosts."""
         whole = {name: replace(each, services=each.config.services) for name, each in self.project.hosts.items()}
         gathered = inputs.gather(replace(self.project, hosts=whole), self.lockfile, self.hashes)
         for name, host in self.hosts.items():
             host.declared, host.inputs = whole[name], gathered[name]
 
     def builder(self, name: str) -> Host:
-        """A builder, apart from whatever else that host has to do in this run."""
+        """A Host of its own, so that building is kept apart from the services that the same machine may run."""
         declared = self._builders[name]
         return Host(declared, {}, Link(self._connection_to(name), declared.config.rootful))
 
     def survey(self, host: Host, patience: float = _PORT_SECONDS) -> None:
-        """After staging, which hashes what it changes, a survey need not be deep again."""
+        """Takes the host's snapshot, and plans for it."""
+        # Staging hashes what it changes, so a survey after it need not be deep again.
         deep = self.deep and not host.was_supplied
         request = host_plan.request(host.declared, host.inputs, deep, patience)
         snapshot = host.link.call(actions.TAKE_SNAPSHOT, request, limit=_SNAPSHOT_SECONDS + patience)

@@ -32,13 +32,15 @@ class Host:
     deep_check: DeepCheck = field(default_factory=DeepCheck)
     # What preflight has learnt in this run.
     preflight_facts: dict[str, Any] = field(default_factory=dict)
-    # By service.
+    # The builder of each service that has one.
     builders: dict[str, "Host"] = field(default_factory=dict)
     sharing_turn: gevent.lock.RLock = field(default_factory=gevent.lock.RLock)
     fetched_commits: set[str] = field(default_factory=set)
-    # Those that came through the controller.
+    # The commits that came through the controller.
     relayed_commits: set[str] = field(default_factory=set)
+    # It has no route to an image's source.
     is_cut_off: bool = False
+    # The name of this run's claim on the host.
     claim: str | None = None
     was_supplied: bool = False
     was_switched: bool = False

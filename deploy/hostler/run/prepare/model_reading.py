@@ -31,7 +31,7 @@ def gather(fleet: "Fleet", host: Host, wanted: Wanted) -> dict[str, Any]:
         if key is None or key in host.preflight_facts:
             continue
         if mount.source.path:
-            # Once in each run: the key cannot see links, or the other parts of a split file.
+            # Read anew in each run: its key would not change with a link, or another part of a split file.
             found[key] = read(host, mount)
         elif key not in snapshot["preflight_facts"]:
             if snapshot["trees"][mount.tree or ""]["problems"] and not mount.uploads and not fleet.knows(key):

@@ -17,7 +17,7 @@ from . import model_reading
 
 
 def gather(fleet: Fleet, host: Host, keep: bool, relay: bool = False) -> None:
-    """With `keep`, the host remembers it. Without, nothing is left there.
+    """With `keep`, the host stores the facts for later runs. Without it, nothing is written there.
 
     With `relay`, a source that no host could fetch comes through the controller.
     """

@@ -18,7 +18,7 @@ from ..rollout.order import Order
 from ..supply import needs, provision
 from . import builders, host_setup, node_links, preflight_facts
 
-# A job that another run started may not have done all that this one needs.
+# The first round may only attach to a job of another run, which need not do all that this one needs.
 _SUPPLY_ROUNDS = 2
 
 

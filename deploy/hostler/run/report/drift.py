@@ -134,7 +134,7 @@ def show(hosts: Sequence[Host]) -> None:
 
 
 def recap(hosts: Sequence[Host]) -> None:
-    """The costs again, beside the question, since a long diff scrolls them away."""
+    """Repeats the costs just before the confirmation, since a long diff scrolls them away."""
     alike: dict[str, list[str]] = {}
     for host in (host for host in hosts if not host.error):
         for name, plan in host.plan.services.items():

@@ -1,7 +1,7 @@
 """The end of a run that changed hosts: what runs where, and what failed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ...console import terminal
 from ...errors import Exit, Unreachable, worst
@@ -10,6 +10,12 @@ from ...shared.types.switches import Change, Outcome
 from ..fleet.host import Host
 from ..rollout.order import Order
 
+# As the table and the JSON spell them.
+ServiceResult = Literal[
+    "unchanged", "not reached", "not switched", "outcome unknown",
+    "switched", "updated in place", "stopped", "absent", "reverted",
+    "refused", "failed", "failed, restored", "FAILED, DOWN",
+]  # fmt: skip
 FIGURE_TITLES = ("READY", "FIRST TOKEN", "TOKENS/S", "ANSWER")
 
 
@@ -25,7 +31,7 @@ def figure_cells(figures: Figures | None) -> list[str]:
     ]
 
 
-def _results(host: Host, order: Order | None) -> Iterator[tuple[str, str | None, str, Figures | None]]:
+def _results(host: Host, order: Order | None) -> Iterator[tuple[str, str | None, ServiceResult, Figures | None]]:
     """Each service, the release that it has now, what happened, and its figures."""
     if host.latest_plan is None:
         return
@@ -33,15 +39,13 @@ def _results(host: Host, order: Order | None) -> Iterator[tuple[str, str | None,
     for name in host.inputs:
         record = host.plan.snapshot["services"][name]["record"]
         release, figures = record["release"] if record else None, None
-        result = "not reached" if name in changes else "unchanged"
+        result: ServiceResult = "not reached" if name in changes else "unchanged"
         is_lost = isinstance(host.error, Unreachable) or not host.outcomes
         if name in changes and host.error and host.was_switched and is_lost:
             release, result = "unknown", "outcome unknown"
         for outcome in (each for each in host.outcomes if name in each["services"]):
-            result, figures = (
-                _result(outcome, None if outcome["switch"] in host.taken_back else changes.get(name)),
-                None,
-            )
+            change = None if outcome["switch"] in host.taken_back else changes.get(name)
+            result, figures = _result(outcome, change), None
             if outcome["result"] == "committed":
                 release, figures = outcome["services"][name], outcome["figures"].get(name)
         if name in host.serving:
@@ -52,7 +56,7 @@ def _results(host: Host, order: Order | None) -> Iterator[tuple[str, str | None,
         yield name, release, result, figures
 
 
-def _result(outcome: Outcome, change: Change | None) -> str:
+def _result(outcome: Outcome, change: Change | None) -> ServiceResult:
     if outcome["result"] == "restored":
         return "failed, restored" if outcome["restored"] else "failed"
     if outcome["result"] != "committed":

@@ -37,7 +37,7 @@ class JointSwitch:
             objections = self._smoke_heads()
             if not objections and self._all_arrive("gate-commit"):
                 signal = "gate-commit"
-        # Said again and again: a node that is still being followed waits for it with no deadline.
+        # Repeated in case it is lost: while the controller follows a node, that node waits with no deadline.
         while not all(node.ready() for node in nodes):
             self._tell(signal)
             gevent.joinall(nodes, timeout=_REPEAT_SECONDS, raise_error=True)
@@ -60,7 +60,7 @@ class JointSwitch:
                 self._news.set()
 
     def _all_arrive(self, gate: Gate) -> bool:
-        """A node that restores needs the others to, so that is a failure already."""
+        """False as soon as a node begins to restore, since it cannot come back until the others do."""
         while not self._errors and not any("restore" in steps for steps in self._steps.values()):
             if all(gate in steps or host in self._ended for host, steps in self._steps.items()):
                 return True
@@ -100,7 +100,7 @@ class JointSwitch:
         return not any(side_by_side(tell, waiting))
 
     def _blame(self, objections: Mapping[Host, HostlerError]) -> dict[Host, HostlerError]:
-        """Nodes that only followed another say so in one line."""
+        """Gives a one-line error to each node that failed only because another did."""
 
         at_fault = {host: error for host, error in self._errors.items() if error.kind not in _FOLLOWING}
         at_fault = {**objections, **at_fault}

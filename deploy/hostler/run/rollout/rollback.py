@@ -70,7 +70,7 @@ def _named(name: str, to: str, host: Host, everyone: Mapping[str, Host]) -> str 
 
 
 def _counterpart(name: str, to: str, host: Host, everyone: Mapping[str, Host]) -> str | None:
-    """Releases are named by host. This is the one that the same config gave here as gave `to` on another."""
+    """A release's name differs by host. If `to` is another host's, finds this host's release of that edition."""
     pasts = [other.pasts[name] for other in everyone.values() if name in other.pasts]
     editions = {each["edition"] for past in pasts for each in past["releases"].values() if each["id"].startswith(to)}
     (record, current), own = installed.deployed(host)[name], host.pasts[name]["releases"]

@@ -104,7 +104,7 @@ def _outcomes_after_death(host: Host, request_id: str, progress: Progress) -> li
 
 
 def confirm_from_controller(host: Host, order: Order, progress: Progress) -> None:
-    """A group's head has been asked already, before its commit."""
+    """Runs the smoke check once more, from outside. Nodes are skipped: a group's head gets it before the commit."""
     from ...remote import http
     from ...shared.smoke.patience import Busy
 
@@ -128,7 +128,7 @@ def confirm_from_controller(host: Host, order: Order, progress: Progress) -> Non
 
 
 def can_take_back(host: Host) -> list[str]:
-    """This run's switches that stand, latest first."""
+    """This run's switches that were committed and not undone, latest first."""
     return [
         outcome["switch"]
         for outcome in reversed(host.outcomes)
@@ -139,7 +139,7 @@ def can_take_back(host: Host) -> list[str]:
 
 
 def _only_healed(host: Host, outcome: Outcome) -> bool:
-    """Undoing that would stop a server, or bring a hand edit back, and change no release."""
+    """Such a switch changed no release. Undoing it would only stop a server or bring a hand edit back."""
 
     def is_as_before(name: str, release: str | None) -> bool:
         plan = host.plan.services[name]

@@ -83,7 +83,7 @@ def _switch(orders: Mapping[Host, Order], soak: float, place: Place) -> None:
     for host, error in _carry_out({host: orders[host] for host in place}, soak).items():
         host.error = error
     if any(host.error and _failed_jointly(host) for host in place):
-        _revert(place)  # A node can die just as the others commit.
+        _revert(place)  # A node may have failed just after the others had committed.
     if any_failed(place):
         return
     for host in place:

@@ -85,7 +85,7 @@ def send_layers(host: Host, reference: str, tag: str, progress: Progress) -> Non
 
 
 def _checked(part: dict[str, Any]) -> str:
-    """A digest becomes a file name."""
+    """The digest comes from a registry and becomes a file name, so it must be well-formed."""
     digest: str = part["digest"]
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
         raise ValueError(digest)

@@ -39,7 +39,7 @@ def spread(order: ImageOrder, needy: Sequence[Host], alike: Sequence[Host], buil
 
 
 def _claim(builder: Host | None, order: ImageOrder, is_over: bool) -> None:
-    """No release on the builder needs the image, so a prune there would take it from a run that was cut off."""
+    """Keeps a prune on the builder off the image. No release there needs it, but a run that was cut off does."""
     sources = [order["build"]["git"]] if order["build"] else []
     needs: Needs = {
         "releases": [],
@@ -55,7 +55,7 @@ def _claim(builder: Host | None, order: ImageOrder, is_over: bool) -> None:
             "store": builder.declared.config.store,
             "needs": None if is_over else needs,
         }
-        with suppress(HostlerError):  # The work itself reports a builder that is lost.
+        with suppress(HostlerError):  # If the builder is lost, the build reports it.
             builder.link.call(actions.STAKE_CLAIM, claim)
 
 
@@ -153,7 +153,7 @@ def _hand_on(holder: Host, order: ImageOrder, rest: Sequence[Host]) -> None:
     path = store_paths.blob_file(export["store"], file["digest"])
     with peers.offered(holder, {file["digest"]: path}) as peer:
         on_each(rest, lambda host: _take(host, order, file, holder, peer))
-    # After a failure it stays, so that the next run finds the same bytes to carry on with.
+    # After a failure the archive stays, so that the next run can resume with the same bytes.
     if not any(host.error for host in rest):
         with suppress(Unreachable):
             holder.link.call(actions.REMOVE_IMAGE_PARTS, export)

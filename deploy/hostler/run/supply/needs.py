@@ -23,7 +23,7 @@ def of(host: Host) -> Needs:
 
 
 def unknown(host: Host) -> Iterator[tuple[ItemKind, str]]:
-    """The kinds of thing of which `needs` may lack some, each with why."""
+    """The kinds of item for which the needs cannot be told, so that a prune spares them all. Each with why."""
     for name, plan in host.plan.services.items():
         if any(key != ("image",) for key in plan.inputs.unpinned):
             why = f"weights stay, since {name} is not pinned and may need any of them. Run `hostler lock`."

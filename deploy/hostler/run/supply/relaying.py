@@ -17,7 +17,7 @@ from ..fleet.host import Host
 if TYPE_CHECKING:
     from ...remote.ranges import Get
 
-# Behind a firewall that drops packets each try takes minutes, so the rest are taken to have no route either.
+# Behind a firewall that drops packets, each try takes minutes. After this many, no host is taken to have a route.
 HOSTS_THAT_TRY = 3
 _HOLDER_SILENCE_SECONDS = 120
 Chunks = Generator[bytes, None, None]
@@ -26,7 +26,7 @@ Reader = Callable[[list[FileTail]], Chunks]
 
 
 def deliver(host: Host, label: str, files: dict[str, WantedFile], read: Reader, progress: Progress) -> None:
-    """`files` are by where `read` finds them. All go in one SSH command, and one that was cut off carries on."""
+    """The keys of `files` say where `read` finds them. All go in one SSH command, and a cut-off one resumes."""
     places = {file["digest"]: place for place, file in files.items()}
     unique = [files[place] for place in places.values()]
     delivery: Delivery = {"store": host.plan.snapshot["store"], "files": unique, "offsets": []}
