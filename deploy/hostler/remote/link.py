@@ -21,7 +21,7 @@ class Link:
     def __init__(self, connection: Connection, rootful: bool) -> None:
         self.connection = connection
         self._rootful = rootful
-        # sshd allows ten commands at once on a connection. Long-lasting ones may take seven, which leaves three for calls.
+        # sshd allows ten commands at once on a connection. Long ones may take seven, which leaves three.
         self.long_turns = gevent.lock.BoundedSemaphore(3)  # Jobs and uploads.
         self.offer_turns = gevent.lock.BoundedSemaphore(2)  # Sharing files with other hosts.
         self.reading_turns = gevent.lock.BoundedSemaphore(2)  # Sending files to the controller.
