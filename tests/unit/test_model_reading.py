@@ -154,7 +154,7 @@ def test_an_upload_is_read_here_and_a_path_on_the_host(tmp_path):
 def test_only_facts_from_verified_bytes_are_kept(hub, tmp_path):
     mount = published(hub, tmp_path, BIG)
     target = target_of(tmp_path, mount)
-    target.evidence, snapshot = {}, target.plan.snapshot
+    target.preflight_facts, snapshot = {}, target.plan.snapshot
     fleet = SimpleNamespace(once=lambda key, find: find(), knows=lambda key: False)
     wanted = SimpleNamespace(inputs=SimpleNamespace(mounts={mount.key: mount}))
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from hostler.engines.api.footprint import GIB
 from hostler.engines.lucebox.rules import SEARCHES
+from hostler.shared.sizes import GIB
 from unit_support import REPOSITORY, amd, case, model_facts, nvidia, projects, service_yaml, snapshot, verdicts
 
 SHIPPED = (REPOSITORY / "group_data/frank.yaml").read_text()

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from hostler.engines.api.footprint import GIB, MIB, cache_bytes
+from hostler.engines.api.footprint import cache_bytes
 from hostler.plan import examination, service
 from hostler.preflight import loads, memory
+from hostler.shared.sizes import GIB, MIB
 from unit_support import amd, case, model_facts, nvidia, projects, service_yaml, snapshot, wanted
 from unit_support.snapshots import service_status
 
@@ -97,7 +98,7 @@ def test_an_estimate_that_a_neighbour_waives_refuses_nothing(launch):
 
 def test_a_claim_on_what_is_free_is_sure_only_of_its_needs(launch):
     one = launch(host(80))
-    [claim] = loads.of_own(one, replace(one.engine.footprint(one), claims_free=True))[nvidia()["pci"]]
+    [claim] = loads.of_own(one, replace(one.engine.footprint(one), fraction_is_of_free=True))[nvidia()["pci"]]
     assert (claim.likely, claim.sure) == (int(80 * GIB * 0.92), 15.25 * GIB)
 
 

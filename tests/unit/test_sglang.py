@@ -222,4 +222,4 @@ def test_a_split_is_recognised_by_any_prefix_and_left_to_a_config_file(tmp_path)
 
 
 def test_its_claim_shrinks_beside_other_services(tmp_path):
-    assert ENGINE.footprint(sglang(tmp_path, known={"model": model_facts()})).claims_free
+    assert ENGINE.footprint(sglang(tmp_path, known={"model": model_facts()})).fraction_is_of_free

@@ -126,7 +126,7 @@ def test_the_estimate_reads_flags_as_the_parser_does(tmp_path):
     args = "{max-model: 2048, tensor-parallel: 2, device-memory-utilization: 0.5}"
     found = launch(tmp_path, 2, ["--max-model-len", "--tensor-parallel-size"], model=model_facts(), args=args)
     footprint = found.engine.footprint(found)
-    assert (footprint.context, len(footprint.shares), footprint.claim) == (2048, 2, 0.5)
+    assert (footprint.context, len(footprint.shares), footprint.fraction) == (2048, 2, 0.5)
 
 
 def test_each_data_parallel_engine_takes_the_offload_size(tmp_path):
@@ -138,7 +138,7 @@ def test_with_the_extensible_cache_vllm_takes_what_is_free(tmp_path):
     def claim(flags, args="{}"):
         found = launch(tmp_path, flags=flags, model=model_facts(), args=args)
         footprint = found.engine.footprint(found)
-        return footprint.claim, footprint.claims_free
+        return footprint.fraction, footprint.fraction_is_of_free
 
     flags = ["--enable-extensible-kv-cache"]
     assert claim(flags) == (1, True)

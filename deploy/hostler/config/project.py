@@ -217,7 +217,8 @@ class _Loader:
             return None
         for path, message in self.service_rules(service, self.root):
             related = {path[0], *(["model", "draft"] if path[0] == "command" else [])}
-            if not related & faulty and not (has_unknown_key and message.startswith("is missing")):
+            is_missing = getattr(service, str(path[0])) is None
+            if not related & faulty and not (has_unknown_key and is_missing):
                 key_problems.append((path, message))
         # With the default in place of a faulty port, it would seem to clash with other services.
         return None if faulty & {"port", "listen"} else service

@@ -28,3 +28,9 @@ class Candidate(LaunchFacts):
     neighbours: list["Candidate"] = field(default_factory=list)
     # The selected services that are to stop, and so give up their memory.
     leaving: set[str] = field(default_factory=set)
+
+    @property
+    def known_architectures(self) -> list[str]:
+        """As the image lists them, or else its source. Empty if neither does."""
+        listed = self.launch.answer.get("architectures") if self.launch.answer else None
+        return listed or (self.source["found"].get("architectures", []) if self.source else [])

@@ -55,8 +55,10 @@ def _hiding(candidate: Candidate) -> Iterator[Verdict]:
 
 def _against_source(candidate: Candidate) -> Iterator[Verdict]:
     """Before a build that may take hours. A commit may also read flags in a file that is not searched."""
-    named = candidate.source["found"].get("flags", []) if candidate.source else []
-    for flag, value in candidate.service.args.items() if named else ():
+    named = candidate.source["found"].get("flags") if candidate.source else None
+    if not named:
+        return
+    for flag, value in candidate.service.args.items():
         if value is not False and flag not in named:
             evidence = f"The source of {candidate.engine_label} does not seem to have a flag {flag}."
             yield UNKNOWN.warn(evidence, did_you_mean(flag, named).strip() or "Remove it.", ("args", flag))

@@ -56,10 +56,10 @@ def size_of(gpu: Gpu, candidate: Candidate) -> int:
 def of_own(candidate: Candidate, footprint: Footprint) -> Loads:
     loads: Loads = defaultdict(list, {RAM: [Load(label, size, size) for label, size in footprint.ram.items()]})
     for pool, size, share in placed(candidate, footprint):
-        if footprint.claim is not None:
-            claimed = int(size * footprint.claim)
-            least = min(claimed, sure(needs(candidate, share))) if footprint.claims_free else claimed
-            loads[pool].append(Load(f"claimed by {footprint.claim_flag} {footprint.claim:g}", claimed, least))
+        if footprint.fraction is not None:
+            taken = int(size * footprint.fraction)
+            least = min(taken, sure(needs(candidate, share))) if footprint.fraction_is_of_free else taken
+            loads[pool].append(Load(f"claimed by {footprint.fraction_flag} {footprint.fraction:g}", taken, least))
         else:
             loads[pool] += needs(candidate, Share(share.weights, footprint.cache_pool or share.cache, share.headroom))
     for gpu in candidate.launch.gpus:
@@ -76,8 +76,8 @@ def of_others(candidate: Candidate) -> Loads:
     for other in candidate.neighbours:
         if footprint := other.engine.footprint(other):
             counted.add(other.name)
-            # A server stays short of its claim by its buffers while it is idle.
-            idle = max(share.headroom for share in footprint.shares) if footprint.claim is not None else 0
+            # A server stays short of its fraction by its buffers while it is idle.
+            idle = max(share.headroom for share in footprint.shares) if footprint.fraction is not None else 0
             for pool, parts in of_own(other, footprint).items():
                 # An estimate that its own service waives must not refuse another.
                 is_waived = (RAM_FIT if pool == RAM else GPU_FIT).id in other.service.ignore

@@ -1,7 +1,6 @@
 """Whether the host can run the image, and the service can use its GPUs."""
 
 import ipaddress
-import re
 from collections.abc import Iterator
 
 from ..engines.api.verdicts import Rule, Verdict
@@ -10,6 +9,7 @@ from ..release import listening
 from ..shared import cdi_specs
 from ..shared.sizes import amount
 from ..shared.types.hosts import DeviceAccess
+from ..shared.versions import version_numbers
 from . import gpu_targets
 from .candidate import Candidate
 
@@ -38,7 +38,8 @@ def rules(candidate: Candidate) -> Iterator[Verdict]:
     if candidate.launch.gpus and candidate.access:
         yield from _devices(candidate, candidate.access)
         yield from _confinement(candidate, candidate.access)
-        yield from _nvidia(candidate, candidate.access) if candidate.launch.backend == "cuda" else ()
+        if candidate.launch.backend == "cuda":
+            yield from _nvidia(candidate, candidate.access)
     elif candidate.launch.gpus:
         yield ACCESS.unknown("Access to the GPUs has not been tried.")
     yield from _image(candidate)
@@ -79,7 +80,10 @@ def _disk(candidate: Candidate) -> Iterator[Verdict]:
 def _port(candidate: Candidate) -> Iterator[Verdict]:
     service, variable = candidate.service, candidate.engine.key_variable
     has_key = (
-        service.api_key or variable in service.secrets or variable in service.env or candidate.value("--api-key-file")
+        service.api_key
+        or variable in service.secrets
+        or variable in service.env
+        or candidate.value(*candidate.engine.key_flags)
     )
     if not ipaddress.ip_address(service.listen).is_loopback and not has_key:
         fix = "Set `api_key`." if variable else f"{candidate.engine.name} has no keys, so keep the network private."
@@ -132,15 +136,11 @@ def _nvidia(candidate: Candidate, access: DeviceAccess) -> Iterator[Verdict]:
         command = f"nvidia-ctk cdi generate --feature-flag {cdi_specs.OLDER_FORMAT}"
         fix = f"Upgrade to podman 5.1, or write it with `{command}`."
         yield CDI.refuse(evidence, fix)
-    cuda = version(candidate.image["env"].get("CUDA_VERSION", "")) if candidate.image else ()
-    if driver and cuda and version(driver) < (oldest := _DRIVERS.get(cuda[0], 0),):
+    cuda = version_numbers(candidate.image["env"].get("CUDA_VERSION", "")) if candidate.image else ()
+    if driver and cuda and version_numbers(driver) < (oldest := _DRIVERS.get(cuda[0], 0),):
         # Data-centre cards can still run it, with the compatibility libraries that some images hold.
         evidence = f"The image has CUDA {cuda[0]}, which needs driver {oldest}, and the host has {driver}."
         yield DRIVER.warn(evidence, "Upgrade the driver, or choose an image with an older CUDA.", ("image",))
-
-
-def version(text: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d+", text)[:2])
 
 
 def platform(candidate: Candidate) -> str | None:

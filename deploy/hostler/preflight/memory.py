@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..engines.api.footprint import Footprint, cache_bytes
-from ..engines.api.verdicts import Verdict
+from ..engines.api.verdicts import Rule, Verdict
 from ..shared.sizes import amount
 from . import loads
 from .candidate import Candidate
@@ -14,7 +14,7 @@ from .loads import GPU_FIT, RAM, RAM_FIT, Load, Loads
 _CONTEXT_STEP = 256
 _LONGEST_SUGGESTED = 1 << 32
 # Some of a GPU always goes to its driver.
-_LARGEST_CLAIM = 0.95
+_LARGEST_FRACTION = 0.95
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Sum:
     is_firm: bool = True
 
     @property
+    def rule(self) -> Rule:
+        return RAM_FIT if self.pool == RAM else GPU_FIT
+
+    @property
     def excess(self) -> int:
         return loads.likely(self.parts) - self.size
 
@@ -39,10 +43,10 @@ class Sum:
 
 def rules(candidate: Candidate) -> Iterator[Verdict]:
     footprint = candidate.engine.footprint(candidate)
-    check = GPU_FIT if candidate.launch.gpus else RAM_FIT
+    rule = GPU_FIT if candidate.launch.gpus else RAM_FIT
     if footprint is None:
         if candidate.service.model:
-            yield check.unknown(f"The memory that {candidate.engine.name} needs for this model is not known.")
+            yield rule.unknown(f"The memory that {candidate.engine.name} needs for this model is not known.")
         return
     for gpu in candidate.launch.gpus:
         if not loads.size_of(gpu, candidate):
@@ -51,25 +55,28 @@ def rules(candidate: Candidate) -> Iterator[Verdict]:
         candidate.model and cache_bytes(candidate.model["shape"], 1, 1)
     )
     if footprint.context and not has_cache:
-        yield check.unknown("The size of this model's KV cache is not known, and is not counted.")
+        yield rule.unknown("The size of this model's KV cache is not known, and is not counted.")
     others = loads.of_others(candidate)
     sums = _sums(candidate, footprint, others)
     for each in sums:
         if each.excess <= 0:
-            yield (RAM_FIT if each.pool == RAM else GPU_FIT).inform(str(each))
+            yield each.rule.inform(str(each))
     if footprint.mapped:
         yield RAM_FIT.inform(f"{amount(footprint.mapped)} of weights are read from the file, and are not counted.")
-    # The ranks of a split fail alike, so the worst one speaks for all.
-    for check, group in (
-        (GPU_FIT, [each for each in sums if each.pool != RAM and each.excess > 0]),
-        (RAM_FIT, [each for each in sums if each.pool == RAM and each.excess > 0]),
-    ):
-        if group:
-            worst = max(group, key=lambda each: (_is_doomed(each, footprint), each.excess))
-            context = f" with a context of {footprint.context} tokens" if footprint.context else ""
-            evidence = f"It is {amount(worst.excess)} short{context}. {worst} {footprint.doubt}".strip()
-            say = check.refuse if _is_doomed(worst, footprint) else check.warn
-            yield say(evidence, *_remedy(candidate, footprint, others, worst))
+    exceeded = [each for each in sums if each.excess > 0]
+    if on_gpus := [each for each in exceeded if each.pool != RAM]:
+        yield _shortfall(candidate, footprint, others, on_gpus)
+    if in_ram := [each for each in exceeded if each.pool == RAM]:
+        yield _shortfall(candidate, footprint, others, in_ram)
+
+
+def _shortfall(candidate: Candidate, footprint: Footprint, others: Loads, exceeded: list[Sum]) -> Verdict:
+    """The ranks of a split fail alike, so the worst one speaks for all."""
+    worst = max(exceeded, key=lambda each: (_is_doomed(each, footprint), each.excess))
+    context = f" with a context of {footprint.context} tokens" if footprint.context else ""
+    evidence = f"It is {amount(worst.excess)} short{context}. {worst} {footprint.doubt}".strip()
+    say = worst.rule.refuse if _is_doomed(worst, footprint) else worst.rule.warn
+    return say(evidence, *_remedy(candidate, footprint, others, worst))
 
 
 def _is_doomed(each: Sum, footprint: Footprint) -> bool:
@@ -87,9 +94,11 @@ def _sums(candidate: Candidate, footprint: Footprint, others: Loads) -> list[Sum
     if loads.likely(own[RAM]):
         sums.append(Sum(RAM, RAM, candidate.snapshot["machine"]["ram"], own[RAM] + others[RAM]))
     for pool, size, share in loads.placed(candidate, footprint):
-        if footprint.claim is not None:
+        if footprint.fraction is not None:
             space = f"Its claim on {pool if pool == RAM else f'GPU {pool}'}"
-            sums.append(Sum(pool, space, int(size * footprint.claim), loads.needs(candidate, share), pool not in soft))
+            sums.append(
+                Sum(pool, space, int(size * footprint.fraction), loads.needs(candidate, share), pool not in soft)
+            )
         if footprint.cache_pool:
             request = Load("for one request", share.cache, share.cache)
             sums.append(Sum(pool, "The space set aside for its KV cache", footprint.cache_pool, [request]))
@@ -125,10 +134,10 @@ def _remedy(candidate: Candidate, footprint: Footprint, others: Loads, worst: Su
 
 
 def _changes_to_try(candidate: Candidate, footprint: Footprint, others: Loads) -> Iterator[dict[str, str]]:
-    """The largest claim that the others leave room for, and then no change but the context's."""
-    if footprint.claim is not None:
+    """The largest fraction that the others leave room for, and then no change but the context's."""
+    if footprint.fraction is not None:
         free = [1 - loads.likely(others[pool]) / size for pool, size, _ in loads.placed(candidate, footprint) if size]
-        hundredths = int(min(_LARGEST_CLAIM, *free, 1) * 100 + 1e-6)
-        if hundredths > 0 and hundredths != round(footprint.claim * 100):
-            yield {footprint.claim_flag: f"{hundredths / 100:g}"}
+        hundredths = int(min(_LARGEST_FRACTION, *free, 1) * 100 + 1e-6)
+        if hundredths > 0 and hundredths != round(footprint.fraction * 100):
+            yield {footprint.fraction_flag: f"{hundredths / 100:g}"}
     yield {}

@@ -53,6 +53,7 @@ def _name(key: Key) -> str:
 
 
 def _defect(candidate: Candidate, key: Key, kind: str, evidence: str) -> Iterator[Verdict]:
+    flags = candidate.engine.model_flags
     if kind == "pointer":
         yield POINTER.refuse(evidence, "Run `git lfs pull` in its repository, or use `hub`.", key)
     elif kind == "cut":
@@ -77,13 +78,12 @@ def _defect(candidate: Candidate, key: Key, kind: str, evidence: str) -> Iterato
         yield MALFORMED.refuse(evidence, _ANEW, key)
     elif kind == "module":
         yield MISSING.warn(evidence, "Add that folder: without it the embeddings are not the model's.", key)
-    elif kind == "no-weights" and not candidate.value("--load-format", "--config"):
+    elif kind == "no-weights" and not candidate.value(*flags.load_format, *flags.flag_file):
         yield MISSING.refuse(evidence, "Add the weights, and check `include` and `exclude`.", key)
     elif kind == "rope":
-        # Other engines take one of the two.
         say = (
             ROPE.refuse
-            if candidate.engine.name == "vllm" and not model_flags.overrides_config(candidate)
+            if candidate.engine.rejects_rope_conflicts and not model_flags.overrides_config(candidate)
             else ROPE.warn
         )
         yield say(evidence, "Correct config.json, or pin a revision that is right.", key)
@@ -103,11 +103,12 @@ def _format(candidate: Candidate, key: Key, facts: ModelFacts) -> Iterator[Verdi
     elif weights == "gguf":
         yield FORMAT.refuse(evidence, "Choose a GGUF, and name it with `file` if it is in a folder.", key)
     else:
-        say = FORMAT.warn if candidate.value("--hf-config-path", "--config-format") else FORMAT.refuse
+        say = FORMAT.warn if candidate.value(*candidate.engine.model_flags.other_config) else FORMAT.refuse
         yield say(evidence, "Name the checkpoint's whole folder or repo.", key)
 
 
 def _loadable(candidate: Candidate, model: ModelFacts) -> Iterator[Verdict]:
+    load_format = candidate.engine.model_flags.load_format
     if model["format"] == "gguf" and model["architecture"] == "clip":
         evidence = "The model is a multimodal projector (mmproj), which has no language model in it."
         yield FORMAT.refuse(
@@ -115,12 +116,12 @@ def _loadable(candidate: Candidate, model: ModelFacts) -> Iterator[Verdict]:
         )
     elif (
         model["format"] == "huggingface"
-        and candidate.value("--load-format") == "mistral"
+        and candidate.value(*load_format) == "mistral"
         and not model.get("consolidated")
     ):
-        evidence = "--load-format mistral reads consolidated*.safetensors, which are not among the model's files."
+        evidence = f"{load_format[0]} mistral reads consolidated*.safetensors, which are not among the model's files."
         fix = "Remove the flag. If a repo has both formats, `exclude: ['model*']` stages Mistral's."
-        yield FORMAT.refuse(evidence, fix, ("args", "--load-format"))
+        yield FORMAT.refuse(evidence, fix, ("args", load_format[0]))
 
 
 def _adapter(candidate: Candidate, key: Key, facts: ModelFacts) -> Iterator[Verdict]:

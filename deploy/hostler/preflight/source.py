@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from ..config.problems import did_you_mean
+from ..config.problems import closest, did_you_mean
 from ..engines.api.verdicts import Rule, Verdict
+from ..shared import instruction_sets
 from ..shared.types.images import Build, SourceFacts, Stage
+from ..shared.versions import version_numbers
 from . import gpu_targets, machine, stages
 from .candidate import Candidate
 
@@ -22,14 +24,6 @@ _PREDEFINED = {
 }
 # The first podman that can be relied on for each. Ubuntu's 4.9 is built without heredocs.
 _SYNTAX = {"a heredoc": (5, 0), "--exclude": (5, 3), "--parents": (5, 5), "--link": (5, 6)}
-# The ends of the arguments with which vLLM and llama.cpp compile for an instruction set.
-_INSTRUCTIONS = {
-    "AVX2": "avx2",
-    "AVX512": "avx512f",
-    "AVX512VNNI": "avx512_vnni",
-    "AVX512BF16": "avx512_bf16",
-    "AMXBF16": "amx_bf16",
-}
 
 
 def rules(candidate: Candidate) -> Iterator[Verdict]:
@@ -92,7 +86,8 @@ def _gpu_targets(candidate: Candidate, build: Build, values: dict[str, str], pla
 
 def _instruction_sets(candidate: Candidate, build: Build) -> Iterator[Verdict]:
     for name, value in build["build_args"].items():
-        feature = _INSTRUCTIONS.get(re.sub("^(VLLM_CPU|GGML)_", "", name).replace("_", ""))
+        prefix = next(filter(name.startswith, candidate.engine.instruction_prefixes), "")
+        feature = instruction_sets.X86.get(name.removeprefix(prefix).replace("_", ""))
         if (
             feature
             and value.lower() in ("1", "true", "on")
@@ -110,7 +105,7 @@ def _syntax(candidate: Candidate, built: list[Stage], place: str) -> Iterator[Ve
             yield CONTEXT.refuse(f"{place} needs the named build context `{context}`.", fix, ("image",))
     podman = candidate.build_podman
     for feature in dict.fromkeys(feature for stage in built for feature in stage["syntax"]):
-        if podman and machine.version(podman["version"]) < _SYNTAX[feature]:
+        if podman and version_numbers(podman["version"]) < _SYNTAX[feature]:
             needed = ".".join(map(str, _SYNTAX[feature]))
             evidence = (
                 f"{place} uses {feature}, which needs podman {needed}, and the building host has {podman['version']}."
@@ -122,15 +117,12 @@ def _syntax(candidate: Candidate, built: list[Stage], place: str) -> Iterator[Ve
 
 def _architecture(candidate: Candidate) -> Iterator[Verdict]:
     assert candidate.model is not None
-    name, answer = candidate.model["architecture"], candidate.launch.answer
-    known = (answer and answer.get("architectures")) or (
-        candidate.source and candidate.source["found"].get("architectures")
-    )
+    name, known = candidate.model["architecture"], candidate.known_architectures
     if not name or not known:
         yield ARCHITECTURE.unknown(f"It is not known whether {candidate.engine_label} can load {name or 'this model'}.")
     elif name not in known:
         evidence = f"{candidate.engine_label} does not know the architecture {name}."
-        near = did_you_mean(name, known).replace(" Did you mean", " The nearest is").replace("?", ".")
+        near = f" The nearest is {nearest}." if (nearest := closest(name, known)) else ""
         fix = "Pin a commit that has it, or choose another model."
         if fallback := candidate.engine.architecture_fallback(candidate):
             yield ARCHITECTURE.warn(f"{evidence} {fallback}", fix, ("model",))

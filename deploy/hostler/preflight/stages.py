@@ -1,4 +1,4 @@
-"""Which stages of a build file podman runs: the target, and those that it starts from, copies from or mounts."""
+"""Which stages of a build file podman runs: the wanted one, and those that it starts from, copies from or mounts."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,9 @@ from ..shared.types.images import Stage
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?([-+])([^}]*))?\})")
 
 
-def built(stages: Sequence[Stage], target: str | None, values: Mapping[str, str]) -> list[Stage]:
-    """Empty if there is no such target."""
-    last = _position(stages, target) if target else len(stages) - 1
+def built(stages: Sequence[Stage], wanted: str | None, values: Mapping[str, str]) -> list[Stage]:
+    """Empty if there is no such stage."""
+    last = _position(stages, wanted) if wanted else len(stages) - 1
     needed = {last}
     for position in reversed(range(len(stages))):
         if position in needed:

@@ -124,9 +124,8 @@ def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[ModelKind
     if known is None and mount and current:
         known = current["checks"]
     read, reasons = (known.get("kind"), known.get("reasons", False)) if known else (None, False)
-    flagged = smoke_kind.of_flags(words.args, words.env)
-    usual = "chat" if inputs.engine.only_chats else smoke_kind.choose(flagged, read, inputs.engine.weights == "gguf")
-    return inputs.service.smoke.kind or usual, reasons
+    flagged = smoke_kind.of_flags(inputs.engine, words.args, words.env)
+    return inputs.service.smoke.kind or smoke_kind.choose(inputs.engine, flagged, read), reasons
 
 
 def _checks(inputs: Inputs, words: Command, secret_names: Mapping[str, str], kind: ModelKind, reasons: bool) -> Checks:

@@ -60,7 +60,7 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
         "patches": inputs.patches,
         "files": [image.file] if image.file else list(recipe.files),
         # The recipe's stage belongs to the recipe's file.
-        "target": image.target or (recipe.target if image.file in (None, *recipe.files) else None),
+        "target": image.target or (recipe.stage if image.file in (None, *recipe.files) else None),
         "build_args": image.build_args,
         "contexts": image.contexts,
         "default_args": {name: value for name, value in arguments.items() if name not in image.build_args},

@@ -32,7 +32,4 @@ def references(service: Service) -> dict[str, tuple[tuple[str, ...], SecretRef]]
 def version_name(naming_key: str, service: str, variable: str, value: str) -> str:
     """Keyed with a secret of the host's, so that the name does not let anyone guess the value."""
     digest = hmac.new(bytes.fromhex(naming_key), f"{service}\0{variable}\0{value}".encode(), hashlib.sha256)
-    return f"{_PREFIX}{service}.{variable[:100]}.{digest.hexdigest()[:16]}"
-
-
-_PREFIX = "hostler."
+    return f"hostler.{service}.{variable[:100]}.{digest.hexdigest()[:16]}"

@@ -17,7 +17,7 @@ def own_paths(volumes: Iterable[str]) -> list[str]:
 def devices(hardware: Hardware, rdma: bool) -> list[str]:
     """Those with a path. NVIDIA's are named by a CDI spec."""
     cards = ["/dev/kfd", *(gpu["device"] for gpu in hardware.gpus)] if hardware.backend == "rocm" else []
-    return cards + ["/dev/infiniband"] * rdma
+    return [*cards, "/dev/infiniband"] if rdma else cards
 
 
 def cdi_specs(folders: Iterable[str]) -> list[str]:

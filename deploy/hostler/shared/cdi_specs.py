@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from .versions import version_numbers
 
 KIND = "nvidia.com/gpu"
 # The only device that WSL2's spec has.
@@ -11,10 +11,6 @@ EVERY_GPU = f"{KIND}=all"
 OLDER_FORMAT = "no-additional-gids-for-device-nodes"
 
 
-def version_numbers(text: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", text)[:2]]
-
-
 def is_too_new(spec_version: str | None, podman_version: str) -> bool:
     """nvidia-ctk writes 0.7 from 1.19.1 on, and podman reads that from 5.1 on."""
-    return version_numbers(spec_version or "") > [0, 6] and version_numbers(podman_version) < [5, 1]
+    return version_numbers(spec_version or "") > (0, 6) and version_numbers(podman_version) < (5, 1)

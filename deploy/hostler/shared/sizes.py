@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 MIB = 1 << 20
+GIB = 1 << 30
 
 
 def amount(size: float) -> str:

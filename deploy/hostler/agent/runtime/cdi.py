@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import cdi_specs, commands, disk, podman_support
 from ...shared.failure import Failure
+from ...shared.versions import version_numbers
 from ..system import gpus
 from . import containers_conf, podman
 
@@ -50,7 +51,7 @@ def version() -> str | None:
     """The oldest, since podman passes over a spec that it cannot parse."""
     return min(
         (found for _, text in _specs(folders()) if (found := _version_of(text))),
-        key=cdi_specs.version_numbers,
+        key=version_numbers,
         default=None,
     )
 

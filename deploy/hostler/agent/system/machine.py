@@ -8,13 +8,11 @@ import socket
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ...shared import disk
+from ...shared import disk, instruction_sets
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Machine
 
-# Those that engines are built for, or compile for when they start.
-_FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16", "asimd", "bf16", "sve")
 _ADDRESS_AND_MASK = (0x8915, 0x891B)  # SIOCGIFADDR and SIOCGIFNETMASK
 _LOCAL_BRIDGES = ("podman", "cni-", "docker", "virbr")
 
@@ -26,7 +24,7 @@ def describe(store: str, proc: str = "/proc") -> Machine:
         flags = next((line.split() for line in processors if line.startswith(("flags", "Features"))), flags)
     return {
         "architecture": os.uname().machine,
-        "cpu_features": [feature for feature in _FEATURES if feature in flags],
+        "cpu_features": [feature for feature in instruction_sets.ALL if feature in flags],
         "cores": os.cpu_count() or 1,
         "ram": memory("MemTotal", proc),
         "store_free": disk.free_space(store),

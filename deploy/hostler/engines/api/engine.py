@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from ...config.schema import Backend, Service
 from ...config.validation import KeyProblem
 from ...shared.types.images import Search
+from ...shared.types.models import ModelKind
 from .footprint import Footprint
 from .launch import CACHE, Launch
 from .log_signatures import Signature
+from .model_flags import ModelFlags
 from .verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ class Recipe:
     """The first of `files` that the commit has is built. An argument is passed only if that file declares it."""
 
     files: Sequence[str]
-    target: str | None = None
+    stage: str | None = None
     arguments: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -48,18 +50,29 @@ class Engine:
     loads_any_draft: ClassVar[bool] = False
     # It has chat formats built in and no other route, whatever the model's file says.
     only_chats: ClassVar[bool] = False
+    # It stops at a model whose rope settings contradict each other, where others take one of the two.
+    rejects_rope_conflicts: ClassVar[bool] = False
+    model_flags: ClassVar[ModelFlags] = ModelFlags()
     # Flags that Hostler passes, and the key that sets each.
     own_flags: ClassVar[Mapping[str, str]] = {}
     # Flags that take its API off plain HTTP at the root of `port`, where the smoke check looks for it.
     hiding_flags: ClassVar[Sequence[str]] = ()
     key_variable: ClassVar[str | None] = None
+    # Flags with which a user gives it keys, without `api_key`.
+    key_flags: ClassVar[Sequence[str]] = ()
     adapter_listing: ClassVar[str | None] = "/v1/models"
     # What to look for in the pinned source. The one called `architectures` is checked against the model.
     source_searches: ClassVar[Mapping[str, Search]] = {}
+    # How its build arguments for an instruction set begin, as GGML_ does in GGML_AVX2.
+    instruction_prefixes: ClassVar[Sequence[str]] = ()
     # What its log says when a start fails. These are tried before those that all engines share.
     log_signatures: ClassVar[Sequence[Signature]] = ()
     # Keys of a service that only some engines have.
     extra_keys: ClassVar[Sequence[str]] = ()
+    # For an engine that has `nodes`: the flags that size its "tensor", "pipeline" and "data" parallelism,
+    # and what to do when one node cannot reach another.
+    parallel_flags: ClassVar[Mapping[str, Sequence[str]]] = {}
+    node_link_fix: ClassVar[str] = "Allow TCP between the nodes, or set `node_address`."
     load_timeout: ClassVar[float] = 900
     stop_timeout: ClassVar[float] = 30
     smoke_timeout: ClassVar[float] = 120
@@ -90,6 +103,10 @@ class Engine:
 
     def served_name(self, service: Service) -> str | None:
         return service.served_name
+
+    def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
+        """What the flags make of a model that could do more than one thing. `flags` are those that are passed."""
+        return None
 
     def offloads(self, service: Service) -> bool:
         """Whether it keeps KV cache in RAM, and so takes a part of the share for that."""

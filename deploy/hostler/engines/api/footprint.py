@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from ...shared.types.models import ModelShape
 
-MIB = 1 << 20
-GIB = 1 << 30
+# A mistyped parallel size must not make a list of a billion shares.
+MOST_RANKS = 1024
 # Bytes per value of ggml's cache types, whose blocks of 32 values carry their scales.
 GGML_WIDTHS = {
     "f32": 4,
@@ -44,10 +44,10 @@ class Footprint:
     context: int | None = None
     context_flag: str = ""
     # The part of each GPU that the engine takes whether it needs it or not, and the flag that sets it.
-    claim: float | None = None
-    claim_flag: str = ""
-    # Whether the claim is a part of what is free when it starts, and so shrinks beside other services.
-    claims_free: bool = False
+    fraction: float | None = None
+    fraction_flag: str = ""
+    # Whether that is a part of what is free when it starts, and so shrinks beside other services.
+    fraction_is_of_free: bool = False
     # The bytes that each rank sets aside for KV cache, where the user has fixed that.
     cache_pool: int | None = None
     # What else it keeps in the host's RAM, by name, such as "offloaded KV cache".

@@ -17,6 +17,8 @@ DIALECT = 2
 CACHE = "/hostler/cache"
 # Enough for PyTorch's queues and NCCL. It is a limit, and only what is used takes RAM.
 SHARED_GIB = 16
+# What AMD asks for a container that runs PyTorch on ROCm.
+PYTORCH_ROCM_ARGS = ("--cap-add=SYS_PTRACE", "--security-opt=seccomp=unconfined")
 ROCM_ENV = {"ROCBLAS_USE_HIPBLASLT": "0", "GPU_MAX_HW_QUEUES": "8"}
 
 

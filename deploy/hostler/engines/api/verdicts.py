@@ -1,4 +1,4 @@
-"""A check, and what it can say. Making a `Check` enters it in the table of findings and allows it in `ignore`."""
+"""A rule, and what it can say. Making a `Rule` enters it in the table of findings and allows it in `ignore`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -29,7 +29,7 @@ class Rule:
     meaning: str
 
     def __post_init__(self) -> None:
-        assert RULES.setdefault(self.id, self) is self, f"two checks are called {self.id}"
+        assert RULES.setdefault(self.id, self) is self, f"two rules are called {self.id}"
 
     def refuse(self, evidence: str, fix: str, key: KeyPath = ()) -> Verdict:
         """Only for what is sure to fail."""

@@ -1,19 +1,27 @@
 """Any OpenAI-compatible server, run with `command` or as its image runs it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from ...config.schema import Backend, Service
 from ...config.validation import KeyProblem
+from ...shared.types.models import ModelKind
+from .. import NAMES, named
 from ..api.engine import Engine, Recipe
 from ..api.launch import DRAFT, MODEL, Launch
 
 _PLACEHOLDER = re.compile(r"\{(model|draft|name|host|port)\}")
+# A reranker is often started with a flag for embeddings as well.
+_MOST_TELLING_FIRST: Sequence[ModelKind] = ("rerank", "chat", "embedding")
 
 
 class Custom(Engine):
     name = "custom"
     key_variable = "API_KEY"
+    # The server is often a fork of a known engine, or a wrapper around one.
+    key_flags = ("--api-key-file",)
+    instruction_prefixes = ("GGML_", "VLLM_CPU_")
 
     def recipe(self, backend: Backend, targets: Sequence[str]) -> Recipe:
         return Recipe(["Containerfile", "Dockerfile"])
@@ -29,6 +37,11 @@ class Custom(Engine):
                 word = word.replace("{host}:", "[{host}]:")
             rows[-1].append(_PLACEHOLDER.sub(lambda found: fill[found[1]], word))
         return rows
+
+    def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
+        """What any other engine would make of them."""
+        kinds = {named(name).kind_by_flags(flags, env) for name in NAMES if name != self.name}
+        return next((kind for kind in _MOST_TELLING_FIRST if kind in kinds), None)
 
     def problems(self, service: Service) -> Iterator[KeyProblem]:
         yield from super().problems(service)

@@ -1,12 +1,14 @@
 """llama.cpp's server."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...config.schema import Backend
+from ...shared.types.models import ModelKind
 from ..api.engine import Engine, Recipe
 from ..api.footprint import Footprint
 from ..api.launch import DRAFT, MODEL, Launch
+from ..api.model_flags import ModelFlags
 from . import memory
 
 if TYPE_CHECKING:
@@ -19,6 +21,12 @@ class LlamaCpp(Engine):
     binaries = ("/app/llama-server", "llama-server")
     flag_forms = ("underscores",)
     weights = "gguf"
+    model_flags = ModelFlags(
+        context=["--ctx-size", "-c"],
+        slots=["--parallel", "-np"],
+        overrides=["--override-kv", "--rope-scaling", "--rope-scale", "--rope-freq-scale"],
+        needed_for={"embedding": "--embeddings", "rerank": "--reranking"},
+    )
     own_flags: ClassVar = {
         "--host": "listen",
         "--port": "port",
@@ -34,8 +42,10 @@ class LlamaCpp(Engine):
     source_searches: ClassVar = {
         "architectures": {"pattern": r'LLM_ARCH_\w+,\s*"([^"]+)"', "paths": ["src/llama-arch.cpp", "src/llama.cpp"]}
     }
+    instruction_prefixes = ("GGML_",)
     hiding_flags = ("--ssl-cert-file", "--api-prefix")
     key_variable = "LLAMA_API_KEY"
+    key_flags = ("--api-key-file",)
     adapter_listing = "/lora-adapters"
 
     def recipe(self, backend: Backend, targets: Sequence[str]) -> Recipe:
@@ -51,6 +61,13 @@ class LlamaCpp(Engine):
         if launch.adapters:
             rows.append(["--lora", ",".join(map(_csv_field, launch.adapters.values()))])
         return rows
+
+    def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
+        switches = {name for name, value in env.items() if value.lower() in ("1", "true", "on", "enabled")}
+        named = flags.keys() | switches
+        if named & {"--rerank", "--reranking", "LLAMA_ARG_RERANKING"} or flags.get("--pooling") == "rank":
+            return "rerank"
+        return "embedding" if named & {"--embedding", "--embeddings", "LLAMA_ARG_EMBEDDINGS"} else None
 
     def footprint(self, facts: "LaunchFacts") -> Footprint | None:
         return memory.footprint(facts)

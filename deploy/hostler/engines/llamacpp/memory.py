@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from ...shared.sizes import MIB
 from ...shared.types.models import ModelFacts
-from ..api.footprint import GGML_WIDTHS, MIB, Footprint, Share, cache_bytes, to_number
+from ..api.footprint import GGML_WIDTHS, Footprint, Share, cache_bytes, to_number
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts

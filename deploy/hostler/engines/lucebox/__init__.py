@@ -10,6 +10,7 @@ from ..api.engine import Engine, Recipe
 from ..api.footprint import Footprint
 from ..api.launch import DRAFT, MODEL, Launch
 from ..api.log_signatures import Signature
+from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import memory, rules
 
@@ -24,6 +25,7 @@ class Lucebox(Engine):
     weights = "gguf"
     loads_any_draft = True
     only_chats = True
+    model_flags = ModelFlags(context=["--max-ctx"])
     own_flags: ClassVar = {
         "--host": "listen",
         "--port": "port",
@@ -33,6 +35,7 @@ class Lucebox(Engine):
     }
     adapter_listing = None
     source_searches: ClassVar = rules.SEARCHES
+    instruction_prefixes = ("GGML_",)
     log_signatures = (
         Signature(
             r"monolithic HIP load required",

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ...shared.sizes import GIB, MIB
 from ...shared.types.models import ModelFacts
 from ...shared.types.releases import Gpu
-from ..api.footprint import GGML_WIDTHS, GIB, MIB, Footprint, Share, cache_bytes, to_number
+from ..api.footprint import GGML_WIDTHS, Footprint, Share, cache_bytes, to_number
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts

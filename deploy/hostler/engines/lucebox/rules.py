@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...config.problems import did_you_mean
-from ...shared.sizes import amount
+from ...shared.sizes import MIB, amount
 from ...shared.types.images import Search
-from ..api.footprint import MIB
 from ..api.verdicts import Rule, Verdict
 from . import memory
 from .memory import BUDGET, DEEPSEEK, STREAM_DEVICE, Layout

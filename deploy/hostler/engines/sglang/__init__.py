@@ -1,14 +1,17 @@
 """SGLang."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...config.schema import Backend, Service
 from ...config.validation import KeyProblem
+from ...shared.types.models import ModelKind
+from ..api.decisions import args_of, env_of
 from ..api.engine import COMMIT, REPOSITORY, Engine, Recipe
 from ..api.footprint import Footprint
-from ..api.launch import DRAFT, MODEL, SHARED_GIB, Launch
+from ..api.launch import DRAFT, MODEL, PYTORCH_ROCM_ARGS, SHARED_GIB, Launch
+from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import hicache, layout, rules, signatures, tuning
 from .spellings import ALGORITHM, FLAG_FORMS, TP_SIZE, flags_of
@@ -41,6 +44,15 @@ class Sglang(Engine):
         "TRITON_CACHE_DIR": "triton",
     }
     weights = "folder"
+    model_flags = ModelFlags(
+        context=["--context-length"],
+        longer_context_variable="SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN",
+        flag_file=["--config"],
+        overrides=["--json-model-override-args"],
+        load_format=["--load-format"],
+        trust_code="--trust-remote-code",
+        adapter_rank=["--max-lora-rank"],
+    )
     own_flags: ClassVar = {
         "--host": "listen",
         "--port": "port",
@@ -85,7 +97,7 @@ class Sglang(Engine):
         return rows
 
     def default_args(self, launch: Launch) -> dict[str, object]:
-        args = tuning.decide(launch).args
+        args = args_of(tuning.decide(launch))
         if launch.backend == "cpu":
             args["--device"] = "cpu"
         if layout.spans(launch):
@@ -95,24 +107,27 @@ class Sglang(Engine):
         return args
 
     def env(self, launch: Launch) -> dict[str, str]:
-        env = {"HF_HUB_OFFLINE": "1", **tuning.decide(launch).env}
+        env = {"HF_HUB_OFFLINE": "1", **env_of(tuning.decide(launch))}
         names = {name.lower() for name in (*launch.service.env, *launch.service.secrets)}
         if names & _PROXIES and "no_proxy" not in names:
             # It warms up by calling its own port, and gives up if a proxy takes that call.
             env["no_proxy"] = ",".join(dict.fromkeys(["127.0.0.1", "localhost", "::1", launch.host]))
         return env
 
+    def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
+        return "embedding" if "--is-embedding" in flags else None
+
     def offloads(self, service: Service) -> bool:
         return hicache.is_wanted(service)
 
     def decisions(self, launch: Launch) -> list[str]:
-        return tuning.decide(launch).reasons
+        return [decision.sentence for decision in tuning.decide(launch)]
 
     def shared_memory(self, launch: Launch) -> int:
         return SHARED_GIB
 
     def podman_args(self, backend: Backend) -> list[str]:
-        return ["--cap-add=SYS_PTRACE", "--security-opt=seccomp=unconfined"] if backend == "rocm" else []
+        return list(PYTORCH_ROCM_ARGS) if backend == "rocm" else []
 
     def rules(self, facts: "LaunchFacts") -> Iterator[Verdict]:
         yield from rules.of(facts)

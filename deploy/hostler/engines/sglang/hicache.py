@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from ...config.schema import Service
 from ...config.validation import KeyProblem
-from ..api.footprint import GIB, to_number
+from ...shared.sizes import GIB
+from ..api.footprint import to_number
 from ..api.launch import Launch
 from ..api.verdicts import Rule, Verdict
 from .layout import GB, ranks
@@ -41,8 +42,8 @@ def decide(launch: Launch) -> tuple[dict[str, object], str]:
     service, flags = launch.service, flags_of(launch)
     if not service.tuning.kv_offload:
         return {}, "kv_offload is off."
-    if obstacle := _obstacle(launch):
-        return {}, f"kv_offload is left out: {obstacle}."
+    if reason := _against(launch):
+        return {}, f"kv_offload is left out: {reason}."
     switch: dict[str, object] = {} if flags.value(HICACHE) else {HICACHE: True}
     if flags.flag(SIZE, RATIO):
         return switch, "kv_offload turns HiCache on, at the size that `args` gives."
@@ -58,7 +59,7 @@ def decide(launch: Launch) -> tuple[dict[str, object], str]:
     return {**switch, SIZE: str(size)}, f"kv_offload gives HiCache {size} GB a rank: {split}."
 
 
-def _obstacle(launch: Launch) -> str | None:
+def _against(launch: Launch) -> str | None:
     flags = flags_of(launch)
     if flags.value(HICACHE) is False:
         return "`args` turns HiCache off"

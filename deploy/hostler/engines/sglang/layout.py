@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ..api.footprint import GIB, Footprint, Share, to_number
+from ...shared.sizes import GIB
+from ..api.footprint import MOST_RANKS, Footprint, Share, to_number
 from ..api.launch import Launch
 from .spellings import DP_SIZE, HICACHE, PP_SIZE, SIZE, SPLITS, TP_SIZE, among, flags_of
 
@@ -45,11 +46,12 @@ def footprint(facts: "LaunchFacts") -> Footprint | None:
     doubt = f"{resizing} may change what the weights take." if resizing else ""
     if facts.model["dtype"] == "float32" and flags.value("--dtype") not in ("float", "float32"):
         doubt = "SGLang loads 32-bit weights in 16 bits."
+    share = Share(weights=weights // _parts(facts.launch), headroom=2 * GIB)
     return Footprint(
-        shares=[Share(weights=weights // _parts(facts.launch), headroom=2 * GIB)] * min(ranks(facts.launch), 1024),
-        claim=to_number(flags.value(_FRACTION)) if facts.launch.gpus else None,
-        claim_flag=_FRACTION,
-        claims_free=True,
+        shares=[share] * min(ranks(facts.launch), MOST_RANKS),
+        fraction=to_number(flags.value(_FRACTION)) if facts.launch.gpus else None,
+        fraction_flag=_FRACTION,
+        fraction_is_of_free=True,
         ram={"HiCache": pool} if pool else {},
         doubt=doubt,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..api import attention_heads
+from ..api.decisions import verdicts_of
 from ..api.verdicts import Rule, Verdict
 from . import layout, tuning
 from .spellings import ALGORITHM, SPLITS, TP_SIZE, among, flags_of
@@ -22,7 +23,7 @@ TUNING = Rule("sglang-tuning", "What each key under `tuning` does for SGLang, an
 
 
 def of(facts: "LaunchFacts") -> Iterator[Verdict]:
-    yield from _tuning(facts)
+    yield from verdicts_of(tuning.decide(facts.launch), TUNING)
     yield from _build(facts)
     yield from _draft(facts)
     yield from _split(facts)
@@ -54,16 +55,6 @@ def _removed(facts: "LaunchFacts", features: Sequence[str]) -> Iterator[Verdict]
         if flags.value(flag):
             evidence, key = f"{facts.engine_label} has removed {flag}.", ("args", flags.flag(flag) or flag)
             yield REMOVED.refuse(evidence, f"It says: {advice}.", key)
-
-
-def _tuning(facts: "LaunchFacts") -> Iterator[Verdict]:
-    tuned = tuning.decide(facts.launch)
-    for reason in tuned.reasons:
-        feature = reason.partition(" ")[0]
-        if feature in tuned.denied:
-            yield TUNING.warn(reason, "Turn it off, or remove what is in its way.", ("tuning", feature))
-        else:
-            yield TUNING.inform(reason)
 
 
 def _build(facts: "LaunchFacts") -> Iterator[Verdict]:

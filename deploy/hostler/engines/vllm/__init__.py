@@ -1,22 +1,26 @@
 """vLLM."""
 
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 from ...config.schema import Backend, Service
 from ...config.validation import KeyProblem
+from ...shared.types.models import ModelKind
 from ..api import arguments
+from ..api.decisions import args_of, env_of
 from ..api.engine import Engine, Recipe
 from ..api.footprint import Footprint
-from ..api.launch import MODEL, Launch
+from ..api.launch import MODEL, PYTORCH_ROCM_ARGS, Launch
 from ..api.launch_facts import LaunchFacts
+from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import conflicts, cpu, memory, nodes, probe, setting_rules, settings, shared_memory, signatures, tuning
 from .setting_table import SPECULATIVE
-from .spellings import FLAG_FORMS, TENSOR, among
+from .spellings import CONTEXT, DATA, FLAG_FORMS, PIPELINE, TENSOR, among
 from .user_flags import flags_of
 
 _NEVER_NEGATED = ("--no-disable-log-stats", "--no-headless", "--no-aggregate-engine-logging", "--no-grpc")
+_TASKS: dict[str, ModelKind] = {"embed": "embedding", "embedding": "embedding", "score": "rerank", "classify": "rerank"}
 
 
 class Vllm(Engine):
@@ -37,7 +41,20 @@ class Vllm(Engine):
         "architectures": {"pattern": r'"(\w+)":\s*\(', "paths": ["vllm/model_executor/models/registry.py"]}
     }
     log_signatures = signatures.SIGNATURES
+    instruction_prefixes = (cpu.PREFIX,)
     weights = "folder"
+    rejects_rope_conflicts = True
+    model_flags = ModelFlags(
+        context=[CONTEXT],
+        longer_context_variable="VLLM_ALLOW_LONG_MAX_MODEL_LEN",
+        flag_file=["--config"],
+        overrides=["--hf-overrides", "--hf-config-path", "--rope-scaling"],
+        other_config=["--hf-config-path", "--config-format"],
+        load_format=["--load-format"],
+        trust_code="--trust-remote-code",
+        adapter_rank=["--max-lora-rank"],
+        default_adapter_rank=16,
+    )
     own_flags: ClassVar = {
         "--host": "listen",
         "--port": "port",
@@ -48,6 +65,10 @@ class Vllm(Engine):
     }
     hiding_flags = ("--ssl-certfile", "--uds", "--grpc", "--headless")
     extra_keys = ("settings", "tuning", "nodes")
+    parallel_flags: ClassVar = {"tensor": (TENSOR, "-tp"), "pipeline": (PIPELINE, "-pp"), "data": (DATA, "-dp")}
+    node_link_fix = (
+        "vLLM also uses ports of its own choosing, so allow all TCP between the nodes, or set `node_address`."
+    )
     key_variable = "VLLM_API_KEY"
     load_timeout = 1800
     stop_timeout = 60
@@ -76,19 +97,28 @@ class Vllm(Engine):
         args.update(nodes.args(launch))
         if launch.draft:
             args[SPECULATIVE] = {"model": launch.draft, "num_speculative_tokens": 3}
-        for decision in tuning.decide(launch):
-            args.update(decision.args)
+        args.update(args_of(tuning.decide(launch)))
         return arguments.with_defaults(args, settings.to_args(launch))
 
     def env(self, launch: Launch) -> dict[str, str]:
-        tuned = {name: value for decision in tuning.decide(launch) for name, value in decision.env.items()}
-        return {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", **nodes.env(launch), **tuned}
+        return {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", **nodes.env(launch), **env_of(tuning.decide(launch))}
 
     def decisions(self, launch: Launch) -> list[str]:
-        return [str(decision) for decision in tuning.decide(launch)]
+        return [decision.sentence for decision in tuning.decide(launch)]
 
     def served_name(self, service: Service) -> str | None:
         return service.served_name or settings.served_name(service)
+
+    def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
+        # This is how a generating model, such as Qwen3-Reranker, is told to score.
+        overrides = [value for flag, value in flags.items() if flag.startswith("--hf-overrides")]
+        if "ForSequenceClassification" in str(overrides):
+            return "rerank"
+        if "generate" in (flags.get("--runner"), flags.get("--task")):
+            return "chat"
+        if task := _TASKS.get(str(flags.get("--convert") or flags.get("--task"))):
+            return task
+        return "embedding" if flags.get("--runner") == "pooling" else None
 
     def remarks(self, launch: Launch) -> list[str]:
         return setting_rules.remarks(launch)
@@ -116,7 +146,7 @@ class Vllm(Engine):
         return shared_memory.wanted_gib(launch, {**self.default_args(launch), **launch.service.args})
 
     def podman_args(self, backend: Backend) -> list[str]:
-        return ["--cap-add=SYS_PTRACE", "--security-opt=seccomp=unconfined"] if backend == "rocm" else []
+        return list(PYTORCH_ROCM_ARGS) if backend == "rocm" else []
 
     def probably_has(self, flag: str) -> bool:
         return flag not in _NEVER_NEGATED

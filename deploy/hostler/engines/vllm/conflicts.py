@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ..api import attention_heads
+from ..api.decisions import verdicts_of
 from ..api.flag_lookup import FlagLookup
 from ..api.launch_facts import LaunchFacts
 from ..api.verdicts import Rule, Verdict
@@ -24,11 +25,7 @@ _OTHER_LAUNCHERS = ("--distributed-executor-backend", "--data-parallel-backend")
 
 def rules(facts: LaunchFacts) -> Iterator[Verdict]:
     flags = flags_of(facts.launch)
-    for decision in tuning.decide(facts.launch):
-        if decision.fix:
-            yield TUNING.warn(str(decision), decision.fix, ("tuning", decision.feature))
-        else:
-            yield TUNING.inform(str(decision))
+    yield from verdicts_of(tuning.decide(facts.launch), TUNING)
     yield from _allocator(facts, flags)
     yield from _gpus(facts, flags)
     yield from _heads(facts, flags)

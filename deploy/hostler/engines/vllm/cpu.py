@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from ...shared import instruction_sets
 from ..api.launch_facts import LaunchFacts
 from ..api.verdicts import Rule, Verdict
 
 CPU = Rule("vllm-cpu", "vLLM's CPU build needs instructions that this processor lacks.")
 
-_ARGUMENTS = {
-    "VLLM_CPU_AVX2": "avx2",
-    "VLLM_CPU_AVX512": "avx512f",
-    "VLLM_CPU_AVX512VNNI": "avx512_vnni",
-    "VLLM_CPU_AVX512BF16": "avx512_bf16",
-    "VLLM_CPU_AMXBF16": "amx_bf16",
-}
+PREFIX = "VLLM_CPU_"
+_ARGUMENTS = {PREFIX + name: feature for name, feature in instruction_sets.X86.items()}
 
 
 def build_arguments(features: Sequence[str]) -> dict[str, str]:

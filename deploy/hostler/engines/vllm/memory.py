@@ -3,19 +3,20 @@
 import re
 from typing import TYPE_CHECKING
 
+from ...shared.sizes import GIB
 from ...shared.types.models import ModelFacts
 from ..api import arguments
 from ..api.flag_lookup import FlagLookup
-from ..api.footprint import GIB, Footprint, Share, cache_bytes, to_number
-from .spellings import DATA, PIPELINE, PREFILL, TENSOR, among
+from ..api.footprint import MOST_RANKS, Footprint, Share, cache_bytes, to_number
+from .spellings import CONTEXT, DATA, PIPELINE, PREFILL, TENSOR, among
+from .tuning import offloaded_gib
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
 
-_CLAIM = "--gpu-memory-utilization"
-_CONTEXT = "--max-model-len"
+_FRACTION = "--gpu-memory-utilization"
 _EXTENSIBLE = "--enable-extensible-kv-cache"
-_DEFAULT_CLAIM = 0.92
+_DEFAULT_FRACTION = 0.92
 _DEFAULT_BATCH = 2048
 # Activations, graphs and the runtime. On the CPU, the Python processes.
 _HEADROOM = 3 * GIB // 2
@@ -39,7 +40,7 @@ def footprint(facts: "LaunchFacts") -> Footprint | None:
         weights += draft["weight_bytes"] // tensor
     offloaded = min(weights, int((to_number(flags.value("--cpu-offload-gb")) or 0) * GIB))
 
-    asked = flags.value(_CONTEXT)
+    asked = flags.value(CONTEXT)
     # With -1 or auto, vLLM shortens the context until it fits.
     context = model["context_length"] if asked is None else _quantity(asked)
     cache_type = str(flags.value("--kv-cache-dtype") or "auto")
@@ -53,12 +54,12 @@ def footprint(facts: "LaunchFacts") -> Footprint | None:
         pool = int((to_number(facts.env.get("VLLM_CPU_KVCACHE_SPACE")) or 0) * GIB) or pool
     is_elastic = _sizes_itself(facts, flags)
     return Footprint(
-        shares=[Share(weights - offloaded, cache, _HEADROOM)] * min(ranks, 1024),
+        shares=[Share(weights - offloaded, cache, _HEADROOM)] * min(ranks, MOST_RANKS),
         context=context,
-        context_flag=_CONTEXT,
-        claim=None if pool else to_number(flags.value(_CLAIM)) or (1 if is_elastic else _DEFAULT_CLAIM),
-        claim_flag=_CLAIM,
-        claims_free=is_elastic,
+        context_flag=CONTEXT,
+        fraction=None if pool else to_number(flags.value(_FRACTION)) or (1 if is_elastic else _DEFAULT_FRACTION),
+        fraction_flag=_FRACTION,
+        fraction_is_of_free=is_elastic,
         cache_pool=pool,
         ram=_in_ram(facts, flags, offloaded, min(ranks, len(facts.launch.gpus) or ranks)),
         doubt=_doubt(facts, flags, model, pool),
@@ -66,8 +67,7 @@ def footprint(facts: "LaunchFacts") -> Footprint | None:
 
 
 def _in_ram(facts: "LaunchFacts", flags: FlagLookup, offloaded_weights: int, local_ranks: int) -> dict[str, int]:
-    # The size is for each data-parallel engine, over all of its nodes.
-    gib = (to_number(flags.value("--kv-offloading-size")) or 0) * flags.size(DATA) / flags.size("--nnodes")
+    gib = offloaded_gib(flags, engines=flags.size(DATA))
     if not gib and "LMCache" in str(facts.rows):
         gib = (to_number(facts.env.get("LMCACHE_MAX_LOCAL_CPU_SIZE")) or 0) * local_ranks
     parts = {"offloaded KV cache": int(gib * GIB), "offloaded weights": offloaded_weights * local_ranks}
@@ -80,7 +80,7 @@ def _doubt(facts: "LaunchFacts", flags: FlagLookup, model: ModelFacts, pool: int
     if flags.any_on("--config", "--hf-overrides", "--offload-group-size", "--num-gpu-blocks-override"):
         return "Some of its flags change the sum in ways that are not counted."
     if not facts.launch.gpus and not pool:
-        return f"On the CPU, only newer versions of vLLM claim RAM by {_CLAIM}."
+        return f"On the CPU, only newer versions of vLLM claim RAM by {_FRACTION}."
     return ""
 
 
@@ -90,7 +90,7 @@ def _conversion(model: ModelFacts, width: int) -> float:
 
 
 def _sizes_itself(facts: "LaunchFacts", flags: FlagLookup) -> bool:
-    """With the extensible KV cache, vLLM takes what is free, and its claim is only an upper limit."""
+    """With the extensible KV cache, vLLM takes what is free, and its fraction is only an upper limit."""
     answer = facts.launch.answer
     is_off = flags.value(_EXTENSIBLE) is False or flags.value(arguments.opposite(_EXTENSIBLE))
     return bool(facts.launch.gpus) and not is_off and (answer is None or _EXTENSIBLE in answer["flags"])

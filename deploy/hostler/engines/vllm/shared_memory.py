@@ -6,22 +6,22 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...config.schema import Service
-from ..api.footprint import GIB, to_number
+from ...shared.sizes import GIB
 from ..api.launch import SHARED_GIB, Launch
 from ..api.launch_facts import LaunchFacts
 from ..api.verdicts import Rule, Verdict
 from .spellings import DATA, among
-from .tuning import OFFLOAD_SIZE
+from .tuning import offloaded_gib
 
 SIZE = Rule("vllm-shared-memory", "The offloaded KV cache does not fit in the container's shared memory.")
 
 
 def wanted_gib(launch: Launch, args: Mapping[str, Any]) -> int:
-    return SHARED_GIB + math.ceil(_offloaded_gib(launch, args))
+    return SHARED_GIB + math.ceil(_shared_gib(launch, args))
 
 
 def rules(facts: LaunchFacts) -> Iterator[Verdict]:
-    needed, limit, answer = _offloaded_gib(facts.launch, facts.args), _limit_gib(facts.service), facts.launch.answer
+    needed, limit, answer = _shared_gib(facts.launch, facts.args), _limit_gib(facts.service), facts.launch.answer
     if limit is None or needed < limit:
         return
     features = answer.get("features") if answer else None
@@ -31,14 +31,14 @@ def rules(facts: LaunchFacts) -> Iterator[Verdict]:
         yield (SIZE.refuse if features else SIZE.warn)(evidence, fix, ("unit",))
 
 
-def _offloaded_gib(launch: Launch, args: Mapping[str, Any]) -> float:
-    """On this host. Each data-parallel engine takes the whole size."""
+def _shared_gib(launch: Launch, args: Mapping[str, Any]) -> float:
+    """The offloaded KV cache that this host keeps in /dev/shm."""
     flags = among(args, launch.answer)
     is_native = flags.value("--kv-offloading-backend") in (None, "native")
     if launch.backend != "cuda" or not is_native or launch.service.env.get("VLLM_USE_SIMPLE_KV_OFFLOAD", "0") != "0":
         return 0
     engines = flags.size("--data-parallel-size-local" if flags.flag("--data-parallel-size-local") else DATA)
-    return (to_number(flags.value(OFFLOAD_SIZE)) or 0) * engines / flags.size("--nnodes")
+    return offloaded_gib(flags, engines)
 
 
 def _limit_gib(service: Service) -> float | None:

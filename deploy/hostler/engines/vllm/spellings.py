@@ -9,6 +9,7 @@ from ..api.flag_lookup import FlagLookup
 FLAG_FORMS: Final = ("prefixes", "underscores", "dots")
 TENSOR, PIPELINE, DATA = "--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size"
 PREFILL = "--prefill-context-parallel-size"
+CONTEXT = "--max-model-len"
 ALIASES = {
     "-tp": TENSOR,
     "-pp": PIPELINE,

@@ -1,12 +1,14 @@
-"""The `tuning:` layer. It fills in only what the user left unset, and says why it did or did not."""
+"""What the keys under `tuning` do for vLLM."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
+from ...shared.sizes import GIB
+from ..api.decisions import STREAMER_ARGS, VARIABLES, Decision, lacks_streamer, own_variable
 from ..api.flag_lookup import FlagLookup
+from ..api.footprint import to_number
 from ..api.launch import CACHE, Launch
 from .spellings import DATA
-from .user_flags import flags_of, variable_of
+from .user_flags import flags_of
 
 OFFLOAD_SIZE = "--kv-offloading-size"
 CONNECTOR = "--kv-transfer-config"
@@ -14,23 +16,8 @@ ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
 ALLOCATORS = (ALLOCATOR, "PYTORCH_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF")
 EXPANDABLE = "expandable_segments:True"
 
-_GIB = 2**30
 _LEAST_LMCACHE_GIB = 5
 _IN_CONFIG = "the file that --config names may set it, and a flag would override that"
-
-
-@dataclass(frozen=True)
-class Decision:
-    feature: str
-    on: bool
-    reason: str
-    args: Mapping[str, object] = field(default_factory=dict)
-    env: Mapping[str, str] = field(default_factory=dict)
-    # Set when the user asked for the feature and is not getting it.
-    fix: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.feature} is {'on' if self.on else 'off'}: {self.reason}."
 
 
 def decide(launch: Launch) -> list[Decision]:
@@ -39,13 +26,12 @@ def decide(launch: Launch) -> list[Decision]:
     decisions = [
         offload,
         _expandable_segments(launch, flags, offload.on),
-        _variable("fast_downloads", "HF_XET_HIGH_PERFORMANCE", "1", launch),
-        _variable("tokenizer_guard", "TOKENIZERS_PARALLELISM", "false", launch),
+        *(_variable(feature, launch) for feature in VARIABLES),
         _runai_streamer(launch, flags),
-        Decision("compile_cache", True, f"what vLLM compiles is kept in a volume at {CACHE}"),
+        _on("compile_cache", f"what vLLM compiles is kept in a volume at {CACHE}"),
     ]
     return [
-        each if getattr(tuning, each.feature) else Decision(each.feature, False, "`tuning` does not switch it on")
+        each if getattr(tuning, each.feature) else _off(each.feature, "`tuning` does not switch it on")
         for each in decisions
     ]
 
@@ -59,9 +45,24 @@ def expanding(env: Mapping[str, str]) -> str | None:
     return next((variable for variable in ALLOCATORS if EXPANDABLE in env.get(variable, "")), None)
 
 
+def offloaded_gib(flags: FlagLookup, engines: int) -> float:
+    """On one host. The size is for each data-parallel engine, over all of its nodes."""
+    return (to_number(flags.value(OFFLOAD_SIZE)) or 0) * engines / flags.size("--nnodes")
+
+
+def _on(
+    feature: str, reason: str, args: Mapping[str, object] | None = None, env: Mapping[str, str] | None = None
+) -> Decision:
+    return Decision(feature, True, f"{feature} is on: {reason}.", args or {}, env or {})
+
+
+def _off(feature: str, reason: str, fix: str = "") -> Decision:
+    return Decision(feature, False, f"{feature} is off: {reason}.", fix=fix)
+
+
 def _kv_offload(launch: Launch, flags: FlagLookup) -> Decision:
     def off(reason: str, fix: str = "") -> Decision:
-        return Decision("kv_offload", False, reason, fix=fix)
+        return _off("kv_offload", reason, fix=fix)
 
     tuning, answer = launch.service.tuning, launch.answer
     if not tuning.kv_offload:
@@ -78,9 +79,9 @@ def _kv_offload(launch: Launch, flags: FlagLookup) -> Decision:
         # The head's scheduler addresses the blocks that each node has sized for itself.
         return off("all nodes need the same size, and their RAM may differ", "Set `kv-offloading-size` in `args`.")
     if launch.machine is None:
-        return Decision("kv_offload", True, f"it gets {tuning.kv_offload_fraction:g} of RAM, sized on the host")
+        return _on("kv_offload", f"it gets {tuning.kv_offload_fraction:g} of RAM, sized on the host")
     # In whole GiB: MemTotal moves by a few KiB from boot to boot, and a new size would restart the server.
-    ram = round(launch.machine["ram"] / _GIB)
+    ram = round(launch.machine["ram"] / GIB)
     share = ram * tuning.kv_offload_fraction / launch.offloaders
     source = f"{tuning.kv_offload_fraction:g} of {ram} GiB of RAM"
     source += f", shared by {launch.offloaders} services" if launch.offloaders > 1 else ""
@@ -103,16 +104,15 @@ def _built_in_offload(launch: Launch, flags: FlagLookup, share: float, source: s
     if launch.answer and backend in launch.answer["flags"] and not flags.flag(backend):
         args[backend] = "native"
     each = f" for each of {engines} engines" if engines > 1 else ""
-    return Decision("kv_offload", True, f"{size} GiB{each}, from {source}", args)
+    return _on("kv_offload", f"{size} GiB{each}, from {source}", args)
 
 
 def _lmcache(launch: Launch, flags: FlagLookup, share: float, source: str) -> Decision:
     ranks = max(len(launch.gpus), 1)
     size, variable = max(int(share / ranks), _LEAST_LMCACHE_GIB), "LMCACHE_MAX_LOCAL_CPU_SIZE"
-    sized = f"sized by your {variable}" if variable_of(launch, variable) else f"with {size} GiB a GPU, from {source}"
-    return Decision(
+    sized = f"sized by your {variable}" if own_variable(launch, variable) else f"with {size} GiB a GPU, from {source}"
+    return _on(
         "kv_offload",
-        True,
         f"this vLLM has no {OFFLOAD_SIZE}, so LMCache is used, {sized}",
         {CONNECTOR: {"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both"}},
         {"LMCACHE_LOCAL_CPU": "True", "LMCACHE_CHUNK_SIZE": "256", variable: str(size)},
@@ -120,7 +120,7 @@ def _lmcache(launch: Launch, flags: FlagLookup, share: float, source: str) -> De
 
 
 def _expandable_segments(launch: Launch, flags: FlagLookup, offloading: bool) -> Decision:
-    if variable := variable_of(launch, *ALLOCATORS):
+    if variable := own_variable(launch, *ALLOCATORS):
         reason = f"you set {variable} yourself"
     elif launch.backend == "cpu":
         reason = "there is no GPU"
@@ -131,23 +131,24 @@ def _expandable_segments(launch: Launch, flags: FlagLookup, offloading: bool) ->
     elif flags.flag("--config"):
         reason = "the file that --config names may set a KV connector, beside which vLLM refuses it"
     else:
-        return Decision("expandable_segments", True, f"it sets {ALLOCATOR}={EXPANDABLE}", env={ALLOCATOR: EXPANDABLE})
-    return Decision("expandable_segments", False, reason)
+        return _on("expandable_segments", f"it sets {ALLOCATOR}={EXPANDABLE}", env={ALLOCATOR: EXPANDABLE})
+    return _off("expandable_segments", reason)
 
 
-def _variable(feature: str, variable: str, value: str, launch: Launch) -> Decision:
-    if variable_of(launch, variable):
-        return Decision(feature, False, f"you set {variable} yourself")
-    return Decision(feature, True, f"it sets {variable}={value}", env={variable: value})
+def _variable(feature: str, launch: Launch) -> Decision:
+    variable, value = VARIABLES[feature]
+    if own_variable(launch, variable):
+        return _off(feature, f"you set {variable} yourself")
+    return _on(feature, f"it sets {variable}={value}", env={variable: value})
 
 
 def _runai_streamer(launch: Launch, flags: FlagLookup) -> Decision:
     feature, flag = "runai_streamer", "--load-format"
     if flags.flag(flag):
-        return Decision(feature, False, f"you set {flag} yourself")
+        return _off(feature, f"you set {flag} yourself")
     if flags.flag("--config"):
-        return Decision(feature, False, _IN_CONFIG, fix="Set load-format in that file, and remove `runai_streamer`.")
-    if launch.answer and "runai_model_streamer" not in launch.answer.get("features", ()):
+        return _off(feature, _IN_CONFIG, fix="Set load-format in that file, and remove `runai_streamer`.")
+    if lacks_streamer(launch):
         fix = "Use an image that has it, or remove `runai_streamer`."
-        return Decision(feature, False, "the package runai-model-streamer was not found in the image", fix=fix)
-    return Decision(feature, True, f"it passes {flag} {feature}", {flag: feature})
+        return _off(feature, "the package runai-model-streamer was not found in the image", fix=fix)
+    return _on(feature, f"it passes {flag} {feature}", STREAMER_ARGS)
