@@ -28,7 +28,8 @@ class SmokeClient:
         self._checks = checks
         self.patience = Patience(partial(headway.looks, checks), name, progress)
         self._headers = {"Content-Type": "application/json"}
-        for key in secrets.values([checks["key_secret"]] if checks["key_secret"] else []).values():
+        secret = checks["key_secret"]
+        if secret and (key := secrets.values([secret]).get(secret)):
             self._headers["Authorization"] = f"Bearer {key}"
 
     def smoke_check(self) -> Figures:
