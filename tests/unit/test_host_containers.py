@@ -2,8 +2,10 @@ import os
 import subprocess
 import time
 
+import pytest
+
 from hostler.agent.runtime import podman
-from hostler.shared import disk
+from hostler.shared import commands, disk
 
 
 def container(*words, pid=0):
@@ -30,3 +32,16 @@ def test_a_process_that_proc_hides_has_podmans_start_time(monkeypatch):
     monkeypatch.setattr(disk, "peek", lambda path: "")
     found = container(pid=os.getpid())
     assert (found["running"], found["started"]) == (True, 1767323045)
+
+
+def test_a_podman_that_hangs_is_not_asked_again(monkeypatch):
+    asked = []
+
+    def hang(argv, **options):
+        asked.append(argv[1])
+        raise commands.Overdue(f"podman {argv[1]} hangs")
+
+    monkeypatch.setattr(commands, "attempt", hang)
+    with pytest.raises(commands.Overdue, match="podman inspect"):
+        podman.inspect(["chat"], [])
+    assert asked == ["inspect"]

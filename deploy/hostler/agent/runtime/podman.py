@@ -69,6 +69,8 @@ def inspect(containers: list[str], images: list[str]) -> tuple[dict[str, Contain
     """Containers by name, and images by ID and by every full tag, in one call. Absent ones are left out."""
     try:
         return _inspect_together(containers, images)
+    except commands.Overdue:
+        raise  # A second wait for a hung podman would outlast the time that a host has to answer.
     except Failure:
         if not (damaged := _damaged(containers)):
             raise
