@@ -7,7 +7,7 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from ...shared import cdi_specs, commands, disk, podman_support
+from ...shared import cdi_specs, commands, disk
 from ...shared.failure import Failure
 from ...shared.versions import version_numbers
 from ..system import gpus
@@ -23,7 +23,7 @@ _FOLDERS = ("/etc/cdi", "/var/run/cdi")
 def folders() -> list[str]:
     """The folders that podman reads. From 5.5 on containers.conf sets them; 5.5's default lacked /var/run/cdi."""
     installed = podman.describe()
-    release = podman_support.numbers(installed["version"]) if installed else ()
+    release = version_numbers(installed["version"]) if installed else ()
     if release < (5, 5):
         return list(_FOLDERS)
     usual = list(_FOLDERS[:1] if release == (5, 5) else _FOLDERS)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import commands, disk, podman_support
 from ...shared.failure import Failure
+from ...shared.versions import version_numbers
 from ..state import layout
 from ..system import environment
 from . import containers_conf, podman
@@ -50,7 +51,7 @@ def uses_pasta(installed: Podman | None) -> bool:
     if layout.ROOTFUL:
         return False
     chosen = containers_conf.string("network", "default_rootless_network_cmd")
-    return chosen == "pasta" if chosen else installed is None or podman_support.numbers(installed["version"]) >= (5, 0)
+    return chosen == "pasta" if chosen else installed is None or version_numbers(installed["version"]) >= (5, 0)
 
 
 def require_for(service: str, converted: str, address: str) -> None:

@@ -6,7 +6,8 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from ...shared import disk, installed_files, podman_support
+from ...shared import disk, installed_files
+from ...shared.versions import version_numbers
 from ..state import layout
 from . import podman
 
@@ -55,7 +56,7 @@ def foreign(service: str, status: UnitStatus | None) -> list[Foreign]:
 def quadlet_folders() -> list[str]:
     """Where Quadlet looks, subfolders included. Of two files with one name, the one in the earlier folder counts."""
     installed = podman.describe()
-    follows_links = installed is None or podman_support.numbers(installed["version"]) >= (5, 3)
+    follows_links = installed is None or version_numbers(installed["version"]) >= (5, 3)
     users = f"{layout.SYSTEM_QUADLETS}/users"
     found: dict[str, str] = {}
 
