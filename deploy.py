@@ -1,3 +1,8 @@
-import hostler
+from hostler import operations
 
-hostler.deploy()
+operations.set_up()
+operations.build_images()
+operations.stage_models()
+operations.write_units()
+operations.switch()
+operations.smoke_check()

@@ -7,13 +7,17 @@ __all__ = ["configure", "deploy"]
 
 
 def configure() -> None:
-    """Call this in pyinfra's `config.py`, which is read before pyinfra connects and before it can exit."""
-    from . import startup
+    """Call this in pyinfra's `config.py`, which is read before pyinfra connects. Other deploys are left alone."""
+    from .bridge import invocation, usage
 
-    startup.collect_less_garbage()
-    from .bridge import command_line
+    arguments = invocation.arguments()
+    if arguments and usage.may_use_hostler(arguments["operations"]):
+        from . import startup
 
-    command_line.configure()
+        startup.collect_less_garbage()
+        from .bridge.connecting import Connecting
+
+        Connecting(arguments)
 
 
 def deploy() -> None:

@@ -3,8 +3,7 @@
 import base64
 import json
 import shlex
-import zlib
-from typing import TypedDict
+from typing import Any, TypedDict, cast
 
 from pyinfra.api import FactBase
 from pyinfra.api.exceptions import FactProcessError
@@ -12,11 +11,11 @@ from pyinfra.api.exceptions import FactProcessError
 from .console import terminal
 from .remote import program
 from .shared import actions
-from .shared.protocol import MARK
+from .shared.protocol import MARK, Call, Request
 from .shared.types.hosts import Overview
 from .shared.types.messages import CallLine, Reply
 
-__all__ = ["Service", "Services"]
+__all__ = ["Gpu", "Gpus", "Service", "Services"]
 
 
 class Service(TypedDict):
@@ -26,29 +25,48 @@ class Service(TypedDict):
     answers: bool
 
 
-class Services(FactBase):  # type: ignore[misc]
-    """Each service that Hostler has deployed for the SSH user, by name. For rootful ones, pass `_sudo=True`."""
+class Gpu(TypedDict):
+    backend: str
+    index: int
+    pci: str
+    uuid: str
+    target: str
+    vram: int
+    integrated: bool
 
-    default = dict
 
+class _HostlerFact(FactBase):  # type: ignore[misc]
     def requires_command(self) -> str:
         return "python3"
 
+
+def _command(action: Call[Request, Any], request: Request) -> str:
+    """A fact has no standard input, so Hostler's own source goes on the command line. No config does."""
+    packed = base64.b64encode(program.packed(action)).decode()
+    call = json.dumps(CallLine(action=action.name, request=request, heartbeat=False))
+    unpack = f'import base64,zlib;exec(zlib.decompress(base64.b64decode("{packed}")))'
+    return f"echo {shlex.quote(call)} | python3 -I -S -c {shlex.quote(unpack)}"
+
+
+def _result(output: list[str]) -> Any:
+    replies: list[Reply] = [json.loads(line.removeprefix(MARK)) for line in output if line.startswith(MARK)]
+    if not replies:
+        raise FactProcessError("The host gave no answer. Check its login scripts.")
+    if "error" in replies[-1]:
+        raise FactProcessError(terminal.one_line(replies[-1]["error"]))
+    return replies[-1]["result"]
+
+
+class Services(_HostlerFact):
+    """Each service that Hostler has deployed for the SSH user, by name. For another account's, pass `_sudo=True`."""
+
+    default = dict
+
     def command(self) -> str:
-        """A fact has no standard input, so Hostler's own source goes on the command line. No config does."""
-        packed = base64.b64encode(zlib.compress(program.text(actions.READ_OVERVIEW))).decode()
-        call = json.dumps(CallLine(action=actions.READ_OVERVIEW.name, request=[], heartbeat=False))
-        unpack = f'import base64,zlib;exec(zlib.decompress(base64.b64decode("{packed}")))'
-        return f"echo {shlex.quote(call)} | python3 -I -S -c {shlex.quote(unpack)}"
+        return _command(actions.READ_OVERVIEW, [])
 
     def process(self, output: list[str]) -> dict[str, Service]:
-        replies: list[Reply] = [json.loads(line.removeprefix(MARK)) for line in output if line.startswith(MARK)]
-        if not replies:
-            raise FactProcessError("The host gave no answer. Check its login scripts.")
-        reply = replies[-1]
-        if "error" in reply:
-            raise FactProcessError(terminal.one_line(reply["error"]))
-        found: dict[str, Overview] = reply["result"]
+        found: dict[str, Overview] = _result(output)
         return {
             name: {
                 "state": each["state"],
@@ -58,3 +76,15 @@ class Services(FactBase):  # type: ignore[misc]
             }
             for name, each in found.items()
         }
+
+
+class Gpus(_HostlerFact):
+    """The host's AMD and NVIDIA GPUs, numbered as `gpus:` numbers them. `vram` is in bytes."""
+
+    default = list
+
+    def command(self) -> str:
+        return _command(actions.READ_GPUS, None)
+
+    def process(self, output: list[str]) -> list[Gpu]:
+        return [cast(Gpu, {key: each[key] for key in Gpu.__annotations__}) for each in _result(output)]

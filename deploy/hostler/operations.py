@@ -1,42 +1,70 @@
-"""Hostler's pyinfra operations, for your own deploys. Both take pyinfra's global arguments, such as `name`."""
+"""Hostler's pyinfra operations. Each honours one of pyinfra's global arguments, or refuses it by name."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import Any
 
-from .bridge import command_line
+from .bridge import step_operations
 
 # isort: split
-from pyinfra import context
-from pyinfra.api import FunctionCommand, operation
+from .plan.steps import PREPARING, DeployStep
 
-if TYPE_CHECKING:
-    from .run.apply import StepName
+__all__ = [
+    "build_images",
+    "image",
+    "model",
+    "prepare",
+    "set_up",
+    "smoke_check",
+    "stage_models",
+    "switch",
+    "write_units",
+]
 
-__all__ = ["prepare", "switch"]
+
+def set_up(**arguments: Any) -> Any:
+    """Installs what a host lacks, turns linger on, and runs preflight."""
+    return step_operations.add_steps("set_up", {DeployStep.SET_UP}, arguments)
 
 
-def prepare(**arguments: Any) -> Any:
-    """Sets hosts up, builds images and stages files, while the old servers keep serving."""
-    return _add("prepare", {"name": "Hostler: prepare", **arguments})
+def build_images(**arguments: Any) -> Any:
+    """Builds or pulls each image once, and hands it on to the other hosts."""
+    return step_operations.add_steps("build_images", {DeployStep.BUILD_IMAGES}, arguments)
+
+
+def stage_models(**arguments: Any) -> Any:
+    """Downloads and verifies weights. Listed next to `build_images`, it runs at the same time."""
+    return step_operations.add_steps("stage_models", {DeployStep.STAGE_MODELS}, arguments)
+
+
+def write_units(**arguments: Any) -> Any:
+    """Has the host's Quadlet check each new unit, and leaves it beside its entrypoint for `switch` to install."""
+    return step_operations.add_steps("write_units", {DeployStep.WRITE_UNITS}, arguments)
 
 
 def switch(**arguments: Any) -> Any:
-    """Switches the fleet in waves. It prepares first, if the deploy has not."""
-    return _add("switch", {"name": "Hostler: switch", **arguments})
+    """Switches in waves. Each host ends with the new server answering, or the previous one back."""
+    return step_operations.add_steps("switch", {DeployStep.SWITCH}, arguments)
 
 
-def _add(step: "StepName", arguments: dict[str, Any]) -> Any:
-    command_line.session_for(context.ctx_state.get()).enrol(context.ctx_host.get())
-    return _step(step, **arguments)
+def smoke_check(**arguments: Any) -> Any:
+    """Has each running server answer, unless `switch` has just proved it. It changes nothing."""
+    return step_operations.add_smoke_check(arguments)
 
 
-def _commands(step: "StepName") -> Iterator[Any]:
-    if command_line.session_for(context.ctx_state.get()).has_work(context.ctx_host.get()):
-        yield FunctionCommand(_drive, (step,), {})
+def prepare(**arguments: Any) -> Any:
+    """The four steps before `switch`, as one operation. The old servers keep serving."""
+    return step_operations.add_steps("prepare", PREPARING, arguments)
 
 
-def _drive(state: Any, host: Any, step: "StepName") -> bool:
-    return command_line.session_for(state).drive(step, host)
+def image(tag: str, **keys: Any) -> Any:
+    """Builds or pulls one image, and names it `tag`. It takes the keys of `image:`, and needs no service."""
+    from .bridge import standalone_operations
+
+    return standalone_operations.add("image", tag, {"tag": tag, **keys})
 
 
-_step = operation()(_commands)
+def model(dest: str | PathLike[str], **keys: Any) -> Any:
+    """Puts one model's files in the folder `dest`. It takes the keys of `model:`, and needs no service."""
+    from .bridge import standalone_operations
+
+    return standalone_operations.add("model", dest, {"dest": dest, **keys})

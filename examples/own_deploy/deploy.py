@@ -1,7 +1,7 @@
 """Hostler inside a deploy of your own. From this folder: pyinfra inventories/hosts.py deploy.py"""
 
 from pyinfra import host, logger
-from pyinfra.operations import files, python
+from pyinfra.operations import files, python, systemd
 
 from hostler import operations
 from hostler.facts import Services
@@ -25,7 +25,9 @@ if "front" in host.groups:
     files.file(name="Put up the maintenance notice", path="site/maintenance")
 
 if is_gpu_host:
-    operations.switch()
+    switch = operations.switch()
+    if proxy := host.data.get("proxy_unit"):
+        systemd.service(name="Reload the proxy", service=proxy, reloaded=True, _sudo=True, _if=switch.did_change)
     python.call(name="Report the services", function=report)
 
 if "front" in host.groups:

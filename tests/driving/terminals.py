@@ -34,7 +34,17 @@ class Terminal:
     def answer(self, question, keys):
         while question not in self.text:
             assert self._read(), f"it never asked {question!r}:\n{self.text}"
+        self.type(keys)
+
+    def type(self, keys):
         os.write(self._near, keys.encode())
+        self._read()
+
+    def read_until_quiet(self, is_enough):
+        """Goes on for a moment after that, to see whether more comes."""
+        while not is_enough(self.text) or select.select([self._near], [], [], 1)[0]:
+            assert self._read(), self.text
+        return self.text
 
     def finish(self, code):
         while self._read():

@@ -6,12 +6,35 @@ from driving import REPOSITORY, answer, container_id, standin_service
 from driving.project import INVENTORY
 
 NOTICE = "Put up the maintenance notice"
+STANDIN_PROXY = "[Service]\nExecStart=sleep infinity\nExecReload=sh -c 'echo reloaded >>/run/proxy.log'\n"
+
+
+def copy_example(project):
+    shutil.copytree(REPOSITORY / "examples/own_deploy", project.folder, dirs_exist_ok=True)
+    (project.folder / "group_data/gpu.yaml").unlink()
+
+
+def test_the_proxy_is_reloaded_only_on_the_host_that_changed(project, new_host):
+    hosts = [new_host("gpu1"), new_host("gpu2")]
+    for host in hosts:
+        host.write("/etc/systemd/system/nginx.service", STANDIN_PROXY, user="root")
+        host.run("touch /run/proxy.log; systemctl start nginx", "root")
+    copy_example(project)
+    project.services = {"chat": standin_service()}
+
+    def reloads_after_a_deploy():
+        project.run("pyinfra", "inventories/hosts.py", "deploy.py", "-y", "--limit", "gpu")
+        return [host.read("/run/proxy.log").count("reloaded") for host in hosts]
+
+    assert reloads_after_a_deploy() == [1, 1]
+    assert reloads_after_a_deploy() == [1, 1]
+    project.write("group_data/gpu2.yaml", "services: {chat: {env: {EDITION: two}}}")
+    assert reloads_after_a_deploy() == [1, 2]
 
 
 def test_the_example_deploy(project, new_host):
     gpu, front = new_host(), new_host("beta")
-    shutil.copytree(REPOSITORY / "examples/own_deploy", project.folder, dirs_exist_ok=True)
-    (project.folder / "group_data/gpu.yaml").unlink()
+    copy_example(project)
     project.write(INVENTORY, "gpu = ['alpha']\nfront = ['beta']\n")
     # Declared for both, so that only the deploy file keeps it off beta. Hostler could not even survey that host.
     project.services = {"chat": standin_service()}

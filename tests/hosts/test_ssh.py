@@ -1,12 +1,10 @@
 """SSH and sudo as people have them set up."""
 
-import shutil
-import subprocess
-
 import pytest
 
-from driving import answer, standin_service, wait_until
+from driving import answer, standin_service
 from driving.project import BIN, INVENTORY
+from driving.ssh import ssh_agent
 from driving.terminals import Terminal
 from lab.controller import generate_key
 
@@ -14,17 +12,9 @@ PASSWORD = "pa55 w0rd'$x"
 
 
 @pytest.fixture
-def agent(lab, tmp_path_factory):
-    socket = tmp_path_factory.mktemp("agent") / "s"
-    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as process:
-        try:
-            wait_until(socket.exists)
-            subprocess.run(
-                [shutil.which("ssh-add"), "-q", lab.controller.key], env={"SSH_AUTH_SOCK": socket}, check=True
-            )
-            yield str(socket)
-        finally:
-            process.terminate()
+def agent(lab):
+    with ssh_agent(lab.controller.key) as socket:
+        yield socket
 
 
 def test_an_alias_behind_a_jump_host_with_the_agent_and_strict_keys(project, new_host, agent, tmp_path):
@@ -38,7 +28,7 @@ def test_an_alias_behind_a_jump_host_with_the_agent_and_strict_keys(project, new
         "Host inner\n  HostName 127.0.0.9\n  Port 2222\n  ProxyJump gate\n"
         f"Host *\n  User op\n  StrictHostKeyChecking yes\n  UserKnownHostsFile {known}\n  IdentityFile {known}.none\n"
     )
-    project.env |= {"HOME": str(tmp_path / "home"), "SSH_AUTH_SOCK": agent}
+    project.env |= {"SSH_AUTH_SOCK": agent}
     project.write(INVENTORY, f"gpu = [('inner', {{'ssh_config_file': {str(config)!r}}})]")
     project.services = {"chat": standin_service()}
     gate = f"{host.address} {host.public_key}"
@@ -57,7 +47,7 @@ def test_an_alias_behind_a_jump_host_with_the_agent_and_strict_keys(project, new
     project.apply()
     assert "Paris" in answer(host)
 
-    project.use("gate")
+    project.write(INVENTORY, f"gpu = [('gate', {{'ssh_config_file': {str(config)!r}}})]")
     project.check(door="pyinfra")
     del project.env["SSH_AUTH_SOCK"]
     assert "No key was accepted" in project.check(code=1).text

@@ -1,6 +1,8 @@
 """One lab host: Debian under systemd-nspawn."""
 
 import os
+import re
+import select
 import shlex
 import signal
 import socket
@@ -159,6 +161,23 @@ class Host:
         """Drop every SSH connection; sshd keeps listening."""
         self.run("pkill -KILL --full '^sshd(-session)?: (op|root)'", "root", check=False)
 
+    def kept_connections(self):
+        """The IDs of the `ssh` processes that the lab's controller has left connected to this host."""
+        sockets = run("ss", "--tcp", "--numeric", "--processes", "dst", self.address)
+        return list(map(int, re.findall(r'\("ssh",pid=(\d+)', sockets)))
+
+    def end_kept_connections(self):
+        for pid in self.kept_connections():
+            with suppress(ProcessLookupError):
+                process = os.pidfd_open(pid)
+                signal.pidfd_send_signal(process, signal.SIGCONT)
+                signal.pidfd_send_signal(process, signal.SIGTERM)
+                select.select([process], [], [], 10)
+                os.close(process)
+
+    def ssh_logins(self):
+        return len(re.findall(r"(?m)^Accepted \S+ for ", (self.folder / "upper" / SSHD_LOG).read_text()))
+
     def ssh_commands(self):
         """How many commands sshd has started since the host was made."""
         return (self.folder / "upper" / SSHD_LOG).read_text().count("Starting session: command")
@@ -166,6 +185,7 @@ class Host:
     def remove(self):
         if not self._removed:
             self._removed = True  # The name and the folder may soon be another host's.
+            self.end_kept_connections()
             self.power_cut()
             if self._disk:
                 self._disk.close()

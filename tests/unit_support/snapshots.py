@@ -37,6 +37,7 @@ def nvidia(index=0, **overrides):
 def service_status(**overrides):
     """A service that the host has never had."""
     unknown = ["record", "release", "unit_file", "entrypoint_file", "unit", "container", "answers", "uptime"]
+    unknown += ["other_account", "prepared"]
     blank = {"foreign": [], "reloaded": True, "crashes": 0, "genuine": False, "other_scope": None}
     return {**dict.fromkeys(unknown), **blank, **overrides}
 
@@ -54,6 +55,8 @@ def snapshot(rootful=False, **overrides):
     """A host that is set up, and has no GPU and nothing deployed."""
     return {
         "user": "root" if rootful else "ops",
+        "login": "ops",
+        "is_asleep": False,
         "home": "/root" if rootful else "/home/ops",
         "rootful": rootful,
         "set_up": True,

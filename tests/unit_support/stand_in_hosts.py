@@ -33,7 +33,17 @@ from hostler.shared import actions, store_paths
 from unit_support import plans, snapshots, write
 
 # What a snapshot would read from the machine that runs the tests.
-_MACHINE_FACTS = ("set_up", "linger", "machine", "ram_available", "id_problem", "selinux", "wsl", "naming_key")
+_MACHINE_FACTS = (
+    "set_up",
+    "linger",
+    "machine",
+    "ram_available",
+    "id_problem",
+    "is_asleep",
+    "selinux",
+    "wsl",
+    "naming_key",
+)
 
 
 def service(version, **keys):

@@ -57,6 +57,7 @@ for _command in (
     init.init,
     adopt.adopt,
     converge.apply,
+    converge.prepare,
     converge.check,
     doctor.doctor,
     watch.status,

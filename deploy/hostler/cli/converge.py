@@ -1,4 +1,4 @@
-"""`hostler apply` and `hostler check`."""
+"""`hostler apply`, `hostler prepare` and `hostler check`."""
 
 import sys
 
@@ -25,6 +25,24 @@ def apply(scope: Scope, yes: bool, as_json: bool, deep: bool) -> None:
     session.connect(then=session.fleet.survey)
     session.apply.run()
     sys.exit(session.apply.finish(as_json))
+
+
+@click.command()
+@takes_inventory
+@yes_option
+def prepare(scope: Scope, yes: bool) -> None:
+    """Build and stage, and switch nothing. A later apply then has only the switch left.
+
+    \b
+    Example:
+      hostler prepare inventories/fleet.py -y
+    """
+    session = scope.session(applying=True, shows_plan=True, asks=not yes)
+    from ..plan.steps import PREPARING
+
+    session.connect(then=session.fleet.survey)
+    session.apply.run(PREPARING)
+    sys.exit(session.apply.finish(as_json=False))
 
 
 @click.command()

@@ -44,7 +44,7 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
         config = host.declared.config
         request: PruneRequest = {
             "store": config.store,
-            "who": switching.who(),
+            "who": switching.who(host),
             "keep": config.keep_releases if keep is None else keep,
             "services": list(scope.services),
             "declared": needs.of(host),

@@ -106,10 +106,11 @@ def smoke(scope: Scope, as_json: bool) -> None:
       hostler smoke inventories/fleet.py --service chat --json
     """
     session = scope.session(viewing=True)
+    from ..run import smoking
     from ..run.report import summary
     from ..views import smoke as view
 
-    found, hosts = _ask_each(session, view.run), session.hosts
+    found, hosts = _ask_each(session, smoking.run), session.hosts
     if as_json:
         _print_json(hosts, found)
     else:

@@ -63,7 +63,7 @@ def from_file(path: Path, name: str) -> Layer:
 
 def from_python(data: Mapping[str, Any], name: str) -> Layer:
     """pyinfra's data holds other people's keys too, so only Hostler's are taken."""
-    return _prepared(Layer(name, {key: _as_typed(data[key]) for key in HostConfig.model_fields if key in data}))
+    return _prepared(Layer(name, {key: as_typed(data[key]) for key in HostConfig.model_fields if key in data}))
 
 
 def from_command_line(pair: str) -> Layer:
@@ -87,11 +87,11 @@ def from_command_line(pair: str) -> Layer:
     return _prepared(Layer(name, value, problems=document.problems))
 
 
-def _as_typed(value: Any) -> Any:
+def as_typed(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): _as_typed(item) for key, item in value.items()}
+        return {str(key): as_typed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_typed(item) for item in value]
+        return [as_typed(item) for item in value]
     if isinstance(value, int | float) and not isinstance(value, bool):
         return Plain(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value

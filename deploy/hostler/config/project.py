@@ -189,7 +189,7 @@ class _Loader:
             # Those that failed stay in by name, so that the name is checked too.
             data["services"] = {name: service or Service() for name, service in found.items()}
         config, key_problems = validate(HostConfig, data)
-        self._note(stack, (), [*key_problems, *rules.of_host(services)])
+        self._note(stack, (), [*key_problems, *rules.of_host(services), *(rules.of_account(config) if config else ())])
         return config
 
     def _service(self, name: str, data: Any, stack: tuple[Layer, ...]) -> Service | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from pathlib import Path
 
-from .schema import Service
+from .schema import HostConfig, Service
 from .validation import KeyProblem
 
 _SECTIONS = ["Unit", "Container", "Service", "Install", "Quadlet"]
@@ -85,6 +85,11 @@ def of_host(services: Mapping[str, Service]) -> Iterator[KeyProblem]:
             if other_name != name and other_name in services:
                 message = f"{other_name} is declared here. Give it `state: absent` instead; both change in one switch."
                 yield ("services", name, "replaces", index), message
+
+
+def of_account(config: HostConfig) -> Iterator[KeyProblem]:
+    if config.rootful and config.run_as:
+        yield ("run_as",), "is for rootless services, and `rootful` is true. Remove one, or set `run_as: null` here."
 
 
 def local_path(root: Path, name: str) -> Path:

@@ -210,6 +210,10 @@ class HostConfig(Section):
         description="For weights, sources and releases: `~/.local/share/hostler`, or `/var/lib/hostler` for root.",
     )
     rootful: bool = Field(False, description="Run the services as root, through sudo.")
+    run_as: v.Account | None = Field(
+        None,
+        description="The account that owns the rootless services, reached through sudo. The default is the SSH user.",
+    )
     builder: v.Line | None = Field(
         None, description="A host of the inventory that builds or pulls images for this one."
     )

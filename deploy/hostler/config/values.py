@@ -228,6 +228,7 @@ ContainerPath = Annotated[str, AfterValidator(_absolute(home=False))]
 UnitLine = Annotated[Text, AfterValidator(_unit_line)]
 Line = Annotated[Text, _matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
 Name = Annotated[Text, _matching(r"(?a)\w[\w.-]*", "a name of letters, digits, `_`, `.` and `-`")]
+Account = Annotated[Text, _matching(r"(?a)[A-Za-z_][\w.@-]*", "the name of an account, such as llm")]
 OwnVariable = Annotated[
     Text, _matching(r"(?a)(?!hf_[A-Za-z]{30})[A-Za-z_]\w*", "the name of a variable, with no $, and not its value")
 ]

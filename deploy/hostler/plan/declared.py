@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..release.assembly import UNKNOWN_ID, Wanted
+from ..release.inputs import Inputs
 from ..shared.types.hosts import ServiceStatus, Snapshot, UnitStatus
 from ..shared.types.releases import Record, Release
 from . import diffs
@@ -87,7 +88,8 @@ def asks_differently(new: Release, old: Release) -> bool:
     return any(new["checks"].get(key) != old["checks"].get(key) for key in _ASKED if key in old["checks"])
 
 
-def placement(name: str, status: ServiceStatus, snapshot: Snapshot) -> Iterator[Finding]:
+def placement(inputs: Inputs, status: ServiceStatus, snapshot: Snapshot) -> Iterator[Finding]:
+    name = inputs.name
     steps = "Put the setting back, apply with `state: absent`, and then change it."
     record = status["record"]
     if record and record["release"] and record["store"] != snapshot["store"]:
@@ -96,6 +98,19 @@ def placement(name: str, status: ServiceStatus, snapshot: Snapshot) -> Iterator[
     if status["other_scope"] and not (record and record["release"]):
         scope = "rootless" if snapshot["rootful"] else "rootful"
         yield Finding(name, Kind.SCOPE_CHANGED, f"it is deployed {scope}, as {status['other_scope']}. {steps}")
+    elif account := other_account(inputs, status):
+        yield Finding(name, Kind.OTHER_ACCOUNT, describe_other_account(account, snapshot["user"]))
+
+
+def other_account(inputs: Inputs, status: ServiceStatus) -> str | None:
+    return None if str(Kind.OTHER_ACCOUNT) in inputs.service.ignore else status["other_account"]
+
+
+def describe_other_account(account: str, own: str) -> str:
+    return (
+        f"it is deployed under the account {account}, not {own}. To manage it, set `run_as: {account}`. "
+        f"If that is somebody else's service, set `ignore: [{Kind.OTHER_ACCOUNT}]`."
+    )
 
 
 def is_live(unit: UnitStatus) -> bool:

@@ -14,6 +14,7 @@ from ..release.secret_values import Secrets, Unresolved
 from ..shared.types.hosts import Snapshot, SnapshotRequest
 from ..shared.types.releases import Node
 from ..shared.types.switches import Change
+from . import declared as declared_plan
 from . import diffs, machine, service, switch_order, upgrades
 from .findings import Effect, Finding, Kind
 from .service import ServicePlan
@@ -70,6 +71,10 @@ class HostPlan:
         return any(map(self.has, _HOST_WORK)) or any(
             plan.switches or plan.supplies.lacking for plan in self.services.values()
         )
+
+    @property
+    def needs_set_up(self) -> bool:
+        return any(map(self.has, _HOST_WORK)) or (self.has_work and not self.snapshot["set_up"])
 
     def switches(self) -> list[list[Change]]:
         changing = [plan for plan in self.services.values() if plan.switches]
@@ -160,6 +165,9 @@ class Planner:
         name = inputs.name
         if inputs.service.state == "absent":
             return service.to_remove(inputs, snapshot)
+        status = snapshot["services"][name]
+        if declared_plan.other_account(inputs, status) and not status["other_scope"]:
+            return ServicePlan(inputs, status, findings=list(declared_plan.placement(inputs, status, snapshot)))
         values = {variable: value if isinstance(value, str) else None for variable, value in secrets.items()}
         notes = [
             Finding(name, Kind.SECRET_UNVERIFIED, f"{variable} was not compared: {why}")
@@ -172,14 +180,14 @@ class Planner:
             return assembly.assemble(in_dialect, snapshot, values, self.templates, offloaders, place())
 
         try:
-            wanted, newer = upgrades.choose(assemble, snapshot["services"][name])
+            wanted, newer = upgrades.choose(assemble, status)
         except Invalid:
             raise
         except HostlerError as error:
-            if inputs.service.state == "stopped" and snapshot["services"][name]["release"]:
+            if inputs.service.state == "stopped" and status["release"]:
                 return service.to_stop_as_it_is(inputs, snapshot)
             kind = Kind.LOCAL_IMAGE_MISSING if isinstance(error, image.NotOnHost) else Kind.CANNOT_RUN
-            return ServicePlan(inputs, snapshot["services"][name], findings=[Finding(name, kind, error.message)])
+            return ServicePlan(inputs, status, findings=[Finding(name, kind, error.message)])
         plan = service.to_install(wanted, snapshot, smoke_failure)
         if newer:
             plan.newer = newer.release

@@ -66,7 +66,7 @@ class ServicePlan:
 def to_remove(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
     """A hand-written unit of the same name is not Hostler's to remove."""
     name, status = inputs.name, snapshot["services"][inputs.name]
-    plan = ServicePlan(inputs, status, findings=list(declared.placement(name, status, snapshot)))
+    plan = ServicePlan(inputs, status, findings=list(declared.placement(inputs, status, snapshot)))
     if is_deployed(status):
         plan.findings.append(Finding(name, Kind.STATE_CHANGED, "it is to be removed; its weights stay"))
         plan.stops = installed.is_running(status)
@@ -76,7 +76,7 @@ def to_remove(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
 def to_stop_as_it_is(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
     """For a host that could not run the service now, as with a dead GPU. That must not keep it from being stopped."""
     name, status = inputs.name, snapshot["services"][inputs.name]
-    plan = ServicePlan(inputs, status, findings=list(declared.placement(name, status, snapshot)))
+    plan = ServicePlan(inputs, status, findings=list(declared.placement(inputs, status, snapshot)))
     plan.stops = installed.is_running(status)
     if plan.stops or (status["record"] and status["record"]["state"] != "stopped"):
         plan.findings.append(Finding(name, Kind.STATE_CHANGED, "it is to be stopped, with the release that it has"))
@@ -95,7 +95,7 @@ def to_install(wanted: Wanted, snapshot: Snapshot, smoke_failure: str | None) ->
     status = snapshot["services"][name]
     record, current = status["record"], status["release"]
     plan = ServicePlan(wanted.inputs, status, wanted, supplies=supplies.assess(wanted, snapshot, record, current))
-    plan.findings += [*declared.placement(name, status, snapshot), *declared.release(wanted, status)]
+    plan.findings += [*declared.placement(wanted.inputs, status, snapshot), *declared.release(wanted, status)]
     plan.findings += plan.supplies.findings
     runs = service.state == "running"
     plan.stops = not runs and installed.is_running(status)

@@ -10,6 +10,7 @@ from . import flags, machine, memory, model, source
 from .candidate import Candidate
 
 Rule(NO_WAY_BACK, "What runs now could not be started again if the new release failed.")
+Rule("other-account", "Another account of the host has a service of this name.")
 _ORDER = ("refuse", "warn", "unknown", "info")
 
 

@@ -21,7 +21,7 @@ class NotOnHost(HostlerError):
 
 
 def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder | None:
-    """None while its pin is missing."""
+    """None while its pin is missing, or podman cannot be asked."""
     image, pin = inputs.service.image, inputs.image_pin
     assert image is not None
     question = probe(inputs)
@@ -32,6 +32,8 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
         "local": None,
         "probes": [question] if question else [],
     }
+    if image.local and snapshot["is_asleep"]:
+        return None
     if image.local:
         facts = snapshot["local_images"].get(image.local)
         if variables := snapshot["login_images"].get(image.local):

@@ -3,12 +3,13 @@
 import base64
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from .. import engines
 from ..config.problems import BadConfig, Problem
 from ..config.project import Declared, Project
 from ..config.rules import local_path
-from ..config.schema import Service
+from ..config.schema import Image, Service
 from ..engines.api.engine import Engine
 from ..engines.api.launch import DIALECT
 from ..errors import Invalid
@@ -71,9 +72,9 @@ def _of_service(
             found[key] = mounts.describe(key, source, pins.get(key), weights, project.root, hashes)
         except Invalid as error:
             problems.append(host.problem(("services", name, *key), error.message))
-    patches = [
-        [patch, base64.b64encode(local_path(project.root, patch).read_bytes()).decode()]
-        for patch in service.image.patches
-    ]
     unpinned = {key: ref for key, ref in refs.items() if pins[key] is None}
-    return Inputs(name, service, pins.get(("image",)), patches, found, unpinned)
+    return Inputs(name, service, pins.get(("image",)), read_patches(project.root, service.image), found, unpinned)
+
+
+def read_patches(root: Path, image: Image) -> list[list[str]]:
+    return [[patch, base64.b64encode(local_path(root, patch).read_bytes()).decode()] for patch in image.patches]

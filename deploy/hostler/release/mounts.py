@@ -28,6 +28,8 @@ class Mount:
     entry: str | None
     files: dict[str, WantedFile] = field(default_factory=dict)
     uploads: dict[str, Path] = field(default_factory=dict)
+    # Tells its tree from one with the same files in another store of the host.
+    tree_suffix: str = ""
 
     @property
     def label(self) -> str:
@@ -46,7 +48,7 @@ class Mount:
     def tree(self) -> str | None:
         """The folder in the store. None for a user's own path, and while a pin is missing."""
         name = self.source.hub or self.source.upload or self.entry or ""
-        return f"{naming.slug(name)}-{naming.digest(self.digests)}" if self.files else None
+        return f"{naming.slug(name)}-{naming.digest(self.digests)}{self.tree_suffix}" if self.files else None
 
     @property
     def path_digest(self) -> str | None:

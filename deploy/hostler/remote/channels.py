@@ -1,29 +1,23 @@
-"""A running command's input and output, over SSH or on this machine."""
+"""A running command's input and output, over SSH or on this machine. Errors come on the output too."""
 
 import os
 import socket
 import subprocess
-from typing import Protocol
+
+from .ssh.connection import Connection
 
 
-class Channel(Protocol):
-    """The part of paramiko's Channel that is used. Errors come on the output too."""
-
-    def send(self, data: bytes, /) -> int: ...
-    def sendall(self, data: bytes, /) -> None: ...
-    def recv(self, size: int, /) -> bytes: ...
-    def settimeout(self, seconds: float | None, /) -> None: ...
-    def close(self) -> None: ...
-
-
-class LocalChannel:
+class Channel:
     """A socket and not pipes: closing a pipe that another greenlet waits on aborts gevent's loop."""
 
     def __init__(self, command: str) -> None:
         self._socket, far = socket.socketpair()
         with far:
             os.set_blocking(far.fileno(), True)
-            subprocess.Popen(["sh", "-c", command], stdin=far.fileno(), stdout=far.fileno(), stderr=far.fileno())
+            self._start(command, far.fileno())
+
+    def _start(self, command: str, stream: int) -> None:
+        raise NotImplementedError
 
     def send(self, data: bytes, /) -> int:
         return self._socket.send(data)
@@ -42,3 +36,22 @@ class LocalChannel:
 
     def close(self) -> None:
         self._socket.close()
+
+
+class LocalChannel(Channel):
+    def _start(self, command: str, stream: int) -> None:
+        subprocess.Popen(["sh", "-c", command], stdin=stream, stdout=stream, stderr=stream)
+
+
+class SshChannel(Channel):
+    def __init__(self, connection: Connection, command: str) -> None:
+        self._connection = connection
+        super().__init__(command)
+
+    def _start(self, command: str, stream: int) -> None:
+        self._session = self._connection.start(command, [stream] * 3)
+
+    def close(self) -> None:
+        if self._socket.fileno() != -1:
+            super().close()
+            self._session.end()

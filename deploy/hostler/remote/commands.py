@@ -20,8 +20,8 @@ _MOST_STRAY_LINES = 200
 
 
 class Connection(Protocol):
-    reconnections: int
-
+    @property
+    def reconnections(self) -> int: ...
     def open(self, command: str) -> Channel: ...
     def reconnect(self) -> None: ...
     def sudo_password(self) -> str: ...
@@ -34,8 +34,9 @@ def unheard(step: Step, detail: str) -> None:
 class Command(Generic[Result]):
     """One action that is under way."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, account: str | None = None) -> None:
         self.channel = channel
+        self._account = account
         self.unread = b""
         self._stray: list[str] = []
 
@@ -50,7 +51,7 @@ class Command(Generic[Result]):
                 sent = self.channel.send(data)
             except TimeoutError:
                 continue
-            except (OSError, EOFError):
+            except OSError:
                 sent = 0
             if not sent:
                 return False
@@ -72,8 +73,15 @@ class Command(Generic[Result]):
         if started or not lines:
             # The lines before the mark came from a login script.
             return Unreachable("The connection was lost.", lines[started[0] + 1 :] if started else [])
-        if any("sudo" in line for line in lines):
-            return HostlerError("This needs root, and sudo did not allow it. Give the SSH user sudo.", lines[-5:])
+        if any(program.NO_ACCOUNT in line for line in lines):
+            return HostlerError(
+                f"There is no account {self._account}. Correct the name, or run `useradd -m {self._account}` there."
+            )
+        if self._account and any("sudo" in line or "not allowed to" in line for line in lines):
+            message = (
+                f"This needs {self._account}, and sudo did not allow it. Give the SSH user sudo to {self._account}."
+            )
+            return HostlerError(message, lines[-5:])
         return HostlerError("Hostler needs python3 3.9 or newer on the host, and could not start it.", lines[-5:])
 
     def pass_sudo(self, connection: Connection) -> None:
@@ -126,11 +134,9 @@ class Command(Generic[Result]):
 
 @contextmanager
 def as_unreachable() -> Iterator[None]:
-    from paramiko import SSHException
-
     try:
         yield
     except TimeoutError:
         raise Unreachable(f"The host has been silent for {SILENCE_SECONDS} s.") from None
-    except (OSError, EOFError, SSHException) as error:
+    except OSError as error:
         raise Unreachable(f"The connection was lost: {error or type(error).__name__}.") from None

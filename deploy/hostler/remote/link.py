@@ -18,10 +18,11 @@ from .commands import SILENCE_SECONDS, Command, Connection, as_unreachable, unhe
 
 
 class Link:
-    def __init__(self, connection: Connection, rootful: bool) -> None:
+    def __init__(self, connection: Connection, rootful: bool, run_as: str | None = None) -> None:
         self.connection = connection
-        self._rootful = rootful
-        # sshd allows ten commands at once on a connection. Long ones may take seven, which leaves three.
+        self._account = "root" if rootful else run_as
+        # sshd allows ten commands at once on a connection, and more would cost another login.
+        # Long ones may take seven, which leaves three.
         self.long_turns = gevent.lock.BoundedSemaphore(3)  # Jobs and uploads.
         self.offer_turns = gevent.lock.BoundedSemaphore(2)  # Sharing files with other hosts.
         self.reading_turns = gevent.lock.BoundedSemaphore(2)  # Sending files to the controller.
@@ -34,21 +35,21 @@ class Link:
         root: bool = False,
         limit: float | None = None,
     ) -> Result:
-        with closing(self._start(action, request, program.text(action), root)) as command:
+        with closing(self._start(action, request, program.packed(action), root)) as command:
             result: Result = command.result(progress, limit)
             return result
 
     def follow(self, action: Feed[Request, Result], request: Request) -> Generator[Result, None, None]:
-        with closing(self._start(action, request, program.text(action))) as command:
+        with closing(self._start(action, request, program.packed(action))) as command:
             yield from command.results()
 
     def open(self, action: Tunnel[Request, Result], request: Request, heartbeat: bool = True) -> Command[Result]:
         """The caller closes it. Heartbeats would get in among raw bytes."""
-        return self._start(action, request, program.text(action), heartbeat=heartbeat)
+        return self._start(action, request, program.packed(action), heartbeat=heartbeat)
 
     def attend(self, job: Job[Any, Result], call: JobCall) -> Command[Result]:
         """For `remote.jobs`, which follows a job through lost connections."""
-        return self._start(actions.ATTEND_JOB, call, program.text(job))
+        return self._start(actions.ATTEND_JOB, call, program.packed(job))
 
     def upload(self, action: Upload[Request, None], request: Request, payload: Iterable[bytes]) -> None:
         """Sending has no time limit, since the host may stop to hash a file. Its heartbeats show that it is alive."""
@@ -63,7 +64,7 @@ class Link:
                 mishaps.append(error)
                 command.close()
 
-        with self.long_turns, closing(self._start(action, request, program.text(action))) as command:
+        with self.long_turns, closing(self._start(action, request, program.packed(action))) as command:
             sender = gevent.spawn(send)
             try:
                 command.result()
@@ -75,12 +76,12 @@ class Link:
     def _start(
         self, action: Action[Request, Any], request: Request, code: bytes, root: bool = False, heartbeat: bool = True
     ) -> Command[Any]:
-        root = root or self._rootful
+        account = "root" if root else self._account
         with as_unreachable():
-            command: Command[Any] = Command(self.connection.open(program.command(root)))
+            command: Command[Any] = Command(self.connection.open(program.command(account)), account)
         try:
             command.channel.settimeout(SILENCE_SECONDS)
-            if root:
+            if account:
                 command.pass_sudo(self.connection)
             line = json.dumps(CallLine(action=action.name, request=request, heartbeat=heartbeat)).encode()
             with suppress(Unreachable):  # If the command has ended, its output says why.

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import zlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,23 +12,34 @@ from ..shared.protocol import Action, Job
 
 PASSWORD_PROMPT = b"@hostler-password"
 READY = b"@hostler-ready"
+NO_ACCOUNT = "@hostler-no-account"
 
 _TOP = Path(__file__).parents[2]
 _TYPES = "hostler.shared.types"
 _IMPORT = re.compile(r"(?m)^ *from (\.+)([\w.]*) import (\([^)]*\)|[^#\n]*)")
 _LOWER_CASE_NAME = re.compile(r"\b[a-z]\w*")
 _BOOTSTRAP = (
-    "import sys;"
+    "import sys,zlib;"
     'sys.version_info<(3,9) and sys.exit("Python %d.%d is too old"%sys.version_info[:2]);'
     f'sys.stdout.write("{READY.decode()}\\n");sys.stdout.flush();'
-    "exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
+    "exec(zlib.decompress(sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))))"
 )
-_AS_ROOT = f'[ "$(id -u)" = 0 ] || set -- sudo -H -S -p {PASSWORD_PROMPT.decode()} "$@"; exec "$@"'
+# The account is $0.
+_AS_ACCOUNT = (
+    f'[ "$(id -u)" = "$(id -u "$0" 2>/dev/null || echo {NO_ACCOUNT} >&2)" ] '
+    f'|| set -- sudo -H -S -p {PASSWORD_PROMPT.decode()} -u "$0" "$@"; exec "$@"'
+)
 
 
-def command(root: bool) -> str:
+def command(account: str | None) -> str:
     python = ["python3", "-I", "-S", "-c", _BOOTSTRAP]
-    return shlex.join(["sh", "-c", _AS_ROOT, "sh", *python] if root else python)
+    return shlex.join(["sh", "-c", _AS_ACCOUNT, account, *python] if account else python)
+
+
+@cache
+def packed(action: Action[Any, Any]) -> bytes:
+    """TCP starts slowly, so on a long link each doubling of the size costs a round trip."""
+    return zlib.compress(text(action))
 
 
 @cache

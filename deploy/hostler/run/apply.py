@@ -1,21 +1,24 @@
-"""An apply, as its list of steps. `hostler apply` takes them in one go, and `pyinfra` a few at a time."""
+"""An apply, as its list of steps. `hostler apply` takes them in one go, and `pyinfra` an operation at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from typing import Literal
 
 from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError, worst
+from ..plan import steps as plan_steps
 from ..plan.findings import Effect
+from ..plan.steps import SUPPLYING, DeployStep
 from . import ending
 from .fleet.fleet import Fleet
 from .fleet.host import Host, any_failed, on_each
 from .prepare import preparation
+from .prepare.preparation import Preparation
 from .report import drift
-from .rollout import waves
+from .rollout import switching, waves
 from .rollout.order import Order
 
-StepName = Literal["show the plan", "stop early", "confirm", "prepare", "switch"]
+Steps = Set[DeployStep]
 
 
 class Apply:
@@ -24,40 +27,21 @@ class Apply:
     def __init__(self, fleet: Fleet, hosts: Sequence[Host], shows_plan: bool, asks: bool) -> None:
         self.fleet, self.hosts = fleet, hosts
         self.orders: dict[Host, Order] = {}
-        self.taken: set[StepName] = set()
-        self.is_over = False
-        # False in a deploy that has other operations, which may change the hosts or have work of their own.
-        self.is_alone = True
+        # The steps that have changed each host.
+        self.changes: dict[Host, set[DeployStep]] = defaultdict(set)
+        self._preparation = Preparation(fleet)
         self._shows_plan, self._asks = shows_plan, asks
+        self._outdated: set[Host] = set()
         # The hosts whose errors were shown with the plan. None if no plan was.
         self._shown: list[Host] | None = None
 
-    def run(self, through: StepName = "switch") -> None:
-        """Takes the steps up to `through` that have not been taken yet."""
-        steps: dict[StepName, Callable[[], None]] = {
-            "show the plan": self._show_plan,
-            "stop early": self._stop_if_blocked_or_done,
-            "confirm": self._confirm,
-            "prepare": self._prepare,
-            "switch": self._switch,
-        }
-        for name, step in steps.items():
-            if name not in self.taken and not self.is_over:
-                self.taken.add(name)
-                step()
-            if name == through:
-                return
+    def run(self, steps: Steps = frozenset(DeployStep)) -> None:
+        self.show_plan()
+        if not self.is_blocked() and self.has_work(steps):
+            self.confirm("Apply?" if DeployStep.SWITCH in steps else "Prepare?")
+            self.take(dict.fromkeys(self.hosts, steps))
 
-    def finish(self, as_json: bool) -> Exit:
-        code = ending.finish(self.hosts, self.orders, as_json, self._shown)
-        for host in (host for host in self.hosts if host.latest_plan):
-            for finding in host.plan.with_effect(Effect.ADVICE, Effect.UNHEALED):
-                terminal.tell(f"{host.name}: {finding.service}: left as it is: {finding.detail}", "yellow")
-            if host.plan.with_effect(Effect.UNHEALED):
-                code = worst([code, Exit.FAILED])
-        return code
-
-    def _show_plan(self) -> None:
+    def show_plan(self) -> None:
         if self._shows_plan:
             drift.show(self.hosts)
             drift.recap(self.hosts)
@@ -65,34 +49,68 @@ class Apply:
         for move in self.fleet.new_pins:
             terminal.tell(str(move))
 
-    def _stop_if_blocked_or_done(self) -> None:
-        if self.is_alone:
-            on_each(self.hosts, preparation.require_not_blocked)
-            self.is_over = any_failed(self.hosts) or not self._has_work()
+    def is_blocked(self) -> bool:
+        on_each(self.hosts, preparation.require_not_blocked)
+        return any_failed(self.hosts)
 
-    def _has_work(self) -> bool:
-        return self.fleet.lockfile.unsaved or any(host.plan.has_work for host in self.hosts)
+    def has_work(self, steps: Steps) -> bool:
+        return self.fleet.lockfile.unsaved or any(plan_steps.with_work(host.plan) & steps for host in self.hosts)
 
-    def _confirm(self) -> None:
+    def confirm(self, question: str) -> None:
         if self._asks:
-            terminal.confirm("Apply?")
+            terminal.confirm(question)
 
-    def _prepare(self) -> None:
-        with self._failing_every_host():
-            if not self.is_alone:
-                on_each(self.hosts, self.fleet.survey)
-                on_each(self.hosts, preparation.require_not_blocked)
-            if not any_failed(self.hosts):
-                self.fleet.lockfile.save()
-                self.fleet.hashes.save()
-                preparation.prepare(self.fleet, self.hosts)
+    def distrust_plans(self) -> None:
+        """For when something other than Hostler may have changed the hosts."""
+        self._outdated.update(self.hosts)
 
-    def _switch(self) -> None:
+    def take(self, given: Mapping[Host, Steps]) -> None:
+        """Each step ends on all hosts before the next begins. One that is done already costs nothing."""
+        hosts = [host for host in given if host not in self.orders]
+
+        def having(step: DeployStep) -> list[Host]:
+            return [] if any_failed(self.hosts) else [host for host in hosts if step in given[host]]
+
         with self._failing_every_host():
-            if not any_failed(self.hosts):
-                orders = {host: preparation.order_for(self.fleet, host) for host in self.hosts}
-                self.orders = {host: order for host, order in orders.items() if order.switches}
-                waves.roll_out(self.orders)
+            self._survey_again([host for host in hosts if host in self._outdated])
+            on_each(hosts, preparation.require_not_blocked)
+            on_each(hosts, lambda host: _require_earlier_steps(host, given[host]))
+            if any_failed(self.hosts):
+                return
+            self.fleet.lockfile.save()
+            self.fleet.hashes.save()
+            held_back = [host for host in hosts if host.plan.needs_set_up and DeployStep.SET_UP not in given[host]]
+            # An image that only lacks its tag gets it now, so that preflight can ask it.
+            with self._noting_changes(hosts, {DeployStep.SET_UP, DeployStep.BUILD_IMAGES}):
+                self._preparation.set_up([host for host in hosts if host not in held_back])
+            with self._noting_changes(hosts, SUPPLYING):
+                self._preparation.supply(having(DeployStep.BUILD_IMAGES), having(DeployStep.STAGE_MODELS))
+            with self._noting_changes(hosts, {DeployStep.WRITE_UNITS}):
+                self._preparation.write_units(having(DeployStep.WRITE_UNITS))
+            self._switch(having(DeployStep.SWITCH))
+
+    def _survey_again(self, hosts: Sequence[Host]) -> None:
+        on_each(hosts, self.fleet.survey)
+        self._preparation.forget(hosts)
+        self._outdated.difference_update(hosts)
+
+    @contextmanager
+    def _noting_changes(self, hosts: Sequence[Host], steps: Steps) -> Iterator[None]:
+        """A step has changed a host if it had work there, and has none now."""
+        before = {host: plan_steps.with_work(host.plan) & steps for host in hosts}
+        yield
+        for host in hosts:
+            self.changes[host] |= before[host] - plan_steps.with_work(host.plan)
+
+    def _switch(self, hosts: Sequence[Host]) -> None:
+        on_each(hosts, lambda host: _require_fellow_nodes(host, hosts))
+        if any_failed(hosts):
+            return
+        orders = {host: order for host in hosts if (order := preparation.order_for(self.fleet, host)).switches}
+        self.orders.update(orders)
+        waves.roll_out(orders)
+        for host in filter(switching.has_changed, orders):
+            self.changes[host].add(DeployStep.SWITCH)
 
     @contextmanager
     def _failing_every_host(self) -> Iterator[None]:
@@ -103,3 +121,32 @@ class Apply:
             failure = error if isinstance(error, HostlerError) else unexpected.explain(error)
             for host in self.hosts:
                 host.error = host.error or failure
+
+    def finish(self, as_json: bool) -> Exit:
+        code = ending.finish(self.hosts, self.orders, as_json, self._shown)
+        surveyed = [host for host in self.hosts if host.latest_plan]
+        for host in surveyed:
+            for finding in host.plan.with_effect(Effect.ADVICE, Effect.UNHEALED):
+                terminal.tell(f"{host.name}: {finding.service}: left as it is: {finding.detail}", "yellow")
+            if host.plan.with_effect(Effect.UNHEALED):
+                code = worst([code, Exit.FAILED])
+        waiting = [host.name for host in surveyed if host.plan.switches() and host not in self.orders]
+        if waiting and not any_failed(self.hosts):
+            terminal.tell(f"Not switched yet: {', '.join(waiting)}. `hostler apply` does the rest.")
+        return code
+
+
+def _require_earlier_steps(host: Host, steps: Steps) -> None:
+    work = plan_steps.with_work(host.plan)
+    for step in (step for step in DeployStep if step in steps & work):
+        if skipped := (step.needs - steps) & work:
+            raise HostlerError(
+                f"The step `{step}` needs `{min(skipped)}` first, which an `_if` has skipped. Give both that `_if`."
+            )
+
+
+def _require_fellow_nodes(host: Host, switching_hosts: Sequence[Host]) -> None:
+    names = {each.name for each in switching_hosts}
+    for name, plan in host.plan.services.items():
+        if plan.switches and (left_out := [node for node in plan.inputs.service.nodes if node not in names]):
+            raise HostlerError(f"{name} changes on all of its nodes at once. Give {left_out[0]} the same `switch`.")

@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any
 from .protocol import Action, Call, Feed, Job, Tunnel, Upload
 
 if TYPE_CHECKING:
-    from .types.files import Delivery, FilePiece, FileTail, Offer, TreeJob, WantedFile
+    from .types.files import (
+        Delivery,
+        FilePiece,
+        FileTail,
+        FolderQuestion,
+        FolderStatus,
+        Offer,
+        Placement,
+        TreeJob,
+        WantedFile,
+    )
     from .types.hosts import (
         DeviceAccess,
         LeftForRoot,
@@ -26,6 +36,7 @@ if TYPE_CHECKING:
         ImageInStore,
         ImageJob,
         ImageLayers,
+        ImageName,
         ImageOrder,
         ImageParts,
         ImageRecord,
@@ -37,11 +48,14 @@ if TYPE_CHECKING:
     from .types.models import ModelFacts, MountedModel, StoredModel
     from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
     from .types.pruning import Claim, PruneAnswer, PruneRequest
+    from .types.releases import Gpu, Release
     from .types.switches import GateSignal, Outcome, Past, SwitchRequest
 
 # Looking at a host
 TAKE_SNAPSHOT: Call[SnapshotRequest, Snapshot] = Call("observe.snapshot", "take")
 READ_OVERVIEW: Call[list[str], dict[str, Overview]] = Call("observe.overview", "read")
+READ_GPUS: Call[None, list[Gpu]] = Call("system.gpus", "read")
+FIND_ACCOUNTS: Call[list[str], dict[str, str]] = Call("observe.accounts", "find")
 MEASURE_MEMORY: Call[int, int | None] = Call("observe.memory_use", "resident")
 READ_HISTORY: Call[list[str], dict[str, Past]] = Call("state.history", "read")
 READ_LOGS: Feed[LogRequest, LogLine] = Feed("observe.logs", "read")
@@ -54,6 +68,7 @@ WATCH_HEADWAY: Feed[WatchRequest, Look] = Feed("observe.headway", "follow")
 SET_UP_AS_USER: Call[str, LeftForRoot] = Call("runtime.setup", "without_root")
 SET_UP_AS_ROOT: Call[RootWork, None] = Call("runtime.setup", "as_root")
 FINISH_SETUP: Call[None, None] = Call("runtime.setup", "finish")
+AWAIT_SYSTEMD: Call[None, None] = Call("runtime.setup", "await_systemd")
 
 # Facts for preflight
 TRY_DEVICES: Call[list[str], DeviceAccess | None] = Call("runtime.devices", "access")
@@ -74,11 +89,14 @@ LOAD_IMAGE: Job[ImageArchive, str | None] = Job("images.archives", "load")
 EXPECT_IMAGE_PARTS: Call[ImageParts, list[str]] = Call("images.archives", "expect")
 ASSEMBLE_IMAGE: Job[ImageLayers, None] = Job("images.archives", "assemble")
 UNBUNDLE_SOURCE: Job[SourceBundles, None] = Job("images.archives", "unbundle")
+NAME_IMAGE: Call[ImageName, None] = Call("images.providing", "give_name")
 REMOVE_IMAGE_PARTS: Call[ImageInStore, None] = Call("images.archives", "remove")
 
 # Files
 STAGE_TREE: Job[TreeJob, dict[str, str]] = Job("store.staging", "stage")
 VERIFY_PATHS: Job[dict[str, str], None] = Job("store.staging", "verify_paths")
+COMPARE_FOLDER: Call[FolderQuestion, FolderStatus] = Call("store.placing", "compare")
+PLACE_FILES: Job[Placement, None] = Job("store.placing", "place")
 MEASURE_DELIVERY: Call[Delivery, list[int]] = Call("store.blobs", "arrived")
 RECEIVE_FILES: Upload[Delivery, None] = Upload("store.blobs", "receive")
 SHARE_FILES: Job[Offer, None] = Job("store.sharing", "serve")
@@ -88,6 +106,7 @@ STAKE_CLAIM: Call[Claim, None] = Call("store.claims", "stake")
 PRUNE: Call[PruneRequest, PruneAnswer] = Call("prune.pruning", "run")
 
 # Switching
+WRITE_UNITS: Call[list[Release], None] = Call("state.prepared", "write")
 REHEARSE_SWITCH: Call[SwitchRequest, None] = Call("switch.switching", "rehearse")
 SWITCH: Job[SwitchRequest, list[Outcome]] = Job("switch.switching", "run")
 SIGNAL_GATE: Call[GateSignal, None] = Call("switch.gates", "tell")

@@ -130,18 +130,18 @@ def put(path: str, state: FileState | None) -> None:
         write(path, state["text"], state["mode"])
 
 
-def _nearest(path: str) -> str:
+def nearest(path: str) -> str:
     """The path itself or, if that is yet to be made, the folder that it would be made in."""
-    return path if os.path.exists(path) else _nearest(os.path.dirname(path))
+    return path if os.path.exists(path) else nearest(os.path.dirname(path))
 
 
 def free_space(path: str) -> int:
-    usage = os.statvfs(_nearest(path))
+    usage = os.statvfs(nearest(path))
     return usage.f_bavail * usage.f_frsize
 
 
 def require_writable(folder: str) -> None:
-    folder = _nearest(folder)
+    folder = nearest(folder)
     if os.statvfs(folder).f_flag & os.ST_RDONLY:
         raise Failure(f"{folder} is on a read-only file system. Mount it for writing; `dmesg` may say why it is not.")
     if not os.access(folder, os.W_OK):

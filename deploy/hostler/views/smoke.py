@@ -1,57 +1,10 @@
-"""`hostler smoke`: each deployed release's own smoke check, from the controller."""
+"""`hostler smoke`: a row for each check."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
 
 from ..console import terminal
-from ..console.activity import ACTIVITY
-from ..errors import HostlerError, Unreachable
-from ..remote import http
-from ..run.fleet.host import Host
 from ..run.report import summary
-from ..shared.smoke.patience import Busy
-from ..shared.switch_terms import is_headless
-from ..shared.types.hosts import Overview
-from ..shared.types.releases import Figures
-from . import status
-
-
-@dataclass(frozen=True)
-class Row:
-    result: Literal["passed", "failed", "busy", "stopped", "worker"]
-    release: str | None = None
-    figures: Figures | None = None
-    error: str | None = None
-
-
-def run(host: Host, is_narrowed: bool) -> dict[str, Row]:
-    """One service at a time, since they may share a GPU and spoil each other's figures."""
-    return {name: _try(host, name, each) for name, each in status.overviews(host, is_narrowed).items()}
-
-
-def _try(host: Host, name: str, overview: Overview | None) -> Row:
-    if overview is None:
-        if host.inputs[name].service.state == "stopped":
-            return Row("stopped")
-        return Row("failed", error="It is not deployed. Run `hostler apply`.")
-    release, state = overview["release"], overview["state"]
-    if state == "stopped":
-        return Row("stopped", release)
-    # Whatever else may answer on the port must not pass for it.
-    if state not in ("running", "not answering"):
-        return Row("failed", release, error=f"Its state is `{state}`. See `hostler logs`.")
-    if is_headless(overview["checks"]):
-        return Row("worker", release)
-    try:
-        with ACTIVITY.task(host.name) as progress:
-            return Row("passed", release, http.check_server(host.link, overview["checks"], name, progress))
-    except Busy:
-        return Row("busy", release)
-    except Unreachable:
-        raise
-    except HostlerError as error:
-        return Row("failed", release, error=error.message)
+from ..run.smoking import Row
 
 
 def show(found: Mapping[str, Mapping[str, Row]]) -> None:

@@ -9,6 +9,7 @@ from ..console import terminal
 from ..errors import HostlerError, Unreachable
 from ..remote import containers
 from ..run.fleet.host import Host
+from ..run.fleet.overviews import overviews
 from ..shared import actions
 from ..shared.sizes import amount
 from ..shared.types.hosts import Overview
@@ -34,17 +35,15 @@ class Row:
     node: dict[str, Any] | None = None
 
 
-def overviews(host: Host, is_narrowed: bool) -> dict[str, Overview | None]:
-    """Declared services first. None stands for one that is not deployed."""
-    found = host.link.call(actions.READ_OVERVIEW, list(host.inputs) if is_narrowed else [], limit=_SECONDS)
-    declared = [name for name, each in host.inputs.items() if each.service.state != "absent"]
-    return {name: found.get(name) for name in [*declared, *found]}
-
-
 def read(host: Host, is_narrowed: bool) -> dict[str, Row]:
-    rows = {}
+    rows, found = {}, overviews(host, is_narrowed)
+    if missing := [name for name, overview in found.items() if overview is None]:
+        for name, account in host.link.call(actions.FIND_ACCOUNTS, missing, limit=_SECONDS).items():
+            terminal.tell(
+                f"{host.name}: {name} is deployed under the account {account}. Set `run_as: {account}`.", "yellow"
+            )
     with closing(containers.Containers(host.link)) as podman:
-        for name, overview in overviews(host, is_narrowed).items():
+        for name, overview in found.items():
             row = rows[name] = row_of(overview)
             if overview and overview["pid"]:
                 try:

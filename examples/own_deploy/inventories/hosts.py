@@ -1,2 +1,3 @@
-gpu = ["gpu1"]
-front = ["proxy1"]
+# Each of these has a proxy in front of its server.
+gpu = (["gpu1", "gpu2"], {"proxy_unit": "nginx.service"})
+front = ["web1"]

@@ -11,7 +11,7 @@ from ..state import ledgers
 from . import build, probing, unsynced_images
 
 if TYPE_CHECKING:
-    from ...shared.types.images import ImageJob, ImageOrder, ImageRecord
+    from ...shared.types.images import ImageJob, ImageName, ImageOrder, ImageRecord
     from ...shared.types.progress import Progress
 
 
@@ -46,6 +46,14 @@ def provide(job: ImageJob, progress: Progress) -> None:
             progress("inspect", "asking the engine what it supports")
             record["probes"][probe["key"]] = probing.ask(tag, probe, facts["command"])
             _note(tag, record)
+
+
+@actions.NAME_IMAGE.handler
+def give_name(request: ImageName, progress: Progress) -> None:
+    """A prune keeps the image for as long as it has that name."""
+    with ledgers.editing("named") as named:
+        named[request["name"]] = request["tag"]
+    commands.run(["podman", "tag", "--", request["tag"], request["name"]])
 
 
 @actions.EXAMINE_IMAGE.handler

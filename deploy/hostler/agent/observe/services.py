@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from ...shared import disk, installed_files, store_paths
 from ..runtime import podman, unit_files
-from ..state import deployed, layout, ledgers
-from . import answering
+from ..state import deployed, layout, ledgers, prepared
+from . import accounts, answering
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, ServiceStatus, UnitStatus
@@ -58,6 +58,8 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
         "crashes": _recent_crashes(name, unit, container),
         "genuine": False,
         "other_scope": _in_other_scope(name),
+        "other_account": None if record and record["release"] else accounts.other_with(name),
+        "prepared": prepared.read(name),
     }
     if record and record["release"]:
         service["entrypoint_file"] = disk.capture(store_paths.entrypoint_file(record["store"], name, record["release"]))

@@ -29,7 +29,9 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     # Read first: a switch that ends while the rest is read must not pass for a quiet host.
     holder, unfinished = lock.holder(), os.path.exists(ledgers.path_of("journal"))
     installed = podman.describe()
-    usable = installed is not None and not podman_support.objection(installed["version"])
+    # With no runtime folder, as for an account that has never logged in, podman would settle for good on one in /tmp.
+    is_asleep = "SUDO_USER" in os.environ and not os.path.isdir(layout.RUNTIME)
+    usable = not is_asleep and installed is not None and not podman_support.objection(installed["version"])
     recorded = ledgers.read("images")
     containers, images = podman.inspect(names, [*recorded, *request["local_images"]]) if usable else ({}, {})
     units = systemd.statuses([f"{name}.service" for name in names] + request["replaces"])
@@ -47,6 +49,8 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     user = layout.user()
     return {
         "user": user,
+        "login": os.environ.get("SUDO_USER", user),
+        "is_asleep": is_asleep,
         "home": layout.HOME,
         "rootful": layout.ROOTFUL,
         "set_up": installed is not None and noted.get("podman") == installed and os.path.isdir(store),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...shared import commands, disk, documents, file_locks, store_paths
 from ..images import build
-from ..runtime import secrets, unit_files
+from ..runtime import podman, secrets, unit_files
 from ..state import deployed, layout, ledgers
 from ..store import claims, stores
 from ..system import jobs
@@ -38,6 +38,7 @@ class Surplus:
         self.digests |= {digest for each in kept for files in each["trees"].values() for digest in files.values()}
         self.images = {tag for each in needs for tag in each["images"]} | {each["image"] for each in kept}
         self.images |= {tag for tag in ledgers.read("images") if tag in self.units}
+        self.images |= {tag for name, tag in ledgers.read("named").items() if podman.image(name)}
         self.sources = {url for each in needs for url in each["sources"]}
         self.sources |= {each["source"]["git"] for each in kept if each["source"]}
         paths = [path for each in needs for path in each["paths"]] + [path for each in kept for path in each["paths"]]

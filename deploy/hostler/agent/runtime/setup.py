@@ -32,7 +32,10 @@ _APT_ENV = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}
 def without_root(store: str, progress: Progress) -> LeftForRoot:
     """Does what a user is often allowed to do alone, and says what is left for root."""
     linger = layout.ROOTFUL or os.path.exists(f"/var/lib/systemd/linger/{layout.user()}")
-    linger = linger or not commands.attempt(["loginctl", "--no-ask-password", "enable-linger"]).returncode
+    # By name, since logind would take the owner of the session, who may have come through sudo.
+    linger = (
+        linger or not commands.attempt(["loginctl", "--no-ask-password", "enable-linger", layout.user()]).returncode
+    )
     try:
         disk.make_folder(store)
     except PermissionError:
@@ -90,8 +93,7 @@ def finish(request: None, progress: Progress) -> None:
         raise Failure("podman is still missing after its installation. Install it by hand, then apply again.")
     if objection := podman_support.objection(installed["version"], installed["quadlet"], podman.generator_mask()):
         raise Failure(objection)
-    if not layout.ROOTFUL:
-        _await_user_manager()
+    await_systemd(None, progress)
     ledgers.create_folder()
     with ledgers.editing("host") as host:
         identity.require_own(host)
@@ -99,7 +101,11 @@ def finish(request: None, progress: Progress) -> None:
         host.setdefault("naming_key", os.urandom(32).hex())
 
 
-def _await_user_manager() -> None:
+@actions.AWAIT_SYSTEMD.handler
+def await_systemd(request: None, progress: Progress) -> None:
+    """A user's manager starts a moment after linger is turned on."""
+    if layout.ROOTFUL:
+        return
     deadline = time.monotonic() + 20
     while not systemd.is_up():
         if time.monotonic() > deadline:

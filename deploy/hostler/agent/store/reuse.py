@@ -14,8 +14,10 @@ _MOST_FILES = 200_000
 
 def _hub_caches() -> list[str]:
     homes = [layout.HOME]
-    with suppress(KeyError):
-        homes.append(pwd.getpwnam(os.environ["SUDO_USER"]).pw_dir)
+    # A team's account must not come to depend on the home of one of its members.
+    if layout.ROOTFUL:
+        with suppress(KeyError):
+            homes.append(pwd.getpwnam(os.environ["SUDO_USER"]).pw_dir)
     named = [os.environ.get("HF_HUB_CACHE"), os.environ.get("HF_HOME") and f"{os.environ['HF_HOME']}/hub"]
     return [*filter(None, named), *(f"{home}/.cache/huggingface/hub" for home in homes)]
 

@@ -8,7 +8,7 @@ from ...shared import disk, documents, store_paths
 from ...shared.concealing import conceal
 from ...shared.failure import Failure
 from ..runtime import podman, secrets, unit_files
-from ..state import history, ledgers
+from ..state import history, ledgers, prepared
 from ..system import systemd
 from . import journal, overrides, records, room, servers
 from .proving import Trial
@@ -35,6 +35,7 @@ def write(switch: Switch) -> None:
     for name, record in switch["records"].items():
         proof = proofs.get(f"{name}.service")
         documents.save(ledgers.path_of(f"services/{name}"), records.proved(record, proof) if proof else record)
+        prepared.discard(name)
     history.keep(switch)
 
 

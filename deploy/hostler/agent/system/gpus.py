@@ -8,11 +8,12 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ...shared import commands, disk
+from ...shared import actions, commands, disk
 from ...shared.failure import Failure
 from ...shared.sizes import MIB
 
 if TYPE_CHECKING:
+    from ...shared.types.progress import Progress
     from ...shared.types.releases import Gpu
 
 QUERY_SECONDS = 10.0
@@ -25,6 +26,11 @@ _MIG_INSTANCES = "/proc/driver/nvidia/capabilities/gpu*/mig/gi*"
 _PCI_DEVICES = "/sys/bus/pci/devices"
 _CONTROL_DEVICE = "/dev/nvidiactl"
 WSL_SMI = "/usr/lib/wsl/lib/nvidia-smi"
+
+
+@actions.READ_GPUS.handler
+def read(request: None, progress: Progress) -> list[Gpu]:
+    return amd() + nvidia()[0]
 
 
 def amd(sysfs: str = "/sys") -> list[Gpu]:

@@ -65,8 +65,7 @@ class Fleet:
         self.hashes = uploads.Hashes(trust_cache=not deep)
         gathered = inputs.gather(self.project, self.lockfile, self.hashes)
         self.hosts = {
-            name: Host(declared, gathered[name], Link(connection_to(name), declared.config.rootful))
-            for name, declared in self.project.hosts.items()
+            name: Host(declared, gathered[name], self._link(declared)) for name, declared in self.project.hosts.items()
         }
 
     def widen(self) -> None:
@@ -79,7 +78,10 @@ class Fleet:
     def builder(self, name: str) -> Host:
         """A Host of its own, so that building is kept apart from the services that the same machine may run."""
         declared = self._builders[name]
-        return Host(declared, {}, Link(self._connection_to(name), declared.config.rootful))
+        return Host(declared, {}, self._link(declared))
+
+    def _link(self, declared: project.Declared) -> Link:
+        return Link(self._connection_to(declared.name), declared.config.rootful, declared.config.run_as)
 
     def survey(self, host: Host, patience: float = _PORT_SECONDS) -> None:
         """Takes the host's snapshot, and plans for it."""

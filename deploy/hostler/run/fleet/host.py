@@ -10,6 +10,7 @@ import gevent.pool
 from ...config.project import Declared
 from ...errors import HostlerError
 from ...plan.host import DeepCheck, HostPlan
+from ...plan.steps import DeployStep
 from ...release.inputs import Inputs
 from ...remote.link import Link
 from ...shared.types.switches import Outcome
@@ -28,6 +29,8 @@ class Host:
     link: Link
     latest_plan: HostPlan | None = None
     error: HostlerError | None = None
+    # Of the two that run side by side, the one that the error came from.
+    failed_step: DeployStep | None = None
     pasts: dict[str, "Past"] = field(default_factory=dict)
     deep_check: DeepCheck = field(default_factory=DeepCheck)
     # What preflight has learnt in this run.

@@ -5,6 +5,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+import gevent.lock
+
 from ...config.rules import local_path
 from ...config.schema import SecretRef, Service
 from ...config.validation import KeyProblem
@@ -18,6 +20,8 @@ class Resolver:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._results: dict[str, str | Unresolved] = {}
+        # Hosts are planned side by side, and a command may ask for a passphrase.
+        self._turn = gevent.lock.RLock()
 
     def of(self, service: Service) -> Secrets:
         return {variable: self._result(reference) for variable, (_, reference) in references(service).items()}
@@ -30,11 +34,12 @@ class Resolver:
 
     def _result(self, reference: SecretRef) -> str | Unresolved:
         key = repr(reference)
-        if key not in self._results:
-            try:
-                self._results[key] = _checked(self._read(reference))
-            except Unresolved as error:
-                self._results[key] = error
+        with self._turn:
+            if key not in self._results:
+                try:
+                    self._results[key] = _checked(self._read(reference))
+                except Unresolved as error:
+                    self._results[key] = error
         return self._results[key]
 
     def problems(self, service: Service) -> Iterator[KeyProblem]:

@@ -15,11 +15,15 @@ def assign(fleet: Fleet, host: Host) -> None:
         chosen = host.declared.builder_of(name)
         if chosen and plan.supplies.image in ("build", "pull"):
             builder: Host = fleet.once(f"builder {chosen}", partial(_ready, fleet, chosen))
-            theirs, own = (each.plan.snapshot["machine"]["architecture"] for each in (builder, host))
-            if theirs != own:
-                raise HostlerError(f"The builder {chosen} is {theirs}, and this host is {own}. Name another `builder`.")
+            require_same_architecture(builder, host)
             host.builders[name] = builder
             host.preflight_facts[fact_keys.builder_key(name)] = builder.plan.snapshot["podman"]
+
+
+def require_same_architecture(builder: Host, host: Host) -> None:
+    theirs, own = (each.plan.snapshot["machine"]["architecture"] for each in (builder, host))
+    if theirs != own:
+        raise HostlerError(f"The builder {builder.name} is {theirs}, and this host is {own}. Name another `builder`.")
 
 
 def _ready(fleet: Fleet, name: str) -> Host:
@@ -29,10 +33,9 @@ def _ready(fleet: Fleet, name: str) -> Host:
         snapshot = builder.plan.snapshot
         if why := snapshot["store_status"]["missing"] or snapshot["store_status"]["taken"]:
             raise HostlerError(why)
-        if not (snapshot["set_up"] and snapshot["git"] and snapshot["linger"]):
-            with ACTIVITY.task(name) as progress:
-                host_setup.carry_out(builder, progress, builds=True)
-            fleet.survey(builder)
+        with ACTIVITY.task(name) as progress:
+            if host_setup.for_images(builder, builds=True, progress=progress):
+                fleet.survey(builder)
     except HostlerError as error:
         raise HostlerError(f"The builder {name} cannot be used. {error.message}", error.log) from None
     return builder

@@ -1,13 +1,15 @@
 """Everything that can be done while the old servers keep serving."""
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from ...console.activity import ACTIVITY
 from ...engines.api.verdicts import Verdict
 from ...errors import HostlerError, Invalid, Unreachable
+from ...plan import steps
 from ...plan.findings import Effect, Finding, Kind
+from ...plan.steps import DeployStep
 from ...release.secret_values import references
 from ...shared import actions
 from ...shared.types.pruning import Claim
@@ -22,26 +24,50 @@ from . import builders, host_setup, node_links, preflight_facts
 _SUPPLY_ROUNDS = 2
 
 
-def prepare(fleet: Fleet, everyone: Sequence[Host]) -> None:
-    hosts = [host for host in everyone if host.plan.has_work]
-    announced = _verdicts(hosts)
-    on_each(hosts, partial(_set_up, fleet))
-    on_each([host for host in hosts if host.is_cut_off], partial(preflight_facts.gather, fleet, keep=True, relay=True))
-    on_each(hosts, partial(node_links.try_all, fleet))
-    on_each(hosts, require_not_blocked)
-    for _ in range(_SUPPLY_ROUNDS):
-        _supply(fleet, hosts, everyone)
-    if not any_failed(hosts):
-        _say_verdicts(hosts, announced)
-        on_each(hosts, partial(_rehearse, fleet))
+class Preparation:
+    """Each step passes over the hosts for which it is done."""
 
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._examined: set[Host] = set()
+        self._rehearsed: set[Host] = set()
+        self._said: set[tuple[str, Verdict]] = set()
 
-def _supply(fleet: Fleet, hosts: Sequence[Host], everyone: Sequence[Host]) -> None:
-    lacking = [host for host in hosts if _unready(host)]
-    if lacking and not any_failed(hosts):
-        provision.provide(lacking, everyone)
-        if not any_failed(hosts):
-            on_each(lacking, partial(_review, fleet))
+    def forget(self, hosts: Sequence[Host]) -> None:
+        self._examined.difference_update(hosts)
+        self._rehearsed.difference_update(hosts)
+
+    def set_up(self, given: Sequence[Host]) -> None:
+        """Also refuses all that preflight can, before anything is built or fetched."""
+        fleet, hosts = self._fleet, [host for host in given if host.plan.has_work and host not in self._examined]
+        self._examined.update(hosts)
+        self._said.update(each for each in _verdicts(hosts) if each[1].level == "warn")  # The plan has shown them.
+        on_each(hosts, partial(_set_up, fleet))
+        cut_off = [host for host in hosts if host.is_cut_off]
+        on_each(cut_off, partial(preflight_facts.gather, fleet, keep=True, relay=True))
+        on_each(hosts, partial(node_links.try_all, fleet))
+        on_each(hosts, require_not_blocked)
+
+    def supply(self, for_images: Sequence[Host], for_models: Sequence[Host]) -> None:
+        everyone = list(dict.fromkeys([*for_images, *for_models]))
+        for _ in range(_SUPPLY_ROUNDS):
+            lacking_images = [host for host in for_images if DeployStep.BUILD_IMAGES in steps.with_work(host.plan)]
+            lacking_models = [host for host in for_models if DeployStep.STAGE_MODELS in steps.with_work(host.plan)]
+            if not any_failed(everyone):
+                provision.provide(lacking_images, lacking_models, everyone)
+            if not any_failed(everyone):
+                on_each(dict.fromkeys(lacking_images + lacking_models), partial(_review, self._fleet))
+
+    def write_units(self, given: Sequence[Host]) -> None:
+        hosts = [host for host in given if host in self._examined and host not in self._rehearsed]
+        self._rehearsed.update(hosts)
+        for (name, verdict), host_names in _verdicts(hosts).items():
+            if verdict.level in ("info", "warn") and (name, verdict) not in self._said:
+                self._said.add((name, verdict))
+                style = "dim" if verdict.level == "info" else "yellow"
+                ACTIVITY.say(", ".join(host_names), f"{name}: {verdict} [{verdict.id}]", style)
+        on_each(hosts, partial(_rehearse, self._fleet))
+        on_each(hosts, _write_units)
 
 
 def _verdicts(hosts: Sequence[Host]) -> dict[tuple[str, Verdict], list[str]]:
@@ -52,16 +78,6 @@ def _verdicts(hosts: Sequence[Host]) -> dict[tuple[str, Verdict], list[str]]:
             for verdict in plan.verdicts:
                 found.setdefault((name, verdict), []).append(host.name)
     return found
-
-
-def _say_verdicts(hosts: Sequence[Host], announced: Collection[tuple[str, Verdict]]) -> None:
-    for (name, verdict), host_names in _verdicts(hosts).items():
-        if verdict.level == "info" or (verdict.level == "warn" and (name, verdict) not in announced):
-            ACTIVITY.say(
-                ", ".join(host_names),
-                f"{name}: {verdict} [{verdict.id}]",
-                "dim" if verdict.level == "info" else "yellow",
-            )
 
 
 def require_not_blocked(host: Host) -> None:
@@ -87,7 +103,7 @@ def _set_up(fleet: Fleet, host: Host) -> None:
                 if finding.kind == Kind.UNREPORTED_SWITCH:
                     progress("note", finding.detail)
     require_not_blocked(host)
-    host.claim = secrets.token_hex(4)
+    host.claim = host.claim or secrets.token_hex(4)
     host.link.call(actions.STAKE_CLAIM, Claim(run=host.claim, store=host.declared.config.store, needs=needs.of(host)))
     builders.assign(fleet, host)
     if provision.ask_images_at_hand(host):
@@ -124,6 +140,14 @@ def _rehearse(fleet: Fleet, host: Host) -> None:
         raise HostlerError(f"The image or files of {', '.join(names)} keep vanishing. Is something cleaning this host?")
     if (order := order_for(fleet, host)).switches:
         switching.rehearse(host, order)
+
+
+def _write_units(host: Host) -> None:
+    plans = [plan for plan in host.plan.services.values() if steps.has_units_to_write(plan)]
+    if releases := [plan.wanted.release for plan in plans if plan.wanted]:
+        host.link.call(actions.WRITE_UNITS, releases)
+    for plan, release in zip(plans, releases, strict=True):
+        plan.status["prepared"] = [release["unit"], release["entrypoint"]]
 
 
 def release_claim(host: Host) -> None:

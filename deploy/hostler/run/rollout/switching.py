@@ -16,17 +16,18 @@ from ..fleet.host import Host
 from .order import Order
 
 
-def who() -> str:
+def who(host: Host) -> str:
     user = "someone"
     with suppress(KeyError, OSError):
         user = getpass.getuser()
-    return f"{user}@{socket.gethostname()}"
+    here = f"{user}@{socket.gethostname()}"
+    return f"{host.plan.snapshot['login']} ({here})" if host.declared.config.run_as else here
 
 
 def _request(host: Host, order: Order, soak: float, shared_id: str | None = None) -> SwitchRequest:
     return {
         "id": shared_id or secrets.token_hex(4),
-        "who": who(),
+        "who": who(host),
         "action": order.action,
         "store": host.declared.config.store,
         "switches": order.switches,
@@ -125,6 +126,10 @@ def confirm_from_controller(host: Host, order: Order, progress: Progress) -> Non
             except HostlerError as error:
                 message = f"{change['service']} passed on the host, and failed from the controller. {error.message}"
                 raise HostlerError(message) from None
+
+
+def has_changed(host: Host) -> bool:
+    return any(each["result"] == "committed" and each["switch"] not in host.taken_back for each in host.outcomes)
 
 
 def can_take_back(host: Host) -> list[str]:

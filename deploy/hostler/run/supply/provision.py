@@ -1,9 +1,11 @@
 """Sorts what the hosts lack by content, and gets all of it side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from ...console.activity import ACTIVITY
+from ...plan.steps import DeployStep
 from ...release import naming
 from ...release.mounts import Mount
 from ...remote import jobs
@@ -13,10 +15,29 @@ from ..fleet.host import Host, on_each, side_by_side
 from . import file_supply, image_supply
 
 
-def provide(hosts: Sequence[Host], everyone: Sequence[Host]) -> None:
+class _Errand(NamedTuple):
+    step: DeployStep
+    hosts: Sequence[Host]
+    work: Callable[[], object]
+
+
+def provide(for_images: Sequence[Host], for_models: Sequence[Host], everyone: Sequence[Host]) -> None:
+    """Any of `everyone` may pass on what it has."""
+    errands = [*_image_errands(for_images, everyone), *_model_errands(for_models, everyone)]
+    side_by_side(_run, errands)
+
+
+def _run(errand: _Errand) -> None:
+    errand.work()
+    for host in errand.hosts:
+        if host.error:
+            host.failed_step = host.failed_step or errand.step
+
+
+def _image_errands(hosts: Sequence[Host], everyone: Sequence[Host]) -> Iterator[_Errand]:
     images: dict[tuple[str, str, Host | None], tuple[ImageOrder, list[Host]]] = {}
-    trees: dict[str, dict[Host, Mount]] = {}
     for host in hosts:
+        yield _Errand(DeployStep.BUILD_IMAGES, [host], partial(on_each, [host], ask_images_at_hand))
         for name, plan in host.plan.services.items():
             order = plan.wanted.image if plan.wanted else None
             if order and plan.supplies.image in ("build", "pull"):
@@ -24,22 +45,27 @@ def provide(hosts: Sequence[Host], everyone: Sequence[Host]) -> None:
                 needy = images.setdefault(key, (order, []))[1]
                 if host not in needy:
                     needy.append(host)
-            for mount in plan.supplies.trees:
-                trees.setdefault(mount.tree or "", {})[host] = mount
-    errands: list[Callable[[], object]] = [partial(on_each, hosts, _on_its_own)]
-    errands += [partial(file_supply.spread, needy, everyone) for needy in trees.values()]
     for (_, architecture, builder), (order, needy) in images.items():
         alike = [each for each in everyone if _architecture(each) == architecture]
-        errands.append(partial(image_supply.spread, order, needy, alike, builder))
-    side_by_side(lambda errand: errand(), errands)
+        yield _Errand(DeployStep.BUILD_IMAGES, needy, partial(image_supply.spread, order, needy, alike, builder))
+
+
+def _model_errands(hosts: Sequence[Host], everyone: Sequence[Host]) -> Iterator[_Errand]:
+    trees: dict[str, dict[Host, Mount]] = {}
+    for host in hosts:
+        yield _Errand(DeployStep.STAGE_MODELS, [host], partial(on_each, [host], _verify_paths))
+        for plan in host.plan.services.values():
+            for mount in plan.supplies.trees:
+                trees.setdefault(mount.tree or "", {})[host] = mount
+    for needy in trees.values():
+        yield _Errand(DeployStep.STAGE_MODELS, list(needy), partial(file_supply.spread, needy, everyone))
 
 
 def _architecture(host: Host) -> str:
     return host.plan.snapshot["machine"]["architecture"]
 
 
-def _on_its_own(host: Host) -> None:
-    ask_images_at_hand(host)
+def _verify_paths(host: Host) -> None:
     paths = {
         path: digest for plan in host.plan.services.values() for path, digest in plan.supplies.paths_to_hash.items()
     }

@@ -66,6 +66,28 @@ class TreeJob(TypedDict):
     suspects: list[str]
 
 
+class FolderQuestion(TypedDict):
+    """About a folder of the user's choice, which is to hold these files."""
+
+    folder: str
+    files: dict[str, WantedFile]
+    may_hash: bool
+
+
+class FolderStatus(TypedDict):
+    # The files that are not there, or are not known to be right.
+    lacking: list[str]
+    is_writable: bool
+
+
+class Placement(TypedDict):
+    folder: str
+    # A store in that folder, and the tree in it that holds the files.
+    store: str
+    tree: str
+    digests: dict[str, str]
+
+
 class Offer(TypedDict):
     job: str
     # The path of each, by digest.

@@ -67,6 +67,10 @@ class ServiceStatus(TypedDict):
     # Whether the container that runs is the recorded release.
     genuine: bool
     other_scope: str | None
+    # Another account that has a service of this name, while this one has none.
+    other_account: str | None
+    # The unit and the entrypoint that wait for a switch.
+    prepared: list[str] | None
 
 
 class Machine(TypedDict):
@@ -114,6 +118,10 @@ class SnapshotRequest(TypedDict):
 
 class Snapshot(TypedDict):
     user: str
+    # Who has logged in, before any sudo.
+    login: str
+    # Whether the account has neither a session nor linger, so that its podman cannot be asked yet.
+    is_asleep: bool
     home: str
     rootful: bool
     set_up: bool

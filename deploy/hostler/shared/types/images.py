@@ -117,6 +117,12 @@ class ImageInStore(TypedDict):
     tag: str
 
 
+class ImageName(TypedDict):
+    tag: str
+    # The user's own name for it.
+    name: str
+
+
 class ImageArchive(TypedDict):
     store: str
     tag: str

@@ -1,0 +1,1 @@
+"""Connections that the system's own `ssh` makes and keeps."""

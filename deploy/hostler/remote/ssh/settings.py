@@ -1,0 +1,118 @@
+"""What the SSH config says about a host. Only `ssh -G` interprets it."""
+
+import glob
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gevent import subprocess
+
+from ...errors import Invalid, Unreachable
+from ...shared import disk
+
+# For each: what `ssh -G` prints if nobody has set it, and some other value.
+_UNSET = {
+    "stricthostkeychecking": ("ask", "yes"),
+    "controlmaster": ("false", "auto"),
+    "controlpersist": ("no", "1"),
+    "controlpath": (None, "/unset"),
+}
+# `Match exec` can run anything, such as a login that renews a certificate.
+_SECONDS = 120
+_CHATTER = re.compile(r"debug\d: |OpenSSH_|Authenticated to |Transferred: |Bytes per second|Pseudo-terminal ")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A host as one would give it to `ssh`."""
+
+    name: str
+    options: Sequence[str] = ()
+    password: str | None = field(default=None, repr=False)
+    passphrase: str | None = field(default=None, repr=False)
+    connect_seconds: int = 10
+
+    def argv(self, *options: str) -> list[str]:
+        return ["ssh", *self.options, *options, "--", self.name]
+
+
+@dataclass(frozen=True)
+class Settings:
+    # By keyword, in lower case.
+    values: Mapping[str, str]
+    # The keywords that the user has set to what is OpenSSH's default anyway. Hostler's own defaults give way to them.
+    insisted: frozenset[str]
+    # Differs whenever the same name might lead to another host, or another login.
+    fingerprint: str
+
+    @property
+    def proxy(self) -> str | None:
+        return self.values.get("proxyjump") or self.values.get("proxycommand")
+
+    def is_unset(self, keyword: str) -> bool:
+        return self.values.get(keyword) == _UNSET[keyword][0] and keyword not in self.insisted
+
+
+def read(target: Target) -> Settings:
+    values, log = _ask(target, "-vvv")
+    files = {path: disk.peek(path) for path in re.findall(r"(?m)^debug1: Reading configuration data (.+)$", log)}
+    in_doubt = [
+        keyword
+        for keyword, (unset, _) in _UNSET.items()
+        if values.get(keyword) == unset and re.search(rf'(?im)^\s*"?{keyword}', "\n".join(files.values()))
+    ]
+    included = re.findall(r"Including file (.+) depth \d", log)
+    insisted = _insisted(target, in_doubt, [path for path in files if path not in included]) if in_doubt else []
+    # The files count for the sake of the jump hosts, whose settings are not among the values.
+    login = repr([target.argv(), values, files, os.environ.get("SSH_AUTH_SOCK")])
+    return Settings(values, frozenset(insisted), hashlib.sha256(login.encode()).hexdigest()[:16])
+
+
+def _insisted(target: Target, keywords: Sequence[str], files: Sequence[str]) -> Sequence[str]:
+    """The first value that ssh reads wins. So a keyword is set if another value after the config has no effect."""
+    lines = [f'Include "{glob.escape(os.path.abspath(path))}"' for path in files]
+    lines += ["Match final all", *(f"{keyword} {_UNSET[keyword][1]}" for keyword in keywords)]
+    with tempfile.TemporaryDirectory() as folder:
+        disk.write(trial := str(Path(folder, "config")), "\n".join(lines) + "\n")
+        try:
+            values, _ = _ask(target, "-F", trial)
+        except Invalid:  # Include is stricter about a file's mode than -F.
+            return keywords
+    return [keyword for keyword in keywords if values.get(keyword) == _UNSET[keyword][0]]
+
+
+def _ask(target: Target, *options: str) -> tuple[dict[str, str], str]:
+    """The settings, and what ssh logged."""
+    # A file, since a program that `Match exec` leaves behind would keep a pipe open.
+    with tempfile.TemporaryFile("w+", errors="replace") as errors:
+        try:
+            done = subprocess.run(
+                target.argv("-G", *options),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                timeout=_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise Unreachable(
+                f"`ssh -G {target.name}` did not end within {_SECONDS} s. Does a `Match exec` hang?"
+            ) from None
+        except OSError as error:
+            raise Unreachable(f"`ssh` cannot be started: {error.strerror}. Install OpenSSH's client.") from None
+        errors.seek(0)
+        log = errors.read()
+    if done.returncode:
+        raise Invalid("ssh refuses its settings. Correct the SSH config, or the host's `ssh_` data.", messages(log))
+    values: dict[str, str] = {}
+    for keyword, _, value in (line.partition(" ") for line in os.fsdecode(done.stdout).splitlines()):
+        values[keyword] = f"{values[keyword]}\n{value}" if keyword in values else value
+    return values, log
+
+
+def messages(log: str) -> list[str]:
+    """What ssh would have printed without -v."""
+    return [line for line in log.splitlines() if line.strip() and not _CHATTER.match(line)]
