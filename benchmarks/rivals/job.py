@@ -17,7 +17,7 @@ BREAKAGES = {
     "unit": "echo Alias=other.service >>{unit}",
     "entrypoint": "echo true >>{entrypoint}",
     "service": "systemctl --user stop chat",
-    "port": "pkill -STOP --parent $(podman inspect --format '{{{{.State.Pid}}}}' chat)",
+    "port": "top=$(podman inspect --format '{{{{.State.Pid}}}}' chat); kill -STOP $top $(pgrep --parent $top)",
 }
 # Hostler needs git only for a build, and leaves the mode of a folder to its owner.
 NOT_DRIFT_TO_HOSTLER = {"packages", "folders"}

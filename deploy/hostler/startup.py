@@ -2,7 +2,8 @@
 
 import atexit
 import gc
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -14,16 +15,32 @@ def collect_less_garbage() -> None:
     atexit.register(gc.freeze)
 
 
+@cache
+def _scan(entry_points: Callable[[], Any]) -> Any:
+    return entry_points()
+
+
+@contextmanager
+def without_invoke() -> Iterator[None]:
+    """paramiko imports this large package if it can. The `hostler` command has to import paramiko, and never uses it."""
+    hidden = {} if "invoke" in sys.modules else {"invoke": None}
+    sys.modules.update(hidden)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 @contextmanager
 def one_scan_for_plugins() -> Iterator[None]:
-    """gevent looks for plugins before and after each module that it patches, reading every package's metadata."""
+    """Each look for plugins reads every package's metadata. gevent looks often as it patches, and so does pyinfra."""
     from importlib import metadata
 
     original = metadata.entry_points
-    scan = cache(original)
 
     def entry_points(**selection: Any) -> Any:
-        return scan().select(**selection)
+        return _scan(original).select(**selection)
 
     metadata.entry_points = entry_points
     try:

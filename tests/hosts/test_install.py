@@ -48,6 +48,11 @@ def wheel(source):
     return next(source.glob("dist/*.whl"))
 
 
+def test_the_wheel_has_a_helper_that_ssh_can_run(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        assert archive.getinfo("hostler/remote/ssh/askpass").external_attr >> 16 & 0o111
+
+
 def python_of(version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     found = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]

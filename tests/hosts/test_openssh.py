@@ -65,7 +65,7 @@ CONFIGS = {
     "Include a b": "Include {folder}/a {folder}/b",
     "an option after Include": "Host gpu1\nInclude {folder}/a\nHostName {right}",
     "two IdentityFiles": "Host gpu1\nHostName {right}\nIdentityFile {folder}/other\nIdentitiesOnly yes",
-    "forwardings": "Host gpu1\nHostName {right}\nRequestTTY force\nRemoteForward 127.0.0.1:2 127.0.0.1:1\nLogLevel QUIET",
+    "forwardings": "Host gpu1\nHostName {right}\nRequestTTY force\nRemoteForward 2 127.0.0.1:1\nLogLevel QUIET",
 }
 
 

@@ -83,8 +83,8 @@ def test_a_build_and_a_download_overlap_and_a_failure_is_its_own_steps(lab, proj
     host = new_host()
     project.use(host)
     # The build cannot end until the download has.
-    waiting = '#!/bin/sh\n[ "$1" != build ] || timeout 60 sh -c \'until ls $0/*/m.gguf; do sleep 0.2; done\' "$FILES" || exit 1\n'
-    script = waiting.replace("$FILES", "/home/op/.local/share/hostler/files") + 'exec /usr/bin/podman "$@"\n'
+    waiting = "timeout 60 sh -c 'until ls ~/.local/share/hostler/files/*/m.gguf; do sleep 0.2; done'"
+    script = f'#!/bin/sh\n[ "$1" != build ] || {waiting} || exit 1\nexec /usr/bin/podman "$@"\n'
     host.write("/usr/local/bin/podman", script, 0o755, "root")
     repo = lab.git.repo("lab/overlapping")
     repo.commit(lab.standin.source("llamacpp"))
@@ -92,6 +92,7 @@ def test_a_build_and_a_download_overlap_and_a_failure_is_its_own_steps(lab, proj
     project.services = {"chat": {"engine": "llamacpp", "image": {"git": repo.url}, "model": {"hub": "lab/overlapping"}}}
     printed = project.apply(door="pyinfra").stderr
     assert re.findall(r"Starting operation: Hostler: (.+?) *\n", printed) == [step.replace("_", " ") for step in STEPS]
+    assert "m.gguf" in host.run("cat .local/state/hostler/jobs/image-*/log").stdout
 
     project.services["chat"]["files"] = {"/extra": {"url": lab.web.serve("present", b"") + "-not", "sha256": "0" * 64}}
     failed = project.apply(door="pyinfra", code=1).stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -35,7 +36,8 @@ def test_an_image_is_built_once_from_its_pin_and_outlives_a_prune(lab, project, 
     version = "podman run --rm --network none mine:1 cat /opt/standin/VERSION"
 
     changed(call, "--dry")
-    assert "Hostler: image mine:1   1 (alpha)" in changed.text and not (project.folder / "hostler.lock").exists()
+    assert re.search(r"Hostler: image mine:1 +1 \(alpha\)", changed.text)
+    assert not (project.folder / "hostler.lock").exists()
     assert changed(call) is True and host.run(version).stdout == "1\n"
     assert first in (project.folder / "hostler.lock").read_text()
     repo.commit({**lab.standin.source("custom"), "VERSION": "2\n"})
@@ -56,7 +58,8 @@ def test_an_image_is_built_once_from_its_pin_and_outlives_a_prune(lab, project, 
 def test_an_image_is_pulled_as_root_by_way_of_a_builder(lab, project, new_host, changed):
     host, builder = new_host(), new_host("beta")
     project.use(host, builder)
-    call = f"image(tag='localhost/pulled:1', pull={lab.registry.push_standin('lab/alone:1')!r}, builder='beta', _sudo=True)"
+    origin = lab.registry.push_standin("lab/alone:1")
+    call = f"image(tag='localhost/pulled:1', pull={origin!r}, builder='beta', _sudo=True)"
     host.block(lab.address)
     assert changed(call, "-y", "--limit", "alpha") is True
     assert host.run("podman image exists pulled:1", "root")
@@ -128,7 +131,7 @@ def test_a_mistake_is_named(project, changed, call, words):
 
 
 def test_the_gpus_fact(project, new_host):
-    project.use(new_host(gpus="nvidia"), new_host("beta"))
+    project.use(new_host(gpus="two-nvidia"), new_host("beta"))
     found = json.loads(project.run("pyinfra", INVENTORY, "fact", "hostler.facts.Gpus", "--json").stdout)
     (hosts,) = found.values()
     assert hosts["beta"] == []

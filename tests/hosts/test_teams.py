@@ -1,6 +1,6 @@
 """People who log in as themselves, and manage one account's rootless services."""
 
-from driving import edition, serving, wait_until
+from driving import edition, serving, standin_service, wait_until
 from driving.project import INVENTORY
 from lab.standin import weights
 
@@ -48,18 +48,18 @@ def test_a_service_under_another_account_is_named_and_run_as_manages_it(project,
 def test_an_account_that_has_never_logged_in(lab, project, new_host):
     host = new_host()
     repo = lab.git.repo("lab/team")
-    repo.commit(lab.standin.source("llamacpp"))
+    repo.commit({"Containerfile": f"FROM {lab.registry.push_standin('lab/team:1')}\nRUN touch /built\n"})
     lab.hub.publish("lab/team", {"m.gguf": weights.gguf()})
     project.use(host)
     project.settings = {"run_as": "llm"}
     project.env["CHAT_KEY"] = "k3y"
-    service = {"engine": "llamacpp", "image": {"git": repo.url}, "model": {"hub": "lab/team"}}
+    service = standin_service(image={"git": repo.url}, model={"hub": "lab/team"})
     project.services = {"chat": {**service, "api_key": {"env": "CHAT_KEY"}}}
     assert "There is no account llm" in project.check(code=1).stdout
 
     host.run("useradd -m -s /usr/sbin/nologin llm", "root")
     assert "linger-off" in project.kinds(code=3)
-    assert host.run("ls -d /home/llm/.local /tmp/*-run-*", "root", check=False).stdout == ""
+    assert host.run("ls -d /home/llm/.local", "root", check=False).stdout == ""
     project.apply()
     assert host.run("ls /var/lib/systemd/linger", "root").stdout == "llm\n"
     host.reboot()

@@ -145,8 +145,11 @@ class Host:
         """Drop packets silently, as a failed switch does."""
         run("ip", "link", "set", self._link, "nomaster")
 
+    def plug_into(self, bridge):
+        run("ip", "link", "set", self._link, "master", bridge)
+
     def restore_link(self):
-        run("ip", "link", "set", self._link, "master", self._lab.name)
+        self.plug_into(self._lab.name)
         run("ip", "neighbour", "flush", "to", self.address, "dev", self._lab.name)
 
     def block(self, *addresses):
@@ -166,9 +169,11 @@ class Host:
         sockets = run("ss", "--tcp", "--numeric", "--processes", "dst", self.address)
         return list(map(int, re.findall(r'\("ssh",pid=(\d+)', sockets)))
 
-    def end_kept_connections(self):
+    def end_kept_connections(self, with_argument=b""):
         for pid in self.kept_connections():
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError, FileNotFoundError):
+                if with_argument not in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    continue
                 process = os.pidfd_open(pid)
                 signal.pidfd_send_signal(process, signal.SIGCONT)
                 signal.pidfd_send_signal(process, signal.SIGTERM)

@@ -45,9 +45,15 @@ def remove_if_abandoned(folder, wait):
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             remove_cgroup(cgroup_root() / folder.name)
             remove_link(folder.name)
+            remove_link(side_bridge(folder.name))
             remove_tree(folder)
         finally:
             os.close(lock)
+
+
+def side_bridge(lab_name):
+    """For a host on a slow link."""
+    return f"{lab_name}s"
 
 
 def remove_link(name):

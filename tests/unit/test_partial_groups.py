@@ -7,6 +7,7 @@ from unit_support import service_yaml, write
 
 SCRIPT = """
 from hostler.bridge import inventories
+from hostler.bridge.deploy_run import DeployRun
 from hostler.bridge.session import Options, Session
 
 def session(limit, **how):
@@ -17,8 +18,9 @@ whole = session([])
 for host in whole.state.inventory:
     host.connected = True
 whole.fleet.survey = lambda each: None
-whole.enrol(whole.state.inventory.get_host("a"))
-whole.close_enrolment()
+run = DeployRun(whole)
+run.enrol(whole.fleet.hosts["a"], set())
+run.close_enrolment({})
 print(*(f"{each.name}: {each.error}" for each in whole.hosts))
 """
 

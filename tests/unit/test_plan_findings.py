@@ -142,6 +142,8 @@ FROM_CONFIG = [
     ("preflight-warning config-changed", "restart", config(listen="0.0.0.0", api_key=None)),
     ("store-changed config-changed", "invalid", host(store="/elsewhere")),
     ("scope-changed not-installed", "invalid", never_deployed, status(other_scope="/chat.container")),
+    ("other-account", "invalid", never_deployed, status(other_account="llm")),
+    ("not-installed", "restart", never_deployed, status(other_account="llm"), config(ignore=["other-account"])),
     ("brings-back config-changed", "restart", config(port=8001), rejected),
     ("brings-back secret-changed", "restart", rotated_and_back),
     ("upgrade-waiting", "nothing", deployed_by_the_first_hostler),

@@ -35,9 +35,9 @@ def the_wrapped_steps_are_globals_that_the_command_calls():
 
     from pyinfra_cli import cli
 
-    from hostler.bridge.command_line import _STEPS
+    from hostler.bridge import connecting, reporting
 
-    assert set(_STEPS) <= set(cli._main.__code__.co_names) & set(vars(cli))
+    assert {*connecting.REPLACED, *reporting.REPLACED} <= set(cli._main.__code__.co_names) & set(vars(cli))
     source = inspect.getsource(cli._main)
     assert '_do_confirm("Detected' in source and "print_run_json(state, dry=" in source
     calls = ["_set_config(", "make_inventory(", "connect_all(", "_handle_commands(", "print_meta(", "run_ops("]
@@ -102,47 +102,58 @@ def a_broken_file_is_wrapped_with_its_name():
 
 
 @probe
-def the_ssh_connector_shows_its_settings_and_its_client():
+def the_ssh_connector_needs_only_what_the_openssh_one_gives_it():
     import inspect
+    import re
 
     from pyinfra.connectors.ssh import SSHConnector
-    from pyinfra.connectors.sshuserclient.client import get_ssh_config
 
     from hostler.bridge import inventories
+    from hostler.connector import OpenSSHConnector, host_data
 
     host = inventories.open_state("site.py", [], [], []).inventory.get_host("a")
-    assert isinstance(host.connector, SSHConnector) and host.connector.client is None and host.connected is False
-    assert {"ssh_config_file", "ssh_hostname"} <= set(host.connector.data)
-    assert host.connector.data["ssh_strict_host_key_checking"] == "accept-new"
-    assert {"show_errors", "raise_exceptions"} <= set(inspect.signature(host.connect).parameters)
-    assert get_ssh_config("ssh_config").lookup("a")["stricthostkeychecking"] == "yes"
+    assert type(host.connector) is SSHConnector and host.connected is False
+    running = inspect.getsource(SSHConnector.run_shell_command)
+    assert re.findall(r"self\.client\.(\w+)", running) == ["exec_command"] and ".channel.recv_exit_status()" in running
+    for name in ("_get_file", "_put_file"):
+        assert "self.get_file_transfer_connection()" in inspect.getsource(getattr(SSHConnector, name))
+    handled = inspect.getsource(host_data) + inspect.getsource(OpenSSHConnector)
+    delays = {"ssh_connect_retry_min_delay", "ssh_connect_retry_max_delay"}
+    # Files go through a command, whichever protocol is asked for.
+    assert {key for key in host.connector.data if key not in handled} == {*delays, "ssh_file_transfer_protocol"}
+    assert '"prompted_sudo_password"' in inspect.getsource(inspect.getmodule(SSHConnector).make_unix_command_for_host)
     config = host.state.config
     assert config.CONNECT_TIMEOUT > 0 and config.PARALLEL > 0 and config.SUDO_PASSWORD is None
 
 
 @probe
-def the_ssh_client_shares_one_parsed_config_and_takes_a_socket():
-    import inspect
+def an_operation_knows_whether_it_runs_and_its_condition_can_be_settled_first():
+    from pyinfra.api import BaseStateCallback, operation
+    from pyinfra.api.operation import add_op
+    from pyinfra.api.operations import run_ops
+    from pyinfra.context import ctx_host
 
-    from pyinfra.connectors.ssh import SSHConnector
-    from pyinfra.connectors.sshuserclient.client import SSHClient, get_ssh_config
+    from hostler.bridge import inventories
+    from hostler.bridge.step_operations import is_executing
 
-    assert get_ssh_config("ssh_config") is get_ssh_config("ssh_config")
-    assert "self._host_keys = get_host_keys(host_keys_files)" in inspect.getsource(SSHClient.connect)
-    assert "= get_missing_host_key_policy(" in inspect.getsource(SSHClient.parse_config)
-    assert ".lookup(" in inspect.getsource(SSHClient.parse_config)
-    assert "ssh_paramiko_connect_kwargs" in inspect.getsource(SSHConnector.make_paramiko_kwargs)
+    state, calls = inventories.open_state("site.py", ["a"], [], []), []
+    host, state.check_for_changes = state.inventory.get_host("a"), True
+    state.activate_host(host)
 
+    @operation()
+    def step():
+        calls.append(is_executing(ctx_host.get()))
+        yield from ()
 
-@probe
-def the_systems_ssh_config_can_be_read_beside_the_users():
-    import os
+    class Settling(BaseStateCallback):
+        def operation_start(self, state, op_hash):
+            assert op_hash == added._hash
+            state.get_op_data_for_host(host, op_hash).global_arguments["_if"] = lambda: True
 
-    from hostler.bridge import ssh_config
-
-    os.environ["HOME"], ssh_config._SYSTEM_FILE = os.getcwd(), "ssh_config"
-    assert ssh_config.lookup(None, "a")["stricthostkeychecking"] == "yes"
-    assert "stricthostkeychecking" not in ssh_config.lookup(None, "b")
+    added = add_op(state, step, _if=lambda: False)[host]
+    state.add_callback_handler(Settling())
+    run_ops(state)
+    assert calls == [False, True] and not added.did_change()
 
 
 @probe
@@ -196,7 +207,7 @@ print(json.dumps(failures))
 def failures(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
     files = {"site.py": "gpu = ([('a', {'own': 1}), 'b'], {'shared': 2})", "broken.py": "1 / 0"}
-    write(folder, {**files, "ssh_config": "Host a\n  StrictHostKeyChecking yes\n"})
+    write(folder, files)
     sources = json.dumps({name: textwrap.dedent(inspect.getsource(each)) for name, each in PROBES.items()})
     done = subprocess.run([sys.executable, "-c", RUNNER], input=sources, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

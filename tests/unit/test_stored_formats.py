@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hostler.agent.images import unsynced_images
-from hostler.agent.state import deployed, layout, ledgers
+from hostler.agent.state import deployed, layout, ledgers, prepared
 from hostler.agent.store import stores
 from hostler.pins.lockfile import Lockfile, Ref
 from hostler.shared import commands, documents, store_paths
@@ -57,6 +57,8 @@ def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
     assert stores.listed_others(str(folder)) == [f"root@gpu1 ({folder}/hosts/3f9d0c1b7a52e846)"]
     removed = []
     monkeypatch.setattr(layout, "STATE", str(folder / "state"))
+    assert ledgers.read("named") == {"mine:1": "localhost/hostler/engine:0123456789ab"}
+    assert prepared.read("chat") == ["[Container]\nContainerName=chat\n", "#!/bin/sh\nexec serve\n"]
     monkeypatch.setattr(commands, "attempt", lambda argv, timeout: removed.append(argv[-1]))
     monkeypatch.setattr(commands, "run", lambda argv: "[]")
     unsynced_images.discard(print)

@@ -9,6 +9,7 @@ import pytest
 
 from hostler.agent.observe import logs as journal
 from hostler.agent.observe import memory_use
+from hostler.run import smoking
 from hostler.views import logs, smoke, status
 
 HOSTILE = "a\x1b]0;title\x07b\x1b[2Jc\x9bd\re\nf\u202eg"
@@ -59,9 +60,9 @@ def test_the_heads_row_has_the_groups_state(capsys, states, failed, words):
 
 def test_smoke_asks_only_heads_that_run(monkeypatch):
     asked = []
-    monkeypatch.setattr(smoke.http, "check_server", lambda link, checks, *_: asked.append(checks) or FIGURES)
+    monkeypatch.setattr(smoking.http, "check_server", lambda link, checks, *_: asked.append(checks) or FIGURES)
     found = {"head": seen(rank=0), "worker": seen(rank=1), "off": seen("stopped"), "dead": seen("failed", rank=1)}
-    trials = smoke.run(target(found, new="running", parked="stopped", old="absent"), False)
+    trials = smoking.run(target(found, new="running", parked="stopped", old="absent"), False)
     assert {name: trial.result for name, trial in trials.items()} == {
         "new": "failed",
         "parked": "stopped",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -30,5 +31,6 @@ class MemoryImporter:
 
 
 def start(sources: dict[str, str], process: str) -> None:
+    gc.set_threshold(100_000)  # Imports make many objects and hardly any garbage.
     sys.meta_path.insert(0, MemoryImporter(sources))
     __import__(f"hostler.agent.{process}", fromlist=["main"]).main(sources)

@@ -24,7 +24,8 @@ Result = Literal["changed", "unchanged", "failed"]
 class _Operation:
     """One of the deploy's calls of a step."""
 
-    # Its own steps, and those that they need and the deploy has not listed.
+    own: Steps = frozenset()
+    # With the steps that those need, and that the deploy has not listed before.
     steps: dict[Host, Steps] = field(default_factory=dict)
     # The hosts whose `_if` holds.
     members: list[Host] = field(default_factory=list)
@@ -73,7 +74,8 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
                 self.session.connections[host.name].connect()
                 self.session.fleet.survey(host)
 
-    def note(self, op_hash: str, host: Host, steps: Steps) -> None:
+    def note(self, op_hash: str, own: Steps, host: Host, steps: Steps) -> None:
+        self._operations[op_hash].own = own
         self._operations[op_hash].steps[host] = steps
 
     def has_work(self, host: Host, steps: Steps) -> bool:
@@ -115,8 +117,10 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
             chosen = {host for host, holds in zip(active, verdicts, strict=True) if holds}
             operation.members = [host for host in self.session.fleet.hosts.values() if host in chosen]
             for host in active:
-                self._skipped[host] -= operation.steps[host]
-                self._skipped[host] |= set() if host in chosen else operation.steps[host]
+                if host in chosen:
+                    self._skipped[host] -= operation.own
+                else:
+                    self._skipped[host] |= operation.own
 
     def _arguments(self, op_hash: str, host: Host) -> dict[str, Any]:
         found: dict[str, Any] = self.state.get_op_data_for_host(self._pyinfra_host(host), op_hash).global_arguments
@@ -143,7 +147,7 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
             if not operation.is_taken:
                 operation.is_taken = True
                 self._take(op_hash, operation)
-        steps, is_switch = self._steps_to_take(operation, host), DeployStep.SWITCH in operation.steps[host]
+        steps, is_switch = self._steps_to_take(operation, host), DeployStep.SWITCH in operation.own
         if self._has_failed(op_hash, host, is_switch):
             self._note_failure(op_hash, host, ends_deploy=not is_switch)
             return "failed"
@@ -153,8 +157,7 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
 
     def _steps_to_take(self, operation: _Operation, host: Host) -> Steps:
         """Earlier ones again too, in case another operation has undone their work."""
-        own = operation.steps[host]
-        return {*own, *(needed for step in own for needed in step.needs - self._skipped[host])}
+        return {*operation.own, *(needed for step in operation.own for needed in step.needs - self._skipped[host])}
 
     def _take(self, op_hash: str, operation: _Operation) -> None:
         for host in self.apply.hosts:
@@ -174,7 +177,7 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
         order = self.state.get_op_order()
         for following in order[order.index(op_hash) + 1 :][:1]:
             steps = self._operations[following].steps.get(host) if following in self._operations else None
-            is_supplying = self._operations[op_hash].steps[host] & SUPPLYING
+            is_supplying = self._operations[op_hash].own & SUPPLYING
             if is_supplying and steps and steps <= SUPPLYING and not self._arguments(following, host)["_if"]:
                 yield from steps
 

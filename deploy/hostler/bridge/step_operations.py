@@ -43,11 +43,11 @@ def _add(
     except HostlerError as error:
         invocation.fail(error)
     connections.take_over(pyinfra_host, given.value("_sudo_password"))
-    steps = run.enrol(host, steps)
+    whole = run.enrol(host, steps)
     if pyinfra.is_cli and (isinstance(host.error, Unreachable) or not pyinfra_host.connected):
         raise gevent.GreenletExit  # The deploy is read no further for it.
-    result = add(steps, **{"name": f"Hostler: {name.replace('_', ' ')}", **arguments, **fixed})
-    run.note(result._hash, host, steps)
+    result = add(whole, **{"name": f"Hostler: {name.replace('_', ' ')}", **arguments, **fixed})
+    run.note(result._hash, steps, host, whole)
     return result
 
 

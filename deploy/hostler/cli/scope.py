@@ -32,7 +32,8 @@ class Scope:
         from ..console import interruption, unexpected
 
         startup.collect_less_garbage()
-        from ..bridge import inventories
+        with startup.one_scan_for_plugins(), startup.without_invoke():
+            from ..bridge import inventories
         from ..bridge.session import Options
 
         interruption.handle(quietly=not how.get("applying"))
@@ -42,14 +43,16 @@ class Scope:
         return state, Options(self.inventory, [*self.limit, *self.exclude], self.data, self.services, **how)
 
     def selection(self) -> "Selection":
+        opened = self._open()
         from ..bridge.session import selection_of
 
-        return selection_of(*self._open())
+        return selection_of(*opened)
 
     def session(self, **how: bool) -> "Session":
+        opened = self._open(**how)
         from ..bridge.session import Session
 
-        return Session(*self._open(**how))
+        return Session(*opened)
 
 
 def _pairs(ctx: click.Context, option: click.Parameter, values: Sequence[str]) -> Sequence[str]:

@@ -15,7 +15,8 @@ ENTRYPOINT = "entrypoint.sh.j2"
 
 class Templates:
     def __init__(self, root: Path) -> None:
-        own = jinja2.FileSystemLoader(root / "templates", "utf-8-sig")
+        self._own_folder = root / "templates"
+        own = jinja2.FileSystemLoader(self._own_folder, "utf-8-sig")
         packaged = jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates")
         self._jinja = jinja2.Environment(
             # With the prefix, an override can include the template that it replaces.
@@ -31,7 +32,8 @@ class Templates:
         self._jinja.tests["plain"] = quoting.is_plain
 
     def compile(self) -> None:
-        for name in (UNIT, ENTRYPOINT):
+        """Finds the faults of the project's own templates early. Hostler's can wait until the hosts are busy."""
+        for name in (name for name in (UNIT, ENTRYPOINT) if (self._own_folder / name).exists()):
             try:
                 self._jinja.get_template(name)
             except jinja2.TemplateSyntaxError as error:

@@ -5,15 +5,13 @@ import shlex
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-
-from gevent import subprocess
 
 from ...console import questions
 from ...console.activity import ACTIVITY
 from ...errors import Unreachable
 from . import prompts
 from .multiplexing import Master
+from .process import Process
 from .settings import Settings, Target, messages
 
 # For the whole login, which may wait for somebody's approval. sshd's own limit is 120 s, unless it is changed.
@@ -30,20 +28,10 @@ def log_in(target: Target, settings: Settings, path: str, persist: str) -> Maste
     # With ControlPersist, ssh hides a proxy's errors unless it is verbose.
     options = ["-v", "-M", "-N", "-S", path.replace("%", "%%"), f"-oControlPersist={persist}"]
     options += ["-oClearAllForwardings=yes", "-oRemoteCommand=none", *_defaults(target, settings)]
-    with tempfile.NamedTemporaryFile("a") as log, prompts.answering(target, settings) as variables:
-        process = subprocess.Popen(
-            target.argv(*options),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=log,
-            env={**os.environ, **variables},
-            start_new_session=not questions.can_ask(),  # So that a jump host does not ask on /dev/tty.
-        )
-        try:
+    with tempfile.NamedTemporaryFile() as log, prompts.answering(target, settings) as variables:
+        # With nobody to ask, a jump host must not wait on /dev/tty.
+        with Process(target.argv(*options), os.devnull, log.name, variables, questions.can_ask()) as process:
             master = _await_master(process, target, path, log.name)
-        finally:
-            if process.poll() is None:
-                process.terminate()
         if master is None:
             said = _said(log.name)
             raise Unreachable(_explain(target, settings, "\n".join(said)), said[-5:])
@@ -71,13 +59,11 @@ def _defaults(target: Target, settings: Settings) -> list[str]:
     return options
 
 
-def _await_master(process: subprocess.Popen, target: Target, path: str, log: str) -> Master | None:
+def _await_master(process: Process, target: Target, path: str, log: str) -> Master | None:
     """The process ends when it has logged in. It does not if another run has taken the path meanwhile."""
     began, shown = time.monotonic(), 0
     while True:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0.5)
-        has_ended, waited = process.poll() is not None, time.monotonic() - began
+        has_ended, waited = process.wait(0.5) is not None, time.monotonic() - began
         if (master := Master.at(path)) or has_ended:
             return master
         if waited > _LOGIN_SECONDS:

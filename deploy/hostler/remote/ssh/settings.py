@@ -9,10 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gevent import subprocess
-
 from ...errors import Invalid, Unreachable
 from ...shared import disk
+from .process import Process
 
 # For each: what `ssh -G` prints if nobody has set it, and some other value.
 _UNSET = {
@@ -87,28 +86,16 @@ def _insisted(target: Target, keywords: Sequence[str], files: Sequence[str]) -> 
 
 def _ask(target: Target, *options: str) -> tuple[dict[str, str], str]:
     """The settings, and what ssh logged."""
-    # A file, since a program that `Match exec` leaves behind would keep a pipe open.
-    with tempfile.TemporaryFile("w+", errors="replace") as errors:
-        try:
-            done = subprocess.run(
-                target.argv("-G", *options),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                timeout=_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise Unreachable(
-                f"`ssh -G {target.name}` did not end within {_SECONDS} s. Does a `Match exec` hang?"
-            ) from None
-        except OSError as error:
-            raise Unreachable(f"`ssh` cannot be started: {error.strerror}. Install OpenSSH's client.") from None
-        errors.seek(0)
-        log = errors.read()
-    if done.returncode:
+    with tempfile.NamedTemporaryFile() as output, tempfile.NamedTemporaryFile("r", errors="replace") as errors:
+        with Process(target.argv("-G", *options), output.name, errors.name, {}) as process:
+            code = process.wait(_SECONDS)
+        printed, log = os.fsdecode(output.read()), errors.read()
+    if code is None:
+        raise Unreachable(f"`ssh -G {target.name}` did not end within {_SECONDS} s. Does a `Match exec` hang?")
+    if code:
         raise Invalid("ssh refuses its settings. Correct the SSH config, or the host's `ssh_` data.", messages(log))
     values: dict[str, str] = {}
-    for keyword, _, value in (line.partition(" ") for line in os.fsdecode(done.stdout).splitlines()):
+    for keyword, _, value in (line.partition(" ") for line in printed.splitlines()):
         values[keyword] = f"{values[keyword]}\n{value}" if keyword in values else value
     return values, log
 

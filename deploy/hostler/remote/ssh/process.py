@@ -1,0 +1,45 @@
+"""Runs `ssh`. gevent's Popen would fork this process for it, which takes longer than `ssh -G` does."""
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import gevent
+import gevent.os
+
+from ...errors import Unreachable
+
+
+class Process:
+    """It writes to files, since what it leaves running would keep a pipe open."""
+
+    def __init__(
+        self, argv: Sequence[str], output: str, errors: str, variables: Mapping[str, str], has_terminal: bool = True
+    ) -> None:
+        streams = [(0, os.devnull, os.O_RDONLY), (1, output, os.O_WRONLY), (2, errors, os.O_WRONLY | os.O_APPEND)]
+        try:
+            self._pid = gevent.os.posix_spawnp(
+                argv[0],
+                argv,
+                {**os.environ, **variables},
+                file_actions=[(os.POSIX_SPAWN_OPEN, *stream, 0) for stream in streams],
+                setsid=not has_terminal,
+                setsigdef=[signal.SIGPIPE],
+            )
+        except OSError as error:
+            raise Unreachable(f"`ssh` cannot be started: {error.strerror}. Install OpenSSH's client.") from None
+        self._ending = gevent.spawn(gevent.os.waitpid, self._pid, 0)
+
+    def wait(self, seconds: float) -> int | None:
+        """Its exit code, or None if it still runs."""
+        self._ending.join(seconds)
+        return os.waitstatus_to_exitcode(self._ending.get()[1]) if self._ending.ready() else None
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._ending.ready():
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGTERM)
