@@ -22,7 +22,7 @@ def _scan(entry_points: Callable[[], Any]) -> Any:
 
 @contextmanager
 def without_invoke() -> Iterator[None]:
-    """paramiko imports this large package if it can. The `hostler` command has to import paramiko, and never uses it."""
+    """paramiko imports this large package if it can. The `hostler` command imports paramiko, and never uses it."""
     hidden = {} if "invoke" in sys.modules else {"invoke": None}
     sys.modules.update(hidden)  # type: ignore[arg-type]
     try:
