@@ -53,3 +53,7 @@ class Down(HostlerError):
 
 class Unreachable(HostlerError):
     """A host cannot be reached, or stopped answering."""
+
+
+class NoLogin(Unreachable):
+    """`ssh` could not log in. `log` has its words."""

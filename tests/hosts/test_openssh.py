@@ -259,6 +259,43 @@ def test_a_dead_connection_does_not_hang_the_next_run(project, ssh, right, fault
     assert right.ssh_logins() == logins + 1
 
 
+def test_a_command_does_not_run_twice_when_a_stalled_connection_comes_back(project, ssh, right):
+    ssh.configure(f"Host gpu1\nHostName {right.address}")
+    project.write("own.py", "from pyinfra.operations import server\nserver.shell('echo >>ran')")
+    project.check(code=3)
+    forget_the_flow(right)
+    (stalled,) = right.kept_connections()
+    try:
+        project.run("pyinfra", "@openssh/gpu1", "own.py", "-y")
+    finally:
+        right.run("nft delete table inet nat_gone", "root")
+    wait_until(lambda: stalled not in right.kept_connections(), 120, "the stalled connection to end")
+    assert right.run("cat ran; rm ran").stdout == "\n"
+
+
+def test_a_proxy_that_follows_the_environment_gets_no_stale_connection(project, ssh, right, wrong, hostler_reaches):
+    gates = "".join(f"Host via-{host.name}\nHostName {host.address}\n" for host in (right, wrong))
+    proxy = "Host gpu1\nProxyCommand ssh -W 127.0.0.1:22 via-$SITE\n"
+    ssh.configure(f"StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n{gates}{proxy}")
+    for project.env["SITE"] in ("right", "wrong"):
+        assert hostler_reaches() == ssh.reaches("gpu1") == project.env["SITE"]
+
+
+def test_a_switch_is_followed_through_some_seconds_without_sshd(project, new_host):
+    host = new_host()
+    project.use(host)
+    project.services = {"chat": standin_service(env={"STANDIN_LOADS_UNTIL": "/tmp/go"})}
+    running = project.start_apply()
+    running.wait_for("load: chat")
+    host.run("systemctl stop ssh", "root")
+    host.kill_ssh_sessions()
+    running.wait_for("reconnect")
+    time.sleep(3)
+    host.run("systemctl start ssh", "root")
+    host.run("podman exec chat touch /tmp/go")
+    running.finish(0)
+
+
 def test_an_apply_where_sshd_allows_one_command_on_a_connection(project, ssh, new_host):
     host = new_host()
     ssh.configure(f"Host gpu1\nHostName {host.address}\nPort {start_sshd(host, 'MaxSessions=1')}")
@@ -293,3 +330,23 @@ def test_the_connector_by_itself_runs_pyinfras_own_operations(project, ssh, righ
     assert r"SEEN ['a\ufffdb', 'warning', 'fed', 'terminal', True]" in printed
     assert (project.folder / "back").read_bytes() == blob.read_bytes()
     assert (project.folder / "note").read_text() == "for root" and right.ssh_logins() == logins + 1
+
+
+def test_the_agent_is_forwarded_on_request_and_a_disconnect_brings_a_new_login(project, ssh, right):
+    ssh.configure(f"Host gpu1\nHostName {right.address}")
+    again = "python.call(lambda: (host.disconnect(), host.connect()))"  # As server.reboot does.
+    start = "from pyinfra import host\nfrom pyinfra.operations import python, server\n"
+    project.write("own.py", f"{start}server.shell('ssh-add -l')\n{again}")
+    logins = right.ssh_logins()
+    with ssh_agent(ssh.key) as project.env["SSH_AUTH_SOCK"]:
+        project.run("pyinfra", "@openssh/gpu1", "own.py", "-y", code=1)
+        project.run("pyinfra", "@openssh/gpu1", "own.py", "-y", "--data", "ssh_forward_agent=true")
+    assert right.ssh_logins() == logins + 3
+
+
+def test_connecting_is_retried_on_request(project, ssh, right):
+    third_time = f"echo >>{ssh.folder}/tries; [ $(wc -l <{ssh.folder}/tries) -ge 3 ]"
+    gate = f"Host gate\nHostName {right.address}\nStrictHostKeyChecking accept-new\n"
+    ssh.configure(f"{gate}Host gpu1\nProxyCommand sh -c '{third_time} && exec ssh -W 127.0.0.1:22 gate'")
+    assert "no way through its ProxyCommand" in project.check(code=1).stdout
+    project.check("--data", "ssh_connect_retries=1", code=3)

@@ -132,6 +132,26 @@ def test_a_step_sees_what_the_deploys_own_operations_did_before_it(project, flee
     assert "one: chat failed its smoke check" in failed.stderr and "Retrying Hostler: smoke check" in failed.stderr
     assert "[two] smoke: chat: passed" in failed.stderr
 
+    deploy(project, "operations.switch(_if=operations.smoke_check(_ignore_errors=True).did_error)")
+    assert serving(fleet[0]) == "old"
+    assert deploy(project, "operations.smoke_check(_run_once=True)").stderr.count("smoke: chat: passed") == 1
+
+
+def test_a_second_switch_that_fails_before_its_rollout_fails_on_all_its_hosts(project, fleet):
+    project.services = {"chat": edition("new")}
+    project.write("group_data/two.yaml", "services: {chat: {image: {local: 'localhost/missing:1'}}}")
+    text = "operations.switch(_if=lambda: host.name == 'one')\noperations.switch()\nfiles.file('after')"
+    deploy(project, text, code=1)
+    assert [serving(host) for host in fleet] == ["new", "old", "old"]
+    assert fleet[2].run("test -e after", check=False).returncode == 1
+
+
+def test_a_fact_of_a_host_that_is_down_does_not_cut_another_hosts_deploy_short(project, trio):
+    project.use(trio[0], "closed")
+    asking = "from pyinfra import inventory\nfrom pyinfra.facts.server import Hostname\n"
+    deploy(project, f"{asking}files.file('half')\ninventory.get_host('closed').get_fact(Hostname)", code=1)
+    assert trio[0].run("test -e half", check=False).returncode == 1
+
 
 def test_ignore_errors_lets_the_deploy_go_on(project, fleet):
     project.services = {"chat": edition("bad", "error500")}

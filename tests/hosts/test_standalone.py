@@ -90,6 +90,9 @@ def test_a_model_is_staged_verified_and_repaired_on_a_host_with_no_podman(lab, p
     assert changed(call) is False and lab.hub.requests == []
     host.run("cd my*; chmod u+w mine.txt; echo broken >mine.txt")
     assert changed(call) is True and host.read("my models/mine.txt") == "theirs"
+    (project.folder / "hostler.lock").unlink()
+    assert changed(call) is True and host.read("my models/mine.txt") == "newer"
+    assert host.run("cat my*/mine.txt.before-*").stdout == "the user'sbroken\n"
 
     url = lab.web.serve("alone.bin", b"content")
     changed(f"model(dest='~/other', url={url!r}, sha256='{'0' * 64}')", code=1)

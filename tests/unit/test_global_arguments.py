@@ -49,7 +49,7 @@ CASES = [
     ({"run_as": "llm"}, ""),
 ]
 HONOURED = {"name", "_if", "_ignore_errors", "_continue_on_error", "_sudo_password"}
-ALSO_FOR_EACH_HOST = {"_serial", "_parallel", "_run_once", "_retries", "_retry_delay", "_timeout"}
+ALSO_FOR_EACH_HOST = {"_serial", "_parallel", "_run_once", "_retries", "_retry_delay"}
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import gevent
 from pyinfra.api import BaseStateCallback
+from pyinfra.context import ctx_host
 
 from ..errors import HostlerError, Unreachable
 from . import connections, inventories, invocation
@@ -56,7 +57,7 @@ class Connecting(BaseStateCallback):  # type: ignore[misc]
         """The deploy is read no further for that host. pyinfra would not have read it at all."""
         if self._is_putting_off:
             self._errors[host.name] = connections.cause_of(error)
-            if gevent.getcurrent() in state.pool:
+            if ctx_host.get() is host:
                 raise gevent.GreenletExit
 
     def _handle_commands(self, state: Any, *others: Any, **named: Any) -> Any:

@@ -1,6 +1,7 @@
 """A pyinfra host's connection, as Hostler's own commands use it."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from pyinfra.api.exceptions import ConnectError
@@ -11,6 +12,7 @@ from ..connector import OpenSSHConnector
 from ..console import questions
 from ..errors import HostlerError, Invalid, Unreachable
 from ..remote.channels import Channel, LocalChannel, SshChannel
+from ..remote.ssh.connection import twice_if_unanswered
 from . import invocation
 
 # Where pyinfra keeps a host's password, once it has asked for it.
@@ -59,12 +61,14 @@ class HostConnection:
             raise cause_of(error) from None
 
     def open(self, command: str) -> Channel:
-        connector = self._connector
-        return SshChannel(connector.connection, command) if connector else LocalChannel(command)
+        """Hostler's commands do nothing until their request comes, and each try has an input of its own."""
+        if connector := self._connector:
+            return twice_if_unanswered(partial(SshChannel, connector.connection, command))
+        return LocalChannel(command)
 
     def reconnect(self) -> None:
         if connector := self._connector:
-            connector.connection.master()
+            connector.connection.prove()
 
     @property
     def reconnections(self) -> int:

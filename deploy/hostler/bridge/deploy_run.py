@@ -1,8 +1,9 @@
 """Hostler's steps in one pyinfra run. pyinfra calls an operation host by host, and a step needs them all at once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 import gevent
@@ -10,6 +11,7 @@ import gevent.lock
 from pyinfra.api import BaseStateCallback
 from pyinfra.context import ctx_host
 
+from ..console import terminal
 from ..errors import Exit, HostlerError
 from ..plan import steps as plan_steps
 from ..plan.steps import SUPPLYING, DeployStep
@@ -30,6 +32,7 @@ class _Operation:
     # The hosts whose `_if` holds.
     members: list[Host] = field(default_factory=list)
     is_taken: bool = False
+    has_rolled_out: bool = False
 
 
 class DeployRun(BaseStateCallback):  # type: ignore[misc]
@@ -101,7 +104,8 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
 
     @property
     def is_conditional(self) -> bool:
-        return any(data.global_arguments["_if"] for ops in self.state.ops.values() for data in ops.values())
+        given = (data.global_arguments for ops in self.state.ops.values() for data in ops.values())
+        return any(each["_if"] or each["_ignore_errors"] for each in given)
 
     @property
     def steps(self) -> Steps:
@@ -147,10 +151,10 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
             if not operation.is_taken:
                 operation.is_taken = True
                 self._take(op_hash, operation)
-        steps, is_switch = self._steps_to_take(operation, host), DeployStep.SWITCH in operation.own
-        if self._has_failed(op_hash, host, is_switch):
-            self._note_failure(op_hash, host, ends_deploy=not is_switch)
+        if self._has_failed(op_hash, host):
+            self._note_failure(op_hash, host, ends_deploy=DeployStep.SWITCH not in operation.own)
             return "failed"
+        steps = self._steps_to_take(operation, host)
         changes = self.apply.changes[host] & steps
         self.apply.changes[host] -= steps
         return "changed" if changes else "unchanged"
@@ -170,23 +174,29 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
                 for host in operation.members
             }
         )
-        self._just_switched |= self.apply.orders.keys() - switched_before
+        switched = self.apply.orders.keys() - switched_before
+        operation.has_rolled_out = bool(switched)
+        self._just_switched |= switched
 
-    def _steps_to_overlap(self, op_hash: str, host: Host) -> Iterator[DeployStep]:
+    @cached_property
+    def _following(self) -> dict[str, str]:
+        return dict(pairwise(self.state.get_op_order()))
+
+    def _steps_to_overlap(self, op_hash: str, host: Host) -> Steps:
         """A build and a download run side by side if one is listed right after the other, with no `_if` of its own."""
-        order = self.state.get_op_order()
-        for following in order[order.index(op_hash) + 1 :][:1]:
-            steps = self._operations[following].steps.get(host) if following in self._operations else None
-            is_supplying = self._operations[op_hash].own & SUPPLYING
-            if is_supplying and steps and steps <= SUPPLYING and not self._arguments(following, host)["_if"]:
-                yield from steps
+        next_hash = self._following.get(op_hash, "")
+        following = self._operations.get(next_hash, _Operation())
+        are_both_supplying = self._operations[op_hash].own & SUPPLYING and following.own <= SUPPLYING
+        if are_both_supplying and host in following.steps and not self._arguments(next_hash, host)["_if"]:
+            return following.own
+        return frozenset()
 
-    def _has_failed(self, op_hash: str, host: Host, is_switch: bool) -> bool:
+    def _has_failed(self, op_hash: str, host: Host) -> bool:
         failed = [each for each in self.apply.hosts if each.error]
-        if is_switch and self.apply.orders.keys() & self._operations[op_hash].members:
+        if self._operations[op_hash].has_rolled_out:
             # A rollout that stops has still succeeded on the hosts that it is through with.
             return bool(host.error or (failed and host in self.apply.orders and not host.was_switched))
-        ahead = set(self._steps_to_overlap(op_hash, host))
+        ahead = self._steps_to_overlap(op_hash, host)
         return any(each.failed_step not in ahead for each in failed)
 
     def passes_smoke_check(self, op_hash: str, host: Host) -> bool:
@@ -202,6 +212,9 @@ class DeployRun(BaseStateCallback):  # type: ignore[misc]
                 with gevent.Timeout(seconds, HostlerError(f"The smoke check took over its `_timeout` of {seconds} s.")):
                     smoking.require_answers(host, but=proved)
             except HostlerError as error:
+                if self._arguments(op_hash, host)["_ignore_errors"]:  # It must not keep a later `switch` from its work.
+                    terminal.complain(error, host.name)
+                    return False
                 host.error = self._smoke_errors[host] = error
         if host.error:
             self._note_failure(op_hash, host, ends_deploy=False)

@@ -14,7 +14,7 @@ from ..errors import Invalid
 
 # What an operation honours that acts on the whole fleet, and what one does that acts on each host alone.
 FOR_FLEET = frozenset(["name", "_if", "_ignore_errors", "_continue_on_error", "_sudo", "_sudo_user", "_sudo_password"])
-FOR_EACH_HOST = FOR_FLEET | {"_serial", "_parallel", "_run_once", "_retries", "_retry_delay", "_timeout"}
+FOR_EACH_HOST = FOR_FLEET | {"_serial", "_parallel", "_run_once", "_retries", "_retry_delay"}
 
 _ACCOUNT = "Hostler changes its account only through sudo."
 _INSTEAD = {
@@ -22,7 +22,7 @@ _INSTEAD = {
     **dict.fromkeys(["_su_user", "_doas", "_doas_user", "_dzdo", "_dzdo_user"], _ACCOUNT),
     **dict.fromkeys(["_retries", "_retry_delay", "_retry_until"], "Builds and downloads resume by themselves."),
     "_run_once": "Use `_if` or --limit to choose hosts.",
-    "_timeout": "Use `load_timeout`, `stop_timeout` and `smoke.timeout`.",
+    "_timeout": "Its work runs on the host, and would go on. A service has `load_timeout` and `smoke.timeout`.",
     "_env": "Use `env`, or `build_args` for a build.",
 }
 _NO_SHELL = "It runs no shell command."

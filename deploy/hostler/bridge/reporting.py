@@ -80,7 +80,7 @@ class _Reporting:
         run.close_enrolment(Connecting.lost(run.state))
         if not self._is_dry:
             apply.show_plan()
-            # Another operation may remove what blocks a host, and an `_if` may leave that host out.
+            # Another operation may remove what blocks a host, and `_if` or `_ignore_errors` may pass over it.
             if run.steps and run.is_alone and not run.is_conditional and apply.is_blocked():
                 self._exit()
         elif self._as_json:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pyinfra.api import FunctionCommand, operation
+from pyinfra.api import operation
 from pyinfra.api.arguments import all_argument_meta
 from pyinfra.context import ctx_host, ctx_state
 
@@ -51,22 +51,16 @@ def add(kind: str, title: object, arguments: Mapping[str, Any]) -> Any:
 @operation()  # type: ignore[untyped-decorator]
 def _provide(item: Item) -> Iterator[Any]:
     host = ctx_host.get()
+    is_running = is_executing(host)
     try:
-        is_lacking = item.is_lacking(is_executing(host))
+        is_lacking = item.is_lacking(is_running)
+        if is_lacking and is_running:
+            item.provide()
     except HostlerError as error:
         # Before the run, an earlier operation may have yet to put that right.
-        if is_executing(host):
+        if is_running:
             terminal.complain(error, host.name)
         yield outcome(False)
     else:
         if is_lacking:
-            yield FunctionCommand(_carry_out, (item,), {})
-
-
-def _carry_out(state: Any, host: Any, item: Item) -> bool:
-    try:
-        item.provide()
-    except HostlerError as error:
-        terminal.complain(error, host.name)
-        return False
-    return True
+            yield outcome(True)

@@ -25,7 +25,7 @@ def add_steps(name: str, steps: Steps, arguments: Mapping[str, Any]) -> Any:
 
 
 def add_smoke_check(arguments: Mapping[str, Any]) -> Any:
-    return _add("smoke_check", frozenset(), _smoke_check, global_arguments.FOR_EACH_HOST, {}, arguments)
+    return _add("smoke_check", frozenset(), _smoke_check, global_arguments.FOR_EACH_HOST | {"_timeout"}, {}, arguments)
 
 
 def _add(
@@ -47,7 +47,8 @@ def _add(
     if pyinfra.is_cli and (isinstance(host.error, Unreachable) or not pyinfra_host.connected):
         raise gevent.GreenletExit  # The deploy is read no further for it.
     result = add(whole, **{"name": f"Hostler: {name.replace('_', ' ')}", **arguments, **fixed})
-    run.note(result._hash, steps, host, whole)
+    if result._hash in state.ops[pyinfra_host]:  # With `_run_once`, only one host gets it.
+        run.note(result._hash, steps, host, whole)
     return result
 
 

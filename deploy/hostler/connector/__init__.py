@@ -51,8 +51,9 @@ class OpenSSHConnector(SSHConnector):  # type: ignore[misc]
     def _connect(self) -> None:
         if self._was_disconnected:  # As around a reboot.
             self.connection.start_afresh()
-        if not (self.connection.master().has_answered or self.trusts_kept_connection):
-            self.client.ping()
+        self.connection.master()
+        if not self.trusts_kept_connection:
+            self.connection.prove_if_idle()
 
     def disconnect(self) -> None:
         """The connection stays for the next run."""

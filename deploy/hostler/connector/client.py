@@ -50,6 +50,7 @@ class Client:
     def exec_command(self, command: str, get_pty: bool = False) -> tuple[_Input, _Output, _Output]:
         near, far = zip(*(socket.socketpair() for _ in range(3)), strict=True)
         with far[0], far[1], far[2], _as_os_error():
+            self._connection.prove_if_idle()
             session = self._connection.start(command, [each.fileno() for each in far], get_pty)
         return _Input(near[0]), _Output(near[1], session), _Output(near[2], session)
 
@@ -67,14 +68,10 @@ class Client:
             shutil.copyfileobj(stdout.file, file)
         _require_success(stdout, stderr)
 
-    def ping(self) -> None:
-        with open(os.devnull, "r+") as nothing:
-            self._connection.start("true", [nothing.fileno()] * 3).end()
-
     def ssh_command(self) -> list[str]:
         """For another program. Whatever host it names gets this one, and it makes no connection of its own."""
         with _as_os_error():
-            self.ping()
+            self._connection.prove()
             path = self._connection.master().path
         return ["ssh", "-F", os.devnull, "-oProxyCommand=false", "-S", path.replace("%", "%%")]
 

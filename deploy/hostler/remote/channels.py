@@ -14,7 +14,11 @@ class Channel:
         self._socket, far = socket.socketpair()
         with far:
             os.set_blocking(far.fileno(), True)
-            self._start(command, far.fileno())
+            try:
+                self._start(command, far.fileno())
+            except BaseException:
+                self._socket.close()
+                raise
 
     def _start(self, command: str, stream: int) -> None:
         raise NotImplementedError

@@ -7,7 +7,7 @@ from typing import Any
 
 import gevent
 
-from ..errors import HostlerError, Unreachable
+from ..errors import HostlerError, NoLogin, Unreachable
 from ..shared.protocol import RECEIPT, Job, Request, Result
 from ..shared.types.messages import JobCall
 from ..shared.types.progress import Progress
@@ -86,7 +86,7 @@ def _beat(command: Command[Any]) -> None:
 
 
 def _reconnect(link: Link, cause: Unreachable) -> None:
-    if cause.log:  # The command itself broke down, and would do so again.
+    if cause.log and not isinstance(cause, NoLogin):  # The command itself broke down, and would do so again.
         raise cause
     deadline = time.monotonic() + _RECONNECT_SECONDS
     while time.monotonic() < deadline:

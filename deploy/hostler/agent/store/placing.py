@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...shared import actions, disk, store_paths
 from ...shared.failure import Failure
@@ -47,16 +47,18 @@ def place(job: Placement, progress: Progress) -> None:
         if os.path.islink(blob):  # To a Hub cache or a `reuse` folder, which a container would not see.
             progress("verify", f"copying {name}")
             blobs.copy(os.path.realpath(blob), blob, digest)
-        _keep_if_foreign(path, verified, progress)
-        disk.hard_link(blob, path)
+        with ledgers.editing("placed") as placed:
+            if os.path.lexists(path) and placed.get(path) != disk.stamp(path):
+                _keep_aside(path, progress)
+            disk.hard_link(blob, path)
+            placed[path] = disk.stamp(path)
         weights.note_verified({path: digest})
     _clear(job)
 
 
-def _keep_if_foreign(path: str, verified: dict[str, Any], progress: Progress) -> None:
-    if os.path.lexists(path) and path not in verified:
-        disk.rename(path, aside := f"{path}.before-{time.strftime('%Y%m%d-%H%M%S')}")
-        progress("note", f"{path} had other content, and is kept as {aside}")
+def _keep_aside(path: str, progress: Progress) -> None:
+    disk.rename(path, aside := f"{path}.before-{time.strftime('%Y%m%d-%H%M%S')}")
+    progress("note", f"{path} had other content, and is kept as {aside}")
 
 
 def _clear(job: Placement) -> None:

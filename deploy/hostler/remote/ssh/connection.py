@@ -1,24 +1,41 @@
 """One host's connection: found again or made, kept for a short while, and replaced when it is dead."""
 
 import atexit
+import os
 import secrets
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import gevent.lock
 
 from ...errors import Unreachable
 from . import login, settings, sockets
-from .multiplexing import Full, Lost, Master, Session
+from .multiplexing import Full, Gone, Master, Session, Silent
 from .settings import Settings, Target
 
+T = TypeVar("T")
 _KEEP_SECONDS = 60
+_IDLE_SECONDS = 10
 # For one that is not to be kept, in case this process is killed.
 _ORPHAN_SECONDS = 5
 # How long a connection has to take a command. One from an earlier run may have died while the laptop slept.
 _ANSWER_SECONDS, _KEPT_ANSWER_SECONDS = 15, 4
 # More than one is needed only where sshd's MaxSessions is low, or other runs use them too.
 _MOST_MASTERS = 10
+
+
+class NoAnswer(Unreachable):
+    """A command was sent over a connection that seems dead. The next gets a new one."""
+
+
+def twice_if_unanswered(start: Callable[[], T]) -> T:
+    """For a command that does no harm if the first try starts too, late."""
+    try:
+        return start()
+    except NoAnswer:
+        return start()
 
 
 class Connection:
@@ -40,21 +57,31 @@ class Connection:
             return self._masters[number]
 
     def start(self, command: str, streams: Sequence[int], wants_tty: bool = False) -> Session:
-        """A command is tried again only if the host never agreed to it, so none runs twice."""
-        number, may_replace = 0, True
-        while number < _MOST_MASTERS:
+        """Sends the command at most once."""
+        number = 0
+        for _ in range(2 * _MOST_MASTERS):
             master = self.master(number)
-            seconds = _ANSWER_SECONDS if master.has_answered else _KEPT_ANSWER_SECONDS
+            seconds = _ANSWER_SECONDS if master.heard else _KEPT_ANSWER_SECONDS
             try:
                 return master.start(command, streams, wants_tty, self._settings.values["forwardagent"] != "no", seconds)
             except Full:
-                number += 1
-            except Lost:
+                number = min(number + 1, _MOST_MASTERS - 1)
+            except Gone:
                 self._retire(number, master)
-                if master.has_answered and not may_replace:
-                    raise Unreachable("The connection was lost.") from None
-                may_replace = False
+            except Silent:
+                self._retire(number, master)
+                raise NoAnswer(f"The connection was lost, or silent for {seconds} s.") from None
         raise Unreachable("sshd lets the user log in, and starts no command. Check its MaxSessions.")
+
+    def prove(self) -> None:
+        """Replaces the connection if it is dead."""
+        with open(os.devnull, "r+") as nothing:
+            twice_if_unanswered(lambda: self.start("true", [nothing.fileno()] * 3)).end()
+
+    def prove_if_idle(self) -> None:
+        """Goes before a command that must not be sent twice. By the wall clock, which counts a laptop's sleep."""
+        if time.time() - (self.master().heard or 0) > _IDLE_SECONDS:
+            self.prove()
 
     def start_afresh(self) -> None:
         for number, master in list(self._masters.items()):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ...console import questions
 from ...console.activity import ACTIVITY
-from ...errors import Unreachable
+from ...errors import NoLogin
 from . import prompts
 from .multiplexing import Master
 from .process import Process
@@ -34,8 +34,8 @@ def log_in(target: Target, settings: Settings, path: str, persist: str) -> Maste
             master = _await_master(process, target, path, log.name)
         if master is None:
             said = _said(log.name)
-            raise Unreachable(_explain(target, settings, "\n".join(said)), said[-5:])
-    master.has_answered = True
+            raise NoLogin(_explain(target, settings, "\n".join(said)), said[-5:])
+    master.heard = time.time()
     return master
 
 
@@ -47,7 +47,7 @@ def _defaults(target: Target, settings: Settings) -> list[str]:
     if values["connecttimeout"] == "none":
         proxy_seconds = _LOGIN_SECONDS if questions.can_ask() else _PROXY_SECONDS
         options.append(f"-oConnectTimeout={max(target.connect_seconds, proxy_seconds if settings.proxy else 0)}")
-    if values["serveraliveinterval"] == "0":
+    if settings.is_unset("serveraliveinterval") and values["serveralivecountmax"] == "3":
         # ssh applies these to the login too.
         options += [f"-oServerAliveInterval={_KEEPALIVE_SECONDS}"]
         options += [f"-oServerAliveCountMax={_LOGIN_SECONDS // _KEEPALIVE_SECONDS}"]
@@ -67,7 +67,7 @@ def _await_master(process: Process, target: Target, path: str, log: str) -> Mast
         if (master := Master.at(path)) or has_ended:
             return master
         if waited > _LOGIN_SECONDS:
-            raise Unreachable(f"SSH did not log in within {_LOGIN_SECONDS} s.", _said(log)[-5:])
+            raise NoLogin(f"SSH did not log in within {_LOGIN_SECONDS} s.", _said(log)[-5:])
         if waited > _QUIET_SECONDS and not questions.is_asking():
             for line in _said(log)[shown:]:
                 ACTIVITY.say(target.name, line)

@@ -6,6 +6,7 @@ and does not tell a dead connection from a slow command.
 
 import os
 import struct
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from socket import send_fds
@@ -21,8 +22,12 @@ _GREETING_SECONDS = 5
 _FLUSH_SECONDS = 1
 
 
-class Lost(Exception):
-    """The connection has ended, or gives no answer."""
+class Gone(Exception):
+    """The master has ended, and was asked nothing."""
+
+
+class Silent(Exception):
+    """The host has not answered. If it does later, it will still start the command."""
 
 
 class Full(Exception):
@@ -91,8 +96,8 @@ class Master:
     def __init__(self, path: str) -> None:
         self.path = path
         self._hold = _Control(path)
-        # Whether the host has been heard from over it, in this run.
-        self.has_answered = False
+        # When the host last answered over it, in this run.
+        self.heard: float | None = None
 
     @classmethod
     def at(cls, path: str) -> "Master | None":
@@ -113,7 +118,7 @@ class Master:
         try:
             control = _Control(self.path)
         except OSError:
-            raise Lost from None
+            raise Gone from None
         try:
             flags = (wants_tty, False, wants_agent, False)  # The others are for X11 and a subsystem.
             control.send(_NEW_SESSION, 0, b"", *flags, _NO_ESCAPE_CHARACTER, b"vt100", os.fsencode(command))
@@ -123,8 +128,8 @@ class Master:
             answer, _ = control.receive()
         except OSError:
             control.socket.close()
-            raise Lost from None
-        self.has_answered = True
+            raise Silent from None
+        self.heard = time.time()
         if answer != _OPENED:
             control.socket.close()
             raise Full

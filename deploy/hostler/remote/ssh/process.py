@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import gevent
-import gevent.os
+import gevent.event
 
 from ...errors import Unreachable
 
@@ -18,8 +18,10 @@ class Process:
         self, argv: Sequence[str], output: str, errors: str, variables: Mapping[str, str], has_terminal: bool = True
     ) -> None:
         streams = [(0, os.devnull, os.O_RDONLY), (1, output, os.O_WRONLY), (2, errors, os.O_WRONLY | os.O_APPEND)]
+        loop = gevent.get_hub().loop
+        loop.install_sigchld()  # Else the end of a quick first process could be missed.
         try:
-            self._pid = gevent.os.posix_spawnp(
+            self._pid = os.posix_spawnp(
                 argv[0],
                 argv,
                 {**os.environ, **variables},
@@ -29,12 +31,18 @@ class Process:
             )
         except OSError as error:
             raise Unreachable(f"`ssh` cannot be started: {error.strerror}. Install OpenSSH's client.") from None
-        self._ending = gevent.spawn(gevent.os.waitpid, self._pid, 0)
+        self._ending = gevent.event.AsyncResult()
+        self._watcher = loop.child(self._pid)
+        self._watcher.start(self._note_end)
+
+    def _note_end(self) -> None:
+        self._ending.set(os.waitstatus_to_exitcode(self._watcher.rstatus))
+        self._watcher.close()
 
     def wait(self, seconds: float) -> int | None:
         """Its exit code, or None if it still runs."""
-        self._ending.join(seconds)
-        return os.waitstatus_to_exitcode(self._ending.get()[1]) if self._ending.ready() else None
+        code: int | None = self._ending.wait(seconds)
+        return code
 
     def __enter__(self) -> "Process":
         return self

@@ -16,12 +16,14 @@ from .process import Process
 # For each: what `ssh -G` prints if nobody has set it, and some other value.
 _UNSET = {
     "stricthostkeychecking": ("ask", "yes"),
+    "serveraliveinterval": ("0", "1"),
     "controlmaster": ("false", "auto"),
     "controlpersist": ("no", "1"),
     "controlpath": (None, "/unset"),
 }
 # `Match exec` can run anything, such as a login that renews a certificate.
 _SECONDS = 120
+_EVER_CHANGING = ("_", "OLDPWD", "PYINFRA_PROGRESS")
 _CHATTER = re.compile(r"debug\d: |OpenSSH_|Authenticated to |Transferred: |Bytes per second|Pseudo-terminal ")
 
 
@@ -62,13 +64,20 @@ def read(target: Target) -> Settings:
     in_doubt = [
         keyword
         for keyword, (unset, _) in _UNSET.items()
-        if values.get(keyword) == unset and re.search(rf'(?im)^\s*"?{keyword}', "\n".join(files.values()))
+        if values.get(keyword) == unset and _is_mentioned(keyword, files)
     ]
     included = re.findall(r"Including file (.+) depth \d", log)
     insisted = _insisted(target, in_doubt, [path for path in files if path not in included]) if in_doubt else []
     # The files count for the sake of the jump hosts, whose settings are not among the values.
     login = repr([target.argv(), values, files, os.environ.get("SSH_AUTH_SOCK")])
+    # Where a ProxyCommand leads may depend on anything, such as AWS_PROFILE.
+    if "proxycommand" in values or ("proxyjump" in values and _is_mentioned("proxycommand", files)):
+        login += repr([os.getcwd(), sorted(each for each in os.environ.items() if each[0] not in _EVER_CHANGING)])
     return Settings(values, frozenset(insisted), hashlib.sha256(login.encode()).hexdigest()[:16])
+
+
+def _is_mentioned(keyword: str, files: Mapping[str, str]) -> bool:
+    return any(re.search(rf'(?im)^\s*"?{keyword}', text) for text in files.values())
 
 
 def _insisted(target: Target, keywords: Sequence[str], files: Sequence[str]) -> Sequence[str]:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -26,3 +28,17 @@ def test_a_folder_that_others_could_reach_is_not_used(tmp_path, monkeypatch, pla
     plant(planted := tmp_path / f"hostler-ssh-{os.geteuid()}")
     folder = os.path.dirname(sockets.path_for("a"))
     assert folder != str(planted) and os.stat(folder).st_mode & 0o777 == 0o700
+
+
+# As on a busy machine, the process has ended before the call that started it returns.
+QUICK_FIRST_PROCESS = """
+import os, time
+spawn = os.posix_spawnp
+os.posix_spawnp = lambda *words, **named: (spawn(*words, **named), time.sleep(0.2))[0]
+from hostler.remote.ssh.process import Process
+print(Process(["false"], os.devnull, os.devnull, {}).wait(20))
+"""
+
+
+def test_the_end_of_a_quick_first_process_is_not_missed():
+    assert subprocess.check_output([sys.executable, "-c", QUICK_FIRST_PROCESS], text=True) == "1\n"
