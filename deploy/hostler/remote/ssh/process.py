@@ -23,7 +23,7 @@ class Process:
         try:
             self._pid = os.posix_spawnp(
                 argv[0],
-                argv,
+                list(argv),
                 {**os.environ, **variables},
                 file_actions=[(os.POSIX_SPAWN_OPEN, *stream, 0) for stream in streams],
                 setsid=not has_terminal,
