@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from . import values as v
 
-Backend = Literal["rocm", "cuda", "cpu"]
+Backend = Literal["rocm", "cuda", "vulkan", "cpu"]
 Deadline = Annotated[v.Seconds, Field(gt=0, le=7 * 24 * 3600)]
 
 
@@ -34,18 +34,26 @@ class OneOf(Section):
         return self
 
 
+_BUILD_KEYS = {"file", "target", "build_args", "build_options", "patches", "contexts", "builder"}
+
+
 class Image(OneOf):
     companions: ClassVar = {
-        "git": {"ref", "file", "target", "build_args", "patches", "contexts", "builder"},
+        "git": {"ref", *_BUILD_KEYS},
+        "path": _BUILD_KEYS,
         "pull": {"builder"},
         "local": set(),
     }
 
     git: v.GitUrl | None = Field(None, description="Build from this repository, on the host.")
     ref: v.Ref = Field("HEAD", description="Branch, tag or commit. It is pinned in `hostler.lock`.")
+    path: v.Line | None = Field(
+        None, description="Build this git working tree on the controller, with new files and without ignored ones."
+    )
     file: v.InnerPath | None = Field(None, description="The build file. The default depends on the engine and backend.")
     target: v.Name | None = Field(None, description="The stage to build. The default depends on the engine.")
     build_args: dict[v.Name, v.Text] = Field({}, description="Build arguments. They beat those derived from the GPUs.")
+    build_options: v.Many[v.Line] = Field([], description="More options for `podman build`, as in `--shm-size=1g`.")
     patches: v.Many[v.Line] = Field([], description="Diffs on the controller, applied in order before the build.")
     contexts: dict[v.Name, v.Line] = Field(
         {}, description="Named build contexts: a folder in the repo, or `docker-image://NAME`."
@@ -135,6 +143,9 @@ class Service(Section):
         "running", description="`stopped` survives a reboot. `absent` removes the service and keeps its weights."
     )
     replaces: v.Many[v.UnitName] = Field([], description="Hand-written units to take over from.")
+    renamed_from: v.ServiceName | None = Field(
+        None, description="The service's former name. It keeps that one's pins, history and way back."
+    )
     image: Image | None = Field(None, description="Where the engine comes from.")
     model: Source | None = Field(None, description="The weights. Optional for `custom`.")
     draft: Source | None = Field(None, description="A draft model for speculative decoding.")
@@ -148,7 +159,9 @@ class Service(Section):
     gpus: v.Gpus = Field(
         "all", description="`all`, `none`, or indexes, PCI addresses or UUIDs in the order that the engine sees them."
     )
-    backend: Backend | None = Field(None, description="The default follows from the chosen GPUs.")
+    backend: Backend | None = Field(
+        None, description="The default follows from the chosen GPUs. `vulkan` is for AMD and Intel."
+    )
     listen: v.Address = Field("127.0.0.1", description="The host's address on which the port is published.")
     port: v.Whole = Field(8000, ge=1, le=65535, description="The same number on the host and in the container.")
     network: Literal["private", "host"] = Field("private", description="With `host` the engine binds `listen` itself.")

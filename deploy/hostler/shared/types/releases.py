@@ -18,7 +18,7 @@ class FileState(TypedDict, total=False):
 
 
 class Gpu(TypedDict):
-    backend: Literal["rocm", "cuda"]
+    backend: Literal["rocm", "cuda", "vulkan"]
     index: int
     pci: str
     uuid: str
@@ -70,7 +70,12 @@ class Figures(TypedDict):
     tokens_per_second: float | None
 
 
-class PinnedSource(TypedDict):
+class _SourceExtras(TypedDict, total=False):
+    # How what was built differs from the commit, as in "2 patches". Missing for the plain commit.
+    changes: str
+
+
+class PinnedSource(_SourceExtras):
     git: str
     # Its first twelve digits. None while the pin is missing.
     commit: str | None
