@@ -21,6 +21,11 @@ class Hardware:
     def targets(self) -> list[str]:
         return sorted({gpu["target"] for gpu in self.gpus}) or self.machine["cpu_features"]
 
+    @property
+    def device_files(self) -> list[str]:
+        """What the service's user must be able to open."""
+        return ["/dev/kfd", *(gpu["device"] for gpu in self.gpus)] if self.backend == "rocm" else ["/dev/nvidiactl"]
+
     def env(self) -> dict[str, str]:
         """Only the chosen GPUs are passed, so a variable is needed only to put them in order."""
         indexes = [gpu["index"] for gpu in self.gpus]

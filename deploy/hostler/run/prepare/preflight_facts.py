@@ -12,7 +12,8 @@ from ...shared.types.images import Build, SourceFacts, SourceQuestion
 from ...shared.types.progress import Progress
 from ..fleet.fleet import Fleet
 from ..fleet.host import Host
-from ..supply import image_relaying, relaying
+from ..supply import relaying, source_relaying
+from ..supply.cut_off import CutOff, noticing_cut_off
 from . import model_reading
 
 
@@ -57,16 +58,16 @@ def _source(
             return maker.link.call(actions.READ_SOURCE, question, progress)
         if relay:
             progress("note", f"{build['git']} comes through the controller")
-            image_relaying.send_source(maker, build, progress)
+            source_relaying.send_source(maker, build, progress)
         job = f"source-{naming.digest(question)}"
-        with image_relaying.noticing_cut_off(progress) as watched:
+        with noticing_cut_off(progress) as watched:
             facts = jobs.run_resumable(maker.link, job, actions.READ_SOURCE_AS_JOB, question, watched)
         maker.fetched_commits.add(build["commit"])
         return facts
     except Unreachable:
         raise
     except HostlerError as error:
-        host.is_cut_off |= isinstance(error, image_relaying.CutOff)
+        host.is_cut_off |= isinstance(error, CutOff)
         progress("note", f"the source could not be read: {error.message}")
         return None
 
@@ -74,12 +75,7 @@ def _source(
 def _try_devices(host: Host, wanted: Wanted, progress: Progress) -> None:
     key, hardware = fact_keys.access_key(wanted.inputs.name), wanted.hardware
     if hardware.gpus and key not in host.preflight_facts:
-        devices = (
-            ["/dev/kfd", *(gpu["device"] for gpu in hardware.gpus)]
-            if hardware.backend == "rocm"
-            else ["/dev/nvidiactl"]
-        )
-        host.preflight_facts[key] = host.link.call(actions.TRY_DEVICES, devices, progress)
+        host.preflight_facts[key] = host.link.call(actions.TRY_DEVICES, hardware.device_files, progress)
 
 
 def ask_images(fleet: Fleet, host: Host) -> None:

@@ -13,8 +13,8 @@ from ...shared.types.images import ImageArchive, ImageInStore, ImageJob, ImageOr
 from ...shared.types.progress import Progress
 from ...shared.types.pruning import Claim, Needs
 from ..fleet.host import Host, on_each
-from . import image_relaying, peers, relaying
-from .image_relaying import CutOff
+from . import image_relaying, peers, relaying, source_relaying
+from .cut_off import CutOff, noticing_cut_off
 
 
 def provide(host: Host, order: ImageOrder, progress: Progress, was_loaded: bool = False) -> None:
@@ -80,7 +80,7 @@ def _from_origin(host: Host, order: ImageOrder) -> CutOff | None:
     """Returns why, if the host cannot get at the origin."""
     with ACTIVITY.task(host.name) as progress:
         try:
-            with image_relaying.noticing_cut_off(progress) as watched:
+            with noticing_cut_off(progress) as watched:
                 provide(host, order, watched)
         except CutOff as error:
             return error
@@ -103,7 +103,7 @@ def _by_relay(host: Host, order: ImageOrder, cause: CutOff) -> None:
         progress("note", f"{cause.message} Going through the controller.")
         try:
             if order["build"]:
-                image_relaying.send_source(host, order["build"], progress)
+                source_relaying.send_source(host, order["build"], progress)
             else:
                 image_relaying.send_layers(host, order["pull"] or "", order["tag"], progress)
         except Unreachable:

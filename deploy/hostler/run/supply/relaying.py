@@ -11,6 +11,7 @@ from ...shared import actions
 from ...shared.meter import Meter
 from ...shared.sizes import MIB
 from ...shared.types.files import Delivery, FileTail, WantedFile
+from ...shared.types.images import ImageParts
 from ...shared.types.progress import Progress
 from ..fleet.host import Host
 
@@ -45,6 +46,17 @@ def deliver(host: Host, label: str, files: dict[str, WantedFile], read: Reader, 
     tails = [FileTail(place=place, start=start) for place, start in zip(places.values(), offsets, strict=True)]
     with closing(read(tails)) as chunks:
         host.link.upload(actions.RECEIVE_FILES, delivery, framed())
+
+
+def deliver_parts(
+    host: Host, tag: str, label: str, places: dict[str, WantedFile], read: Reader, progress: Progress
+) -> ImageParts:
+    """Returns what the host needs in order to find the files."""
+    parts: ImageParts = {"store": host.plan.snapshot["store"], "tag": tag, "files": list(places.values())}
+    lacking = host.link.call(actions.EXPECT_IMAGE_PARTS, parts)
+    if wanted := {place: file for place, file in places.items() if file["digest"] in lacking}:
+        deliver(host, label, wanted, read, progress)
+    return parts
 
 
 def from_disk(wanted: list[FileTail]) -> Chunks:
