@@ -1,7 +1,5 @@
 services:
   chat:
-    image:
-      build_args: {max_jobs: 4}      # the build file's default of 32 needs more RAM than a small host has
     model: {hub: HuggingFaceTB/SmolLM2-135M-Instruct}
     gpus: none
     args:

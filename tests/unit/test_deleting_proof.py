@@ -97,6 +97,13 @@ def test_another_programs_blobs_are_not_taken_for_a_store(store, tmp_path):
 
 def test_what_an_unpinned_service_may_need_is_spared(tmp_path):
     target = Host(None, {}, None, plans.plan(tmp_path, service_yaml(), snapshot()))
-    assert {kind for kind, _ in needs.unknown(target)} == {"files", "weights", "image", "build stage", "source"}
+    assert {kind for kind, _ in needs.unknown(target)} == {
+        "files",
+        "weights",
+        "image",
+        "build stage",
+        "build cache",
+        "source",
+    }
     target = Host(None, {}, None, plans.plan(tmp_path, plans.local_yaml(chat="port: 8000"), snapshot()))
     assert not list(needs.unknown(target))

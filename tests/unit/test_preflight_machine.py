@@ -1,6 +1,7 @@
 import pytest
 
-from hostler.preflight import gpu_targets, machine
+from hostler.preflight import machine
+from hostler.shared.builds import gpu_targets
 from unit_support import amd, case, complaints, nvidia, service_yaml, snapshot, verdicts
 
 GIB = 1 << 30

@@ -3,7 +3,8 @@ import random
 import pytest
 
 from hostler.agent.images import build_files
-from hostler.preflight import source, stages
+from hostler.preflight import source
+from hostler.shared.builds import stages
 from unit_support import amd, case, model_facts, nvidia, service_yaml, snapshot
 
 ROCM = 'FROM rocm AS server\nARG ROCM_DOCKER_ARCH="gfx1100"\nARG JOBS\n'

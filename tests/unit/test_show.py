@@ -59,7 +59,7 @@ def test_the_fleets_groups_share_and_override_settings(fleet):
     assert list(chat) == ["hopper1", "hopper2", "radeon1", "spare", "frank"]
     assert chat["hopper1"]["argv"][-4:] == ["--max-model-len", "32768", "--gpu-memory-utilization", "0.92"]
     assert "git" not in chat["hopper1"]["image"]
-    assert (chat["spare"]["image"]["ref"], chat["spare"]["image"]["build_args"]) == ("v0.35.0", {"max_jobs": "4"})
+    assert (chat["spare"]["image"]["ref"], chat["spare"]["image"]["build_args"]) == ("v0.35.0", {})
     assert chat["frank"] is None
 
 

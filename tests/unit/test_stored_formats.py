@@ -59,6 +59,7 @@ def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
     monkeypatch.setattr(layout, "STATE", str(folder / "state"))
     assert ledgers.read("named") == {"mine:1": "localhost/hostler/engine:0123456789ab"}
     assert ledgers.read("placed") == {"/srv/model/m.gguf": [4320, 1798520000000000000, 131077]}
+    assert ledgers.read("workspaces") == {"/srv/hostler/workspaces/engine": "engine"}
     assert prepared.read("chat") == ["[Container]\nContainerName=chat\n", "#!/bin/sh\nexec serve\n"]
     monkeypatch.setattr(commands, "attempt", lambda argv, timeout: removed.append(argv[-1]))
     monkeypatch.setattr(commands, "run", lambda argv: "[]")

@@ -53,7 +53,9 @@ class Image(OneOf):
     file: v.InnerPath | None = Field(None, description="The build file. The default depends on the engine and backend.")
     target: v.Name | None = Field(None, description="The stage to build. The default depends on the engine.")
     build_args: dict[v.Name, v.Text] = Field({}, description="Build arguments. They beat those derived from the GPUs.")
-    build_options: v.Many[v.Line] = Field([], description="More options for `podman build`, as in `--shm-size=1g`.")
+    build_options: v.Many[v.BuildOption] = Field(
+        [], description="More options for `podman build`, as in `--shm-size=1g`."
+    )
     patches: v.Many[v.Line] = Field([], description="Diffs on the controller, applied in order before the build.")
     contexts: dict[v.Name, v.Line] = Field(
         {}, description="Named build contexts: a folder in the repo, or `docker-image://NAME`."

@@ -18,6 +18,16 @@ _SHELL_NAMES = {"_", "IFS", "OPTIND", "PPID", "PWD", "OLDPWD", "LINENO", "RANDOM
 _SHELL_NAMES |= {"GROUPS", "SHELLOPTS", "BASHOPTS", "BASHPID", "PS1", "PS2", "PS4", "FUNCNAME", "HISTCMD", "SRANDOM"}
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
+_OWN_BUILD_OPTIONS = {
+    "--file": "Use `image.file`.",
+    "--target": "Use `image.target`.",
+    "--build-arg": "Use `image.build_args`.",
+    "--build-arg-file": "Use `image.build_args`.",
+    "--build-context": "Use `image.contexts`.",
+    "--tag": "An image is named by what goes into it; `operations.image` gives one a further name.",
+    **dict.fromkeys(["--platform", "--arch", "--os"], "An image is built for its host's processor."),
+}
+
 
 def _text(value: Any) -> str:
     if isinstance(value, bool):
@@ -37,6 +47,14 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
         return text
 
     return AfterValidator(validate)
+
+
+def _build_option(text: str) -> str:
+    if not re.fullmatch(r"--[a-z][a-z0-9-]*(=[^\x00-\x1f\x7f]*)?", text):
+        raise ValueError("must be one option in its long form, with any value after `=`, as in --shm-size=1g.")
+    if advice := _OWN_BUILD_OPTIONS.get(text.partition("=")[0]):
+        raise ValueError(f"is Hostler's to pass. {advice}")
+    return text
 
 
 def _listed(value: Any) -> Any:
@@ -227,6 +245,7 @@ HostPath = Annotated[Text, AfterValidator(_absolute(home=True))]
 ContainerPath = Annotated[str, AfterValidator(_absolute(home=False))]
 UnitLine = Annotated[Text, AfterValidator(_unit_line)]
 Line = Annotated[Text, _matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
+BuildOption = Annotated[Text, AfterValidator(_build_option)]
 Name = Annotated[Text, _matching(r"(?a)\w[\w.-]*", "a name of letters, digits, `_`, `.` and `-`")]
 Account = Annotated[Text, _matching(r"(?a)[A-Za-z_][\w.@-]*", "the name of an account, such as llm")]
 OwnVariable = Annotated[

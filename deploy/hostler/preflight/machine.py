@@ -7,10 +7,10 @@ from ..engines.api.verdicts import Rule, Verdict
 from ..pins.registry import ARCHITECTURES
 from ..release import listening
 from ..shared import cdi_specs
+from ..shared.builds import gpu_targets
 from ..shared.sizes import amount
 from ..shared.types.hosts import DeviceAccess
 from ..shared.versions import version_numbers
-from . import gpu_targets
 from .candidate import Candidate
 
 ACCESS = Rule("gpu-access", "The service's user cannot open a GPU's device.")

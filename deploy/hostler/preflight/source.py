@@ -1,18 +1,16 @@
 """What the pinned source says, before anything is built or downloaded."""
 
-import re
 from collections.abc import Iterator
 
 from ..config.problems import closest, did_you_mean
 from ..engines.api.verdicts import Rule, Verdict
-from ..shared import instruction_sets
+from ..shared.builds.fitting import Fit
 from ..shared.types.images import Build, SourceFacts, Stage
 from ..shared.versions import version_numbers
-from . import gpu_targets, machine, stages
+from . import build_hardware
 from .candidate import Candidate
 
 ARGUMENT = Rule("build-argument", "The build file does not declare a build argument, and would ignore it.")
-TARGET = Rule("build-gpu-target", "The build cannot be told this host's GPU target.")
 STAGE = Rule("build-stage", "The build file has no stage called `target`.")
 PODMAN = Rule("build-podman", "The build file needs a newer podman.")
 CONTEXT = Rule("build-context", "The build file needs a named build context, and `image.contexts` lacks it.")
@@ -20,10 +18,11 @@ ARCHITECTURE = Rule("model-architecture", "The pinned engine does not know the m
 
 _PREDEFINED = {
     *(name for proxy in ("http", "https", "ftp", "no", "all") for name in (f"{proxy}_proxy", f"{proxy.upper()}_PROXY")),
+    *(side + name for side in ("TARGET", "BUILD") for name in ("OS", "ARCH", "VARIANT", "PLATFORM")),
     "SOURCE_DATE_EPOCH",
 }
 # The first podman that can be relied on for each. Ubuntu's 4.9 is built without heredocs.
-_SYNTAX = {"a heredoc": (5, 0), "--exclude": (5, 3), "--parents": (5, 5), "--link": (5, 6)}
+_SYNTAX = {"a heredoc": (5, 0), "${NAME%...}": (5, 2), "--exclude": (5, 3), "--parents": (5, 5), "--link": (5, 6)}
 
 
 def rules(candidate: Candidate) -> Iterator[Verdict]:
@@ -40,62 +39,15 @@ def _build(candidate: Candidate, build: Build, source: SourceFacts) -> Iterator[
     for name in sorted(build["build_args"].keys() - declared.keys() - _PREDEFINED):
         fix = did_you_mean(name, declared).strip() or f"It declares {', '.join(declared) or 'none'}."
         yield ARGUMENT.refuse(f"{place} has no ARG {name}.", fix, ("image", "build_args", name))
-    passed = {**build["default_args"], **build["build_args"]}
-    values = {name: passed.get(name, default) for name, default in declared.items()}
-    platform = {"TARGETOS": "linux", "TARGETARCH": machine.platform(candidate) or ""}
-    built = stages.built(source["stages"], build["target"], {**values, **platform})
-    if build["target"] and not built:
+    fit = Fit(source, build, candidate.snapshot["machine"]["architecture"])
+    if build["target"] and not fit.stages:
         names = ", ".join(stage["name"] for stage in source["stages"] if stage["name"])
         fix = f"Set `target` to one of {names}." if names else "None of its stages has a name."
         yield STAGE.refuse(f"{place} has no stage {build['target']}.", fix, ("image",))
         return
-    idle = _declared_in(source["stages"]) - _declared_in(built)
-    yield from _gpu_targets(
-        candidate, build, {name: value for name, value in values.items() if name not in idle}, place
-    )
-    yield from _instruction_sets(candidate, build)
+    yield from build_hardware.rules(candidate, fit, place)
     if candidate.will_build:
-        yield from _syntax(candidate, built, place)
-
-
-def _declared_in(some: list[Stage]) -> set[str]:
-    return {name for stage in some for name in stage["arguments"]}
-
-
-def _gpu_targets(candidate: Candidate, build: Build, values: dict[str, str], place: str) -> Iterator[Verdict]:
-    backend = candidate.launch.backend
-    if backend not in ("rocm", "cuda"):
-        return
-    lists = {
-        name: named
-        for name, value in values.items()
-        if (named := gpu_targets.named_in(value, backend)) and (backend == "rocm" or re.search("(?i)cuda.*arch", name))
-    }
-    # One argument that names this GPU is enough: the others may be for parts that it does not use.
-    listed = list(dict.fromkeys(target for named in lists.values() for target in named))
-    passed = values.keys() & {*build["default_args"], *build["build_args"]}
-    # An empty one leaves the choice to the base image.
-    is_open = any(not value and re.search("(?i)(^|_)arch", name) for name, value in values.items())
-    if passed & lists.keys() or not is_open:
-        fix = f"Set {' or '.join(lists)} in `build_args`."
-        yield from machine.for_targets(candidate, listed, f"{place} would build", fix)
-    if build["default_args"] and not listed and not passed:
-        evidence = f"{place} declares none of {', '.join(build['default_args'])}, so it builds for its default GPUs."
-        yield TARGET.warn(evidence, "Name its argument for the GPU target in `build_args`.", ("image",))
-
-
-def _instruction_sets(candidate: Candidate, build: Build) -> Iterator[Verdict]:
-    for name, value in build["build_args"].items():
-        prefix = next(filter(name.startswith, candidate.engine.instruction_prefixes), "")
-        feature = instruction_sets.X86.get(name.removeprefix(prefix).replace("_", ""))
-        if (
-            feature
-            and value.lower() in ("1", "true", "on")
-            and feature not in candidate.snapshot["machine"]["cpu_features"]
-        ):
-            # Some builds hold several variants, and choose one when they start.
-            evidence = f"{name} compiles for {feature}, which this host's processor lacks."
-            yield machine.HARDWARE.warn(evidence, "Remove it.", ("image", "build_args", name))
+        yield from _syntax(candidate, fit.stages, place)
 
 
 def _syntax(candidate: Candidate, built: list[Stage], place: str) -> Iterator[Verdict]:

@@ -67,6 +67,8 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
         "contexts": image.contexts,
         "default_args": {name: value for name, value in arguments.items() if name not in image.build_args},
     }
+    if image.build_options:
+        build["options"] = image.build_options
     made_of = {**build, "git": None, "patches": [content for _, content in inputs.patches]}
     return {**blank, "tag": _tag(build["git"], made_of), "build": build}
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import base64
 import os
-import re
+import resource
 import shutil
 from typing import TYPE_CHECKING
 
 from ...shared import commands, disk, git_mirrors
+from ...shared.builds.fitting import Fit
 from ...shared.failure import Failure
-from ..state import layout
-from . import build_files
+from . import build_files, build_guard, build_room, compile_jobs, compiler_cache, short_names, workspaces
 
 if TYPE_CHECKING:
     from ...shared.types.images import Build
@@ -19,31 +19,69 @@ if TYPE_CHECKING:
 
 # Names the image that a cached step was made for, so that a prune can free the two together.
 STAGE_LABEL = "io.hostler.stage-of"
-_SEARCH_SETTING = r"(?ms)^\s*unqualified-search-registries\s*=\s*\[.*?\]"
+_MOST_OPEN_FILES = 1 << 20
 
 
 def run(store: str, tag: str, build: Build, progress: Progress) -> None:
-    scratch = f"{store}/builds/{tag.rpartition(':')[2]}"
-    checkout = f"{scratch}/source"
-    shutil.rmtree(scratch, ignore_errors=True)
-    disk.make_folder(scratch)
-    try:
-        file = prepare_source(store, build, checkout, progress)
-        commands.stream(
-            [
-                # The OCI format would drop SHELL, which build files rely on.
-                *("podman", "build", "--layers", "--format=docker", f"--tag={tag}", f"--file={file}"),
-                f"--layer-label={STAGE_LABEL}={tag}",
-                *([f"--target={build['target']}"] if build["target"] else []),
-                *(f"--build-arg={name}={value}" for name, value in _arguments(file, build).items()),
-                *(f"--build-context={name}={_context(checkout, value)}" for name, value in build["contexts"].items()),
-                checkout,
-            ],
-            lambda line: progress("build", line),
-            _short_name_settings(scratch),
-        )
-    finally:
+    with workspaces.taken(store, tag, progress) as workspace:
+        scratch = f"{store}/builds/{tag.rpartition(':')[2]}"
         shutil.rmtree(scratch, ignore_errors=True)
+        disk.make_folder(scratch)
+        try:
+            _Building(tag, build, store, scratch, workspace, progress).run()
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+class _Building:
+    def __init__(
+        self, tag: str, build: Build, store: str, scratch: str, workspace: workspaces.Workspace, progress: Progress
+    ) -> None:
+        self.tag, self.build, self.workspace, self.progress = tag, build, workspace, progress
+        self.checkout = f"{scratch}/source"
+        self.file = prepare_source(store, build, self.checkout, progress)
+        self.text = disk.read(self.file) or ""
+        self.fit = Fit(build_files.read(self.file, self.text), build, os.uname().machine)
+        self.env = {"TMPDIR": workspace.scratch, **short_names.variables(scratch)}
+
+    def run(self) -> None:
+        build_room.require(self.fit.bases, self.workspace)
+        options = [*_host_options(), *self.build.get("options", [])]
+        cache = compiler_cache.provide(self.fit, self.workspace, options, self.env, self.progress)
+        jobs = compile_jobs.choose(self.fit, self.workspace, self.progress)
+        while True:
+            try:
+                self._attempt(jobs, cache, options)
+                break
+            except build_guard.OutOfMemory as failure:
+                if jobs == 1 or not compile_jobs.can_be_lowered(self.fit):
+                    raise
+                jobs = compile_jobs.halve(jobs, self.workspace)
+                self.progress("note", f"{failure.cause} Trying again with {jobs} at a time.")
+        if cache:
+            cache.report(self.progress)
+
+    def _attempt(self, jobs: int, cache: compiler_cache.Cache | None, options: list[str]) -> None:
+        arguments = {**compile_jobs.arguments(self.fit, jobs), **self.fit.passed}
+        contexts = {name: _context(self.checkout, value) for name, value in self.build["contexts"].items()}
+        wanted = {**compile_jobs.variables(jobs), **(cache.variables if cache else {})}
+        # `--unsetenv` keeps these out of the image, and would drop the file's own value too.
+        variables = {name: value for name, value in wanted.items() if name not in self.text}
+        argv = [
+            # The OCI format would drop SHELL, which build files rely on.
+            *("podman", "build", "--layers", "--format=docker", f"--tag={self.tag}", f"--file={self.file}"),
+            f"--layer-label={STAGE_LABEL}={self.tag}",
+            *([f"--target={self.build['target']}"] if self.build["target"] else []),
+            *(f"--build-arg={name}={value}" for name, value in arguments.items()),
+            *(f"--build-context={name}={value}" for name, value in contexts.items()),
+            *(word for name, value in variables.items() for word in (f"--env={name}={value}", f"--unsetenv={name}")),
+            *([cache.volume] if cache else []),
+            *build_guard.limits(),
+            *options,
+            self.checkout,
+        ]
+        with compile_jobs.on_cores(jobs), build_guard.watching(self.workspace.disks, options):
+            commands.stream(argv, lambda line: self.progress("build", line), self.env)
 
 
 def prepare_source(store: str, build: Build, checkout: str, progress: Progress) -> str:
@@ -69,18 +107,9 @@ def _context(checkout: str, value: str) -> str:
     return folder
 
 
-def _arguments(file: str, build: Build) -> dict[str, str]:
-    """An engine's argument names change between commits, so only the defaults that this file declares are passed."""
-    declared = build_files.read(file, disk.read(file) or "")["arguments"]
-    return {**{name: value for name, value in build["default_args"].items() if name in declared}, **build["build_args"]}
-
-
-def _short_name_settings(scratch: str) -> dict[str, str]:
-    """Variables that make a short image name mean Docker Hub, as build files expect. The host's file is not changed."""
-    own = disk.read(f"{layout.HOME}/.config/containers/registries.conf")
-    settings = own if own is not None else disk.peek("/etc/containers/registries.conf")
-    if "[registries." in re.sub(r"(?m)#.*", "", settings):
-        return {}  # The file is in the old format, which cannot be mixed with this setting.
-    path = f"{scratch}/registries.conf"
-    disk.write(path, 'unqualified-search-registries = ["docker.io"]\n' + re.sub(_SEARCH_SETTING, "", settings))
-    return {"CONTAINERS_REGISTRIES_CONF": path}
+def _host_options() -> list[str]:
+    # podman 4.9 allows 1,024 open files, which linkers and package installers exceed.
+    files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MOST_OPEN_FILES)
+    # SELinux would keep a step from what is mounted for it: the checkout, and the compiler cache.
+    labels = ["--security-opt=label=disable"] if os.path.exists("/sys/fs/selinux/enforce") else []
+    return [f"--ulimit=nofile={files}:{files}", *labels]

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 _STEPS = ("RUN", "COPY", "ADD")
 _NEWER_OPTIONS = ("--exclude", "--parents", "--link")
+_FOR_THE_SHELL = ("RUN", "CMD", "ENTRYPOINT", "HEALTHCHECK", "SHELL")
+_TRIMMED_VARIABLE = "${NAME%...}"
+_TRIMMING = re.compile(r"(?<!\\)\$\{\w+[%#]")
+_CMAKE = re.compile(r"\bcmake\s+(--build|--preset|-[BDGS]|\.)")
 _HEREDOC = re.compile(r"""\d*<<-?(["']?)([A-Za-z_][\w.-]*)\1""")
 _CONTEXT = re.compile(r"`([\w-]+)` named (?:build )?context|--build-context[ =]([\w-]+)=")
 _WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
@@ -21,7 +25,14 @@ _WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
 def read(name: str, text: str) -> SourceFacts:
     arguments: dict[str, str] = {}
     stages: list[Stage] = []
+    trims_everywhere = False
     for keyword, rest in _instructions(text):
+        # podman expands the lines above the first stage, and every FROM, whichever stages it builds.
+        trims = keyword not in _FOR_THE_SHELL and _TRIMMING.search(rest)
+        if trims and (keyword == "FROM" or not stages):
+            trims_everywhere = True
+        elif trims:
+            _note_syntax(stages[-1], _TRIMMED_VARIABLE)
         if keyword == "FROM":
             stages.append(_stage(rest))
         elif keyword == "ARG":
@@ -36,6 +47,8 @@ def read(name: str, text: str) -> SourceFacts:
     contexts = {before or after for before, after in _CONTEXT.findall(text)} - {stage["name"] for stage in stages}
     for stage in stages:
         stage["contexts"] = [need for need in stage["needs"] if need in contexts]
+        if trims_everywhere:
+            _note_syntax(stage, _TRIMMED_VARIABLE)
     return {"file": name, "arguments": arguments, "stages": stages, "found": {}}
 
 
@@ -79,10 +92,20 @@ def _stage(rest: str) -> Stage:
 
 
 def _note_step(stage: Stage, rest: str) -> None:
-    used = ["a heredoc"] if _heredocs(rest) else []
+    if _heredocs(rest):
+        _note_syntax(stage, "a heredoc")
+    if _CMAKE.search(rest):
+        stage["runs_cmake"] = True
     for word in rest.split():
         if not word.startswith("--"):
             break
         stage["needs"] += re.findall(r"(?:^--|[=,])from=([^,]+)", word)
-        used.append(word.partition("=")[0])
-    stage["syntax"] = [each for each in (*_NEWER_OPTIONS, "a heredoc") if each in used or each in stage["syntax"]]
+        if (option := word.partition("=")[0]) in _NEWER_OPTIONS:
+            _note_syntax(stage, option)
+        if "type=cache" in word and "ccache" in word:
+            stage["keeps_ccache"] = True
+
+
+def _note_syntax(stage: Stage, feature: str) -> None:
+    if feature not in stage["syntax"]:
+        stage["syntax"].append(feature)

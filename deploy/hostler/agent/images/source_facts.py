@@ -20,7 +20,9 @@ _MOST_MATCHES = 5000
 @actions.READ_SOURCE.handler
 @actions.READ_SOURCE_AS_JOB.handler
 def gather(question: SourceQuestion, progress: Progress) -> SourceFacts:
-    with tempfile.TemporaryDirectory(prefix="hostler-", dir="/var/tmp") as scratch:
+    parent = f"{question['store']}/builds" if question["store"] else "/var/tmp"
+    disk.make_folder(parent)
+    with tempfile.TemporaryDirectory(prefix="hostler-", dir=parent) as scratch:
         checkout = f"{scratch}/source"
         file = build.prepare_source(question["store"] or scratch, question["build"], checkout, progress)
         facts = build_files.read(file[len(checkout) + 1 :], disk.read(file) or "")

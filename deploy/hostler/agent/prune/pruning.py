@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import actions, commands, documents, store_paths
 from ...shared.failure import Failure
+from ..images import workspaces
 from ..runtime import podman, secrets
 from ..state import deployed, layout, ledgers, lock
 from ..store import stores
@@ -64,6 +65,8 @@ def _remove(store: str, item: PruneItem) -> bool:
         secrets.remove([name])
     elif kind == "build stage":
         return not commands.attempt(["podman", "rmi", "--ignore", "--", name], timeout=600).returncode
+    elif kind == "build cache":
+        return workspaces.discard(name)
     elif kind == "cache":
         return not commands.attempt(["podman", "volume", "rm", "--", name]).returncode
     else:

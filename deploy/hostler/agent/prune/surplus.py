@@ -8,7 +8,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ...shared import commands, disk, documents, file_locks, store_paths
-from ..images import build
+from ..images import build, workspaces
 from ..runtime import podman, secrets, unit_files
 from ..state import deployed, layout, ledgers
 from ..store import claims, stores
@@ -79,7 +79,7 @@ class Surplus:
 
     def items(self) -> list[PruneItem]:
         in_store = [] if self.sharers else [*self.releases, *self._trees(), *self._blobs(), *self._sources()]
-        found = [*in_store, *self._images(), *self._stages(), *self._caches(), *self._secrets()]
+        found = [*in_store, *self._images(), *self._stages(), *self._workspaces(), *self._caches(), *self._secrets()]
         return [item for item in found if item["kind"] not in self.spared]
 
     def _is_pointed_at(self, path: str) -> bool:
@@ -134,6 +134,13 @@ class Surplus:
             for each in found
             if each["Labels"][build.STAGE_LABEL] not in self.images
         ]
+
+    def _workspaces(self) -> list[PruneItem]:
+        if self.has_work_under_way:
+            return []
+        in_use = set(map(workspaces.name_of, self.images))
+        unused = [folder for folder, name in ledgers.read(workspaces.LEDGER).items() if name not in in_use]
+        return [_item("build cache", folder, workspaces.size(folder)) for folder in unused if os.path.isdir(folder)]
 
     def _sources(self) -> list[PruneItem]:
         if any(job.startswith(("image-", "source-")) for job in self.jobs):

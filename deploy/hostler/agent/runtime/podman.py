@@ -65,6 +65,13 @@ def storage_folder() -> str:
     return commands.run(["podman", "info", "--format={{.Store.GraphRoot}}"], env=_BRIEF).strip()
 
 
+def cgroups() -> tuple[str, str, list[str]]:
+    """Its cgroup manager, their version, and the controllers with which it can limit a container."""
+    fields = "{{.Host.CgroupManager}} {{.Host.CgroupsVersion}} {{range .Host.CgroupControllers}}{{.}} {{end}}"
+    manager, version, *controllers = commands.run(["podman", "info", f"--format={fields}"], env=_BRIEF).split()
+    return manager, version, controllers
+
+
 def inspect(containers: list[str], images: list[str]) -> tuple[dict[str, Container], dict[str, ImageFacts]]:
     """Containers by name, and images by ID and by every full tag, in one call. Absent ones are left out."""
     try:

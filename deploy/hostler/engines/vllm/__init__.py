@@ -38,7 +38,8 @@ class Vllm(Engine):
         "CUDA_CACHE_PATH": "cuda",
     }
     source_searches: ClassVar = {
-        "architectures": {"pattern": r'"(\w+)":\s*\(', "paths": ["vllm/model_executor/models/registry.py"]}
+        "architectures": {"pattern": r'"(\w+)":\s*\(', "paths": ["vllm/model_executor/models/registry.py"]},
+        "rocm targets": {"pattern": r'set\(HIP_SUPPORTED_ARCHS "([^"]+)"', "paths": ["CMakeLists.txt"]},
     }
     log_signatures = signatures.SIGNATURES
     instruction_prefixes = (cpu.PREFIX,)

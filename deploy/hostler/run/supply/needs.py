@@ -30,4 +30,4 @@ def unknown(host: Host) -> Iterator[tuple[ItemKind, str]]:
             yield from ((kind, why) for kind in ("files", "weights"))
         if plan.inputs.service.state != "absent" and not (plan.wanted and plan.wanted.image):
             why = f"images stay, since it is not known which one {name} needs. See `hostler check`."
-            yield from ((kind, why) for kind in ("image", "build stage", "source"))
+            yield from ((kind, why) for kind in ("image", "build stage", "build cache", "source"))

@@ -54,7 +54,12 @@ class ImageStatus(TypedDict):
     present: bool
 
 
-class Build(TypedDict):
+class _BuildExtras(TypedDict, total=False):
+    # For `podman build`. Missing where there are none, as it is from the names of earlier images.
+    options: list[str]
+
+
+class Build(_BuildExtras):
     git: str
     commit: str
     patches: list[list[str]]
@@ -87,7 +92,13 @@ class Search(TypedDict):
     paths: list[str]
 
 
-class Stage(TypedDict):
+class _StageExtras(TypedDict, total=False):
+    runs_cmake: bool
+    # Whether a step mounts a compiler cache of the file's own.
+    keeps_ccache: bool
+
+
+class Stage(_StageExtras):
     name: str
     # The stages and images that it starts from, copies from or mounts, with variables as they were written.
     needs: list[str]

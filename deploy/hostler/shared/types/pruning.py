@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
-ItemKind = Literal["release", "files", "weights", "source", "image", "build stage", "cache", "secret"]
+ItemKind = Literal["release", "files", "weights", "source", "image", "build stage", "build cache", "cache", "secret"]
 
 
 class Needs(TypedDict):

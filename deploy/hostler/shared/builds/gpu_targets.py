@@ -1,5 +1,7 @@
 """Whether code that was compiled for a list of GPU targets runs on a card."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from typing import Literal
@@ -12,16 +14,16 @@ def named_in(listed: str, backend: str) -> list[str]:
     words = [word for word in re.split(r"[\s;,]+", listed) if word]
     if backend == "rocm":
         return [] if "amdgcnspirv" in words else [word for word in words if word.startswith("gfx")]
-    return words if all(map(_capability, words)) else []
+    return words if all(map(capability, words)) else []
 
 
 def runs(target: str, built: Sequence[str], backend: str) -> Runs:
     if backend == "rocm":
         return "yes" if any(re.fullmatch(_amd_pattern(each), target) for each in built) else "no"
-    own = _capability(target)
+    own = capability(target)
     if own is None:
         return "perhaps"
-    older = {each: made for each in built if (made := _capability(each)) and made <= own}
+    older = {each: made for each in built if (made := capability(each)) and made <= own}
     if any(_nvidia_covers(each, made, own) for each, made in older.items()):
         return "yes"
     # A build can add PTX that its list does not show, but no code runs on a card older than it was made for.
@@ -34,7 +36,7 @@ def _amd_pattern(built: str) -> str:
     return re.escape(name) + ".*" if "-generic" in built else re.escape(name).replace("X", ".")
 
 
-def _capability(text: str) -> tuple[int, int] | None:
+def capability(text: str) -> tuple[int, int] | None:
     found = re.fullmatch(r"(?:sm_)?(\d{1,2})\.?(\d)[af]?(?:\+PTX|-real|-virtual)?", text)
     return (int(found[1]), int(found[2])) if found else None
 

@@ -1,0 +1,1 @@
+"""What a build file will do with its arguments. Preflight and the build itself must agree on it."""
