@@ -84,8 +84,7 @@ class Lab:
             if base in ("podman", "forky") and images:
                 preload(self, host.folder)
             if base == "bare":
-                mirror = self._origin(DebianMirror, self.address, mirror_of(tree))
-                write_tree(root, mirror.apt_files(suite=BASES[base][0]))
+                write_tree(root, self.apt_files(base))
             host.sync()
             host.boot()
         except BaseException:
@@ -106,6 +105,10 @@ class Lab:
     def _describe_hosts(self):
         with self._mutex:
             self.controller.describe([host for host in self._hosts.values() if host.public_key])
+
+    def apt_files(self, base):
+        """The files that point a base's apt at the lab's mirror."""
+        return self._origin(DebianMirror, self.address, mirror_of(base_tree(base))).apt_files(suite=BASES[base][0])
 
     def env(self):
         """The environment for a controller process."""

@@ -57,6 +57,13 @@ class Repo:
         """Commit on top of the branch, whose other files stay; None deletes a file. A new branch starts empty."""
         return self._commit(files, branch, executable, submodules or {}, parent=self.tip(branch))
 
+    def commit_folder(self, folder, changes=None):
+        """Commit the files of a folder of the machine to main, with these changes."""
+        paths = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
+        files = {name: path.read_bytes() for name, path in paths.items()}
+        executable = {name for name, path in paths.items() if os.access(path, os.X_OK)}
+        return self.commit({**files, **(changes or {})}, executable=executable)
+
     def force_push(self, files, branch="main", executable=(), submodules=None):
         """Replace the branch with unrelated history. Commits that no other ref holds are gone for good."""
         commit = self._commit(files, branch, executable, submodules or {}, parent=None)

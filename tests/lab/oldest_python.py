@@ -1,10 +1,6 @@
 """conda-forge's build of the oldest Python that a host may have."""
 
-import asyncio
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
+from lab import conda
 from lab.cache import cached
 from lab.machine import run
 
@@ -18,18 +14,7 @@ def python_overlay():
 
 
 def _fill(tree):
-    # In a thread, as the caller's may already run an event loop.
-    with tempfile.TemporaryDirectory(dir=tree) as scratch, ThreadPoolExecutor() as pool:
-        pool.submit(asyncio.run, _install(tree / PREFIX, Path(scratch))).result()
+    conda.install(f"python {VERSION}.*", tree / PREFIX, tree)
     (tree / "usr/bin").mkdir(parents=True)
     (tree / "usr/bin/python3").symlink_to(f"/{PREFIX}/bin/python{VERSION}")
     run("chmod", "-R", "a+rX", tree)
-
-
-async def _install(prefix, scratch):
-    from rattler import Gateway, VirtualPackage, install, solve
-
-    gateway = Gateway(cache_dir=scratch / "index")
-    wanted = [f"python {VERSION}.*"]
-    records = await solve(["conda-forge"], wanted, gateway=gateway, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, cache_dir=scratch / "packages", show_progress=False)

@@ -1,6 +1,5 @@
 """conda-forge's CPU build of llama.cpp, with just enough Debian around it to run an entrypoint."""
 
-import asyncio
 import re
 import shutil
 import tarfile
@@ -8,6 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from lab import conda
 from lab.bases import base_tree
 from lab.cache import cached
 from lab.machine import run
@@ -40,9 +40,7 @@ def install_server(tree):
     """Keeps only the server and what it loads, a third of what is installed."""
     with tempfile.TemporaryDirectory(dir=tree) as scratch:
         prefix = Path(scratch, "prefix")
-        # In a thread, as the caller's may already run an event loop.
-        with ThreadPoolExecutor() as pool:
-            pool.submit(asyncio.run, install_package(prefix, Path(scratch))).result()
+        conda.install(PACKAGE, prefix, scratch)
         linked = [path.parent.resolve() / path.name for path in libraries(run("ldd", prefix / SERVER))]
         loaded = [path for part in MKL_PARTS for path in prefix.glob(f"lib/libmkl_{part}.so.*")]
         for path in [prefix / SERVER, *linked, *loaded]:
@@ -50,14 +48,6 @@ def install_server(tree):
                 target = tree / path.relative_to(prefix)
                 target.parent.mkdir(exist_ok=True)
                 shutil.copy(path, target)
-
-
-async def install_package(prefix, scratch):
-    from rattler import Gateway, VirtualPackage, install, solve
-
-    gateway = Gateway(cache_dir=scratch / "index")
-    records = await solve(["conda-forge"], [PACKAGE], gateway=gateway, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, cache_dir=scratch / "packages", show_progress=False)
 
 
 def pack(target, engine, debian):
