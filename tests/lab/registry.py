@@ -1,5 +1,6 @@
 """A read-only stand-in for a container registry, over HTTPS."""
 
+import base64
 import re
 import secrets
 from urllib.parse import urlsplit
@@ -11,6 +12,9 @@ from lab.standin.images import Index, standin_image
 class Registry:
     # When set, clients must first fetch an anonymous token, as the public registries demand.
     demands_token = False
+    # A user and password that every request needs.
+    login = None
+    corrupts_blobs = False
 
     def __init__(self, address, tls):
         self.requests = []
@@ -48,18 +52,24 @@ class Registry:
         elif self.demands_token and exchange.headers.get("Authorization") != f"Bearer {self._token}":
             challenge = f'Bearer realm="{self._server.url}/token",service="lab"'
             _refuse(exchange, 401, "UNAUTHORIZED", {"WWW-Authenticate": challenge})
+        elif self.login and exchange.headers.get("Authorization") != basic(*self.login):
+            _refuse(exchange, 401, "UNAUTHORIZED", {"WWW-Authenticate": 'Basic realm="lab"'})
         elif path == "/v2/":
             exchange.send_json({})
         elif (match := re.fullmatch(r"/v2/(.+)/manifests/(.+)", path)) and (image := self._images.get(match.groups())):
             headers = {"Content-Type": image.descriptor["mediaType"], "Docker-Content-Digest": image.digest}
             exchange.send(200, image.blobs[image.digest], headers)
         elif (match := re.fullmatch(r"/v2/.+/blobs/(.+)", path)) and (blob := self._blob(match[1])):
-            exchange.send_file(blob)
+            exchange.send_file(blob, corrupt=self.corrupts_blobs)
         else:
             _refuse(exchange, 404, "BLOB_UNKNOWN" if "/blobs/" in path else "MANIFEST_UNKNOWN")
 
     def _blob(self, digest):
         return next((image.blobs[digest] for image in list(self._images.values()) if digest in image.blobs), None)
+
+
+def basic(user, password):
+    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 def _split(name):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .protocol import Action, Call, Feed, Job, Tunnel, Upload
 
 if TYPE_CHECKING:
+    from .types.admission import AdmissionQuestion
     from .types.files import (
         Delivery,
         FilePiece,
@@ -84,6 +85,7 @@ KEEP_PREFLIGHT_FACTS: Call[dict[str, Any], None] = Call("state.preflight_facts",
 
 # Images
 PROVIDE_IMAGE: Job[ImageJob, None] = Job("images.providing", "provide")
+FIND_IMAGE_OBJECTION: Call[AdmissionQuestion, str | None] = Call("images.admission", "find_objection")
 EXPORT_IMAGE: Job[ImageInStore, WantedFile] = Job("images.archives", "export")
 LOAD_IMAGE: Job[ImageArchive, str | None] = Job("images.archives", "load")
 EXPECT_IMAGE_PARTS: Call[ImageParts, list[str]] = Call("images.archives", "expect")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import subprocess
 from typing import Callable
 
+from . import failure_words
 from .failure import Failure
 
 LOG_TAIL = 30
@@ -72,14 +72,17 @@ def stream(argv: list[str], on_line: Callable[[str], None], env: dict[str, str] 
 
 def _failed(argv: list[str], code: int, lines: list[str]) -> Failure:
     tail = lines[-LOG_TAIL:]
-    # Neither git nor podman has an exit code for a full disk. Both pass on the system's words for it.
-    is_disk_full = os.strerror(errno.ENOSPC).lower() in " ".join(tail).lower()
-    return Failure(f"`{_name(argv)}` failed with exit code {code}.", tail, "disk-full" if is_disk_full else None)
+    kind = failure_words.kind(os.path.basename(argv[0]), _verb(argv), tail)
+    return Failure(f"`{_name(argv)}` failed with exit code {code}.", tail, kind)
 
 
 def _name(argv: list[str]) -> str:
-    verb = next((word for word in argv[1:] if word[:1].isalpha()), "")
-    return os.path.basename(argv[0]) + (f" {verb}" if verb else "")
+    return f"{os.path.basename(argv[0])} {_verb(argv)}".rstrip()
+
+
+def _verb(argv: list[str]) -> str:
+    """A setting, as in `git -c NAME=VALUE fetch`, is no verb."""
+    return next((word for word in argv[1:] if word[:1].isalpha() and "=" not in word), "")
 
 
 def _text(output: bytes) -> str:

@@ -11,6 +11,7 @@ from ..runtime import podman
 from ..state import ledgers
 from ..store import blobs, large_files, partial
 from ..store.fetching import Fetcher
+from . import admission
 
 if TYPE_CHECKING:
     from ...shared.types.files import WantedFile
@@ -86,7 +87,7 @@ def expect(parts: ImageParts, progress: Progress) -> list[str]:
 def assemble(job: ImageLayers, progress: Progress) -> None:
     """Lays the blobs out as podman's `dir:` transport reads them."""
     store, tag = job["store"], job["tag"]
-    folder = f"{store}/builds/{tag.rpartition(':')[2]}"
+    folder = admission.layers_folder(store, tag)
     size = sum(file["size"] or 0 for file in job["files"])
     disk.require_space(podman.storage_folder(), size + large_files.SPARE, f"The image {tag}")
     progress("load", tag)

@@ -12,7 +12,21 @@ from . import build, probing, unsynced_images
 
 if TYPE_CHECKING:
     from ...shared.types.images import ImageJob, ImageName, ImageOrder, ImageRecord
+    from ...shared.types.messages import FailureKind
     from ...shared.types.progress import Progress
+
+_PULL_FAILURES: dict[FailureKind | None, str] = {
+    "no-route": "This host cannot reach {registry}.",
+    "no-login": "{registry} does not let this host read {name}.",
+    "policy": (
+        "This host's policy refuses {name}. Choose an image that it allows, or have policy.json or registries.conf "
+        "in /etc/containers or ~/.config/containers changed there."
+    ),
+    "untrusted": (
+        "This host has no trusted connection to {registry}. Put its CA in /etc/containers/certs.d/{registry}/ca.crt "
+        "there. A registry with no TLS needs `insecure = true` in the host's registries.conf."
+    ),
+}
 
 
 @actions.PROVIDE_IMAGE.handler
@@ -71,9 +85,21 @@ def examine(order: ImageOrder, progress: Progress) -> ImageRecord | None:
 def _make(store: str, order: ImageOrder, progress: Progress) -> None:
     if order["build"]:
         return build.run(store, order["tag"], order["build"], progress)
-    progress("pull", order["pull"] or "")
-    commands.stream(["podman", "pull", "--", order["pull"] or ""], lambda line: progress("pull", line))
+    _pull(order["pull"] or "", progress)
     commands.run(["podman", "tag", "--", order["pull"] or "", order["tag"]])
+
+
+def _pull(reference: str, progress: Progress) -> None:
+    progress("pull", reference)
+    try:
+        commands.stream(["podman", "pull", "--", reference], lambda line: progress("pull", line))
+    except Failure as failure:
+        if failure.kind not in _PULL_FAILURES:
+            raise
+        message = _PULL_FAILURES[failure.kind].format(
+            name=reference.partition("@")[0], registry=reference.partition("/")[0]
+        )
+        raise Failure(message, failure.log, failure.kind) from None
 
 
 def _note(tag: str, record: ImageRecord) -> None:

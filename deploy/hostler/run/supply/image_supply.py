@@ -1,6 +1,6 @@
 """Gets one image onto the hosts that lack it, building or pulling it only once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -8,13 +8,14 @@ from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
 from ...remote import jobs
 from ...shared import actions, store_paths
+from ...shared.types.admission import AdmissionQuestion, Transport
 from ...shared.types.files import Peer, WantedFile
 from ...shared.types.images import ImageArchive, ImageInStore, ImageJob, ImageOrder
 from ...shared.types.progress import Progress
 from ...shared.types.pruning import Claim, Needs
-from ..fleet.host import Host, on_each
+from ..fleet.host import Host, on_each, side_by_side
 from . import image_relaying, peers, relaying, source_relaying
-from .cut_off import CutOff, noticing_cut_off
+from .cut_off import is_cut_off
 
 
 def provide(host: Host, order: ImageOrder, progress: Progress, was_loaded: bool = False) -> None:
@@ -70,21 +71,48 @@ def _spread(order: ImageOrder, needy: Sequence[Host], alike: Sequence[Host], bui
         candidates = sorted(needy, key=lambda host: commit not in host.fetched_commits)
         holder = _on_builder(builder, order, needy) if builder else _seed(candidates[: relaying.HOSTS_THAT_TRY], order)
     if holder and (rest := [host for host in needy if host is not holder]):
+        _from_holder(holder, order, rest, may_build=builder is None)
+
+
+def _objection(host: Host, order: ImageOrder, transport: Transport) -> str | None:
+    """What the host's policy has against getting the image that way, if anything."""
+    store = host.plan.snapshot["store"]
+    question: AdmissionQuestion = {"store": store, "tag": order["tag"], "pull": order["pull"], "transport": transport}
+    return host.link.call(actions.FIND_IMAGE_OBJECTION, question)
+
+
+def _from_holder(holder: Host, order: ImageOrder, rest: Sequence[Host], may_build: bool) -> None:
+    """A host whose policy objects to the holder's archive goes to the origin, where its own podman decides."""
+    objectors: list[Host] = []
+
+    def ask(host: Host) -> None:
+        if objection := _objection(host, order, "docker-archive"):
+            if order["build"] and not may_build:
+                raise HostlerError(f"{objection} Allow that there, or take out `builder` so that it builds for itself.")
+            ACTIVITY.say(host.name, f"{objection} So it does not take the image from {holder.name}.", "yellow")
+            objectors.append(host)
+
+    def hand_on() -> None:
         try:
-            _hand_on(holder, order, rest)
+            if takers:
+                _hand_on(holder, order, takers)
         except HostlerError as error:
-            rest[0].error = HostlerError(f"{holder.name} cannot hand on {order['tag']}. {error.message}", error.log)
+            takers[0].error = HostlerError(f"{holder.name} cannot hand on {order['tag']}. {error.message}", error.log)
+
+    on_each(rest, ask)
+    takers = [host for host in rest if host not in objectors and not host.error]
+    works: list[Callable[[], None]] = [hand_on, partial(on_each, objectors, partial(_make, order=order))]
+    side_by_side(lambda work: work(), works)
 
 
-def _from_origin(host: Host, order: ImageOrder) -> CutOff | None:
+def _from_origin(host: Host, order: ImageOrder) -> HostlerError | None:
     """Returns why, if the host cannot get at the origin."""
     with ACTIVITY.task(host.name) as progress:
         try:
-            with noticing_cut_off(progress) as watched:
-                provide(host, order, watched)
-        except CutOff as error:
-            return error
+            provide(host, order, progress)
         except HostlerError as error:
+            if is_cut_off(error):
+                return error
             was_relayed = order["build"] and order["build"]["commit"] in host.relayed_commits
             if not was_relayed or isinstance(error, Unreachable):
                 raise
@@ -98,7 +126,13 @@ def _make(host: Host, order: ImageOrder) -> None:
         _by_relay(host, order, cause)
 
 
-def _by_relay(host: Host, order: ImageOrder, cause: CutOff) -> None:
+def _by_relay(host: Host, order: ImageOrder, cause: HostlerError) -> None:
+    if order["pull"] and (objection := _objection(host, order, "dir")):
+        raise HostlerError(
+            f"{cause.message} {objection} So the image does not go through the controller. "
+            "Let the host pull it, from the registry or a mirror, or have that rule changed.",
+            cause.log,
+        )
     with ACTIVITY.task(host.name) as progress:
         progress("note", f"{cause.message} Going through the controller.")
         try:

@@ -6,8 +6,8 @@ from typing import Any, Literal, TypedDict
 
 from .progress import Step
 
-# The failures that the controller treats apart from the rest.
-FailureKind = Literal["disk-full", "called-off", "node-lost"]
+# The failures that are treated apart from the rest. `untrusted` is a server whose certificate or key does not pass.
+FailureKind = Literal["disk-full", "called-off", "node-lost", "no-route", "no-login", "policy", "untrusted"]
 
 
 class CallLine(TypedDict):
