@@ -117,7 +117,8 @@ class Hub:
         elif file is None:
             refuse(exchange, 404, "EntryNotFound")
         elif file.lfs:
-            location = f"{self.storage_url}/{file.sha256}?{urlencode({'repo': repo_id, 'at': commit, 'path': path})}"
+            signed = {"repo": repo_id, "at": commit, "path": path, "range": exchange.headers.get("Range", "")}
+            location = f"{self.storage_url}/{file.sha256}?{urlencode(signed)}"
             headers |= {"Location": location, "X-Linked-Etag": f'"{file.sha256}"', "X-Linked-Size": file.size}
             exchange.send(302, headers=headers)
         else:
@@ -128,6 +129,9 @@ class Hub:
         try:
             file = self._models[query["repo"]].commits[query["at"]][query["path"]]
         except KeyError:
+            file = None
+        # A link is good only for the range that it was asked for with, if there was one.
+        if file is None or query.get("range") not in (None, exchange.headers.get("Range")):
             exchange.send(403)
         else:
             exchange.send_file(file.content, corrupt=(query["repo"], query["path"]) in self._corrupt)

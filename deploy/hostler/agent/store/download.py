@@ -8,7 +8,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Callable, TypeVar
 
-from ...shared import disk, http_ranges
+from ...shared import disk, http_ranges, http_retries
 from ...shared.digests import hasher
 from ...shared.failure import Failure
 from ...shared.sizes import MIB
@@ -25,10 +25,8 @@ OnBytes = Callable[[int, "int | None"], None]
 _CONNECTIONS = 16
 _TRIES_TO_GET_THROUGH = 3
 # Once a server has answered, a link that is down is waited for.
-_PATIENCE_SECONDS = 900
+_PATIENCE_SECONDS = http_retries.PATIENCE_SECONDS
 _PEER_PATIENCE_SECONDS = 45
-# The pause before another try grows by this step with each failure, up to the limit.
-_RETRY_STEP_SECONDS, _MOST_RETRY_SECONDS = 0.25, 5
 # A small file does not repay many connections.
 _PIECES_PER_CONNECTION = 4
 
@@ -138,7 +136,7 @@ class _Transfer:
                 raise Failure(f"{self.origin.shown} has stopped answering: {cause}. Apply again to carry on.")
             if is_hopeless or self.is_abandoned():
                 raise Unavailable(f"Cannot download {self.origin.shown}: {cause}.")
-            time.sleep(min(_RETRY_STEP_SECONDS * failures, _MOST_RETRY_SECONDS))
+            time.sleep(http_retries.own_pause(failures))
 
     def _size_if_it_has_ranges(self) -> int | None:
         with self.origin.open(0, 1) as response:
