@@ -42,6 +42,10 @@ class Exchange(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def do_POST(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.do_GET()
+
     def handle(self):
         with suppress(ConnectionError, ssl.SSLError):
             super().handle()
@@ -51,7 +55,7 @@ class Exchange(BaseHTTPRequestHandler):
 
     def send(self, status, body=b"", headers=None):
         self.begin(status, len(body), headers)
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.write(body)
 
     def send_json(self, value, status=200, headers=None):
@@ -113,7 +117,7 @@ class Background:
 
 
 class Server(Background, ThreadingHTTPServer):
-    """Calls answer(exchange) for each GET and HEAD."""
+    """Calls answer(exchange) for each GET, HEAD and POST."""
 
     def __init__(self, address, answer, requests, tls=None):
         super().__init__((address, 0), Exchange)

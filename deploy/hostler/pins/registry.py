@@ -1,12 +1,10 @@
 """Reads from a container registry, with the logins that the controller has."""
 
 import hashlib
-import json
-import os
 import re
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from ..errors import HostlerError, Invalid
 from .errors import Gone
@@ -21,7 +19,6 @@ _MANIFESTS = (
 # What an image calls each processor, by the name that the kernel gives it.
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _DOCKER_HUB = "docker.io"
-_SECONDS = 30
 
 
 def split(reference: str) -> tuple[str, str, str]:
@@ -49,62 +46,48 @@ def digest_of(manifest: bytes) -> str:
 
 class Repository:
     def __init__(self, reference: str) -> None:
+        # Here, so that a run that has all of its pins imports no HTTP library.
+        from .registry_client import Client
+
         self._registry, self._name, _ = split(reference)
         server = f"registry-1.{self._registry}" if self._registry == _DOCKER_HUB else self._registry
-        self.url = f"https://{server}/v2/{self._name}"
+        self.client = Client(self._registry, server, self._name)
 
-    def manifest(self, version: str, advice: str = "Check the connection.") -> bytes:
-        """`version` is a tag or a digest."""
+    def manifest(
+        self,
+        version: str,
+        advice: str = "Check the connection.",
+        insist: "Callable[[Callable[[], Response]], Response]" = lambda ask: ask(),
+    ) -> bytes:
+        """`version` is a tag or a digest. `insist` may repeat the request."""
         import requests
 
         registry, shown = self._registry, f"{self._name}{'@' if ':' in version else ':'}{version}"
         try:
-            reply = self.get(f"{self.url}/manifests/{version}", {"Accept": _MANIFESTS})
+            reply = insist(partial(self.client.get, f"manifests/{version}", {"Accept": _MANIFESTS}))
             content = reply.content
         except requests.RequestException as error:
-            raise HostlerError(
-                f"The controller cannot ask {registry} for {shown} ({type(error).__name__}). {advice}"
-            ) from None
+            if isinstance(error, requests.exceptions.SSLError):
+                advice = (
+                    f"A private CA goes in ~/.config/containers/certs.d/{registry}/ca.crt, and a registry with no "
+                    f"TLS needs `insecure = true` in registries.conf. {advice}"
+                )
+            cause = f"The controller cannot ask {registry} for {shown} ({type(error).__name__})."
+            raise HostlerError(self._explained(cause, advice)) from None
         if reply.status_code in (401, 403, 404):
-            raise (Gone if reply.status_code == 404 else Invalid)(
-                f"{registry} has no {shown} that you may read. Check it, or `podman login {registry}`."
-            )
+            cause = f"{registry} has no {shown} that you may read."
+            kind = Gone if reply.status_code == 404 else Invalid
+            raise kind(self._explained(cause, f"Check it, or `podman login {registry}`."))
         if reply.status_code != 200 or b"schemaVersion" not in content:
             raise HostlerError(f"{registry} answered {reply.status_code} and no manifest for {shown}. Try again.")
+        # Whoever can change the manifest of a tag chooses the image.
+        is_in_clear = any(hop.url.startswith("http:") for hop in (*reply.history, reply))
+        if is_in_clear and ":" not in version and not self.client.may_be_insecure:
+            raise HostlerError(
+                f"{registry} redirects {shown} to plain HTTP. Have that corrected, mark it `insecure = true` in "
+                "registries.conf, or give the digest: NAME@sha256:..."
+            )
         return content
 
-    def get(self, url: str, headers: dict[str, str]) -> "Response":
-        """Each request gets a token of its own, because a token can expire while one layer downloads."""
-        import requests
-
-        reply = requests.get(url, headers=headers, stream=True, timeout=_SECONDS)
-        if reply.status_code != 401 or urlsplit(reply.url).netloc != urlsplit(url).netloc:
-            return reply
-        reply.close()
-        login, demand = _login(self._registry), reply.headers.get("WWW-Authenticate", "")
-        if demand.lower().startswith("bearer"):
-            challenge = dict(re.findall(r'(\w+)="([^"]*)"', demand))
-            realm = challenge.get("realm", "")
-            query = {"service": challenge.get("service"), "scope": f"repository:{self._name}:pull"}
-            trusted = login if realm.startswith("https://") else {}
-            grant = requests.get(realm, params=query, headers=trusted, timeout=_SECONDS).json()
-            login = {"Authorization": f"Bearer {grant.get('token') or grant.get('access_token')}"}
-        return requests.get(url, headers=headers | login, stream=True, timeout=_SECONDS)
-
-
-def _login(registry: str) -> dict[str, str]:
-    """What `podman login` or `docker login` stored on the controller."""
-    files = [
-        os.environ.get("REGISTRY_AUTH_FILE", ""),
-        f"{os.environ.get('XDG_RUNTIME_DIR', '')}/containers/auth.json",
-        "~/.config/containers/auth.json",
-        "~/.docker/config.json",
-    ]
-    names = [registry, f"https://index.{registry}/v1/"]
-    for file in files:
-        try:
-            logins = json.loads(Path(file).expanduser().read_bytes())["auths"]
-            return {"Authorization": f"Basic {next(logins[name]['auth'] for name in names if name in logins)}"}
-        except (OSError, ValueError, KeyError, StopIteration):
-            continue
-    return {}
+    def _explained(self, cause: str, advice: str) -> str:
+        return " ".join([cause, *self.client.problems, advice])

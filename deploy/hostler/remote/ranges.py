@@ -1,22 +1,16 @@
-"""Reads files from a web server, on the controller: a piece for preflight, or all the rest for a host."""
+"""Reads a piece of a file from a web server, on the controller, for preflight."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import requests
 import urllib3
 
-from ..errors import HostlerError
 from ..shared import http_ranges
-from ..shared.sizes import MIB
 
 _PIECE_SECONDS = 10
-_STREAM_SECONDS = 60
 _MOST_REDIRECTS = 10
-
-# Takes a URL and headers, and gives a streamed response.
-Get = Callable[[str, dict[str, str]], requests.Response]
 
 
 class Unavailable(Exception):
@@ -76,33 +70,5 @@ def _size(reply: requests.Response, start: int) -> int:
     return size
 
 
-def with_token(token: str | None, url: str, headers: dict[str, str]) -> requests.Response:
-    # requests drops the token when a redirect leaves the server.
-    return requests.get(url, headers=headers | _login(token), stream=True, timeout=_STREAM_SECONDS)
-
-
 def _login(token: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
-
-
-def stream(get: Get, url: str, start: int) -> Iterator[bytes]:
-    """The file from `start` on, also from a server that has no ranges."""
-    shown = url.partition("?")[0]
-    try:
-        with get(url, http_ranges.request_headers(start, None)) as reply:
-            if reply.status_code == 416:  # Nothing is left.
-                return
-            if not reply.ok:
-                raise HostlerError(
-                    f"The host cannot reach {shown}, and it answers the controller with {reply.status_code}."
-                )
-            surplus = start if reply.status_code == 200 else 0
-            for chunk in reply.iter_content(MIB):
-                if len(chunk) > surplus:
-                    yield chunk[surplus:]
-                surplus = max(surplus - len(chunk), 0)
-    except requests.RequestException as error:
-        raise HostlerError(
-            f"Neither the host nor the controller can download {shown} ({type(error).__name__}). "
-            "Apply again to carry on."
-        ) from None

@@ -105,7 +105,7 @@ def _relay(host: Host, mount: Mount, lacking: dict[str, str], holder: Host | Non
         places, read = {name: f"{folder}/{name}" for name in lacking}, partial(relaying.from_host, holder)
     else:
         places = {name: mount.files[name]["url"] or "" for name in lacking}
-        read = partial(relaying.from_origin, hub.token() if mount.source.hub else None)
+        read = partial(relaying.from_origin, hub.token() if mount.source.hub else None, progress)
     if not mount.uploads:
         progress("note", f"{next(iter(lacking.values()))} Going through the controller.")
     relaying.deliver(host, mount.origin, {places[name]: mount.files[name] for name in lacking}, read, progress)

@@ -2,14 +2,14 @@
 
 import json
 import re
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 from ...errors import HostlerError
 from ...pins import registry
 from ...remote import jobs
 from ...shared import actions
-from ...shared.types.files import WantedFile
+from ...shared.types.files import FileTail, WantedFile
 from ...shared.types.images import ImageLayers
 from ...shared.types.progress import Progress
 from ..fleet.host import Host
@@ -18,19 +18,31 @@ from . import relaying
 
 def send_layers(host: Host, reference: str, tag: str, progress: Progress) -> None:
     """`reference` names the image by its digest. Every part is checked against that."""
-    repository = registry.Repository(reference)
+    from ...remote import patient_download
+
+    repository, name = registry.Repository(reference), reference.partition("@")[0]
+
+    def read_manifest(digest: str) -> bytes:
+        manifest = repository.manifest(digest, insist=patient_download.Patience(name, progress).get)
+        if registry.digest_of(manifest) != digest:
+            raise HostlerError(f"The manifest that was sent for {reference} does not have its digest. Try again.")
+        return manifest
+
+    def read_blobs(wanted: list[FileTail]) -> relaying.Chunks:
+        for tail in wanted:
+            yield from patient_download.stream(repository.client.get, tail["place"], tail["start"], progress, name)
+            yield b""
+
     try:
-        manifest = _manifest_for(repository, reference, host.plan.snapshot["machine"]["architecture"])
+        manifest = _manifest_for(read_manifest, reference, host.plan.snapshot["machine"]["architecture"])
         described = json.loads(manifest)
         places: dict[str, WantedFile] = {
-            f"{repository.url}/blobs/{part['digest']}": {"digest": _checked(part), "size": part["size"], "url": None}
+            f"blobs/{part['digest']}": {"digest": _checked(part), "size": part["size"], "url": None}
             for part in (described["config"], *described["layers"])
         }
     except (ValueError, KeyError, TypeError):
         raise HostlerError(f"The manifest of {reference} cannot be read. Name a `builder` that can pull it.") from None
-    parts = relaying.deliver_parts(
-        host, tag, reference, places, partial(relaying.from_origin, None, get=repository.get), progress
-    )
+    parts = relaying.deliver_parts(host, tag, reference, places, read_blobs, progress)
     request: ImageLayers = {**parts, "manifest": manifest.decode()}
     jobs.run_resumable(host.link, f"load-{tag.rpartition(':')[2]}", actions.ASSEMBLE_IMAGE, request, progress)
 
@@ -43,13 +55,7 @@ def _checked(part: dict[str, Any]) -> str:
     return digest
 
 
-def _manifest_for(repository: registry.Repository, reference: str, architecture: str) -> bytes:
-    def read(digest: str) -> bytes:
-        manifest = repository.manifest(digest)
-        if registry.digest_of(manifest) != digest:
-            raise HostlerError(f"The manifest that was sent for {reference} does not have its digest. Try again.")
-        return manifest
-
+def _manifest_for(read: Callable[[str], bytes], reference: str, architecture: str) -> bytes:
     top = read(reference.partition("@")[2])
     choices = json.loads(top).get("manifests")
     if choices is None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ...errors import HostlerError, Unreachable
 from ...remote import tunnel
@@ -14,9 +13,6 @@ from ...shared.types.files import Delivery, FileTail, WantedFile
 from ...shared.types.images import ImageParts
 from ...shared.types.progress import Progress
 from ..fleet.host import Host
-
-if TYPE_CHECKING:
-    from ...remote.ranges import Get
 
 # Behind a firewall that drops packets, each try takes minutes. After this many, no host is taken to have a route.
 HOSTS_THAT_TRY = 3
@@ -88,10 +84,10 @@ def from_host(holder: Host, wanted: list[FileTail]) -> Chunks:
     raise HostlerError(f"{holder.name} stopped sending. Apply again to carry on.")
 
 
-def from_origin(token: str | None, wanted: list[FileTail], get: "Get | None" = None) -> Chunks:
-    """`get` is for a server that needs more than a token."""
-    from ...remote import ranges
+def from_origin(token: str | None, progress: Progress, wanted: list[FileTail]) -> Chunks:
+    from ...remote import patient_download
 
+    get = partial(patient_download.with_token, token)
     for tail in wanted:
-        yield from ranges.stream(get or partial(ranges.with_token, token), tail["place"], tail["start"])
+        yield from patient_download.stream(get, tail["place"], tail["start"], progress)
         yield b""
