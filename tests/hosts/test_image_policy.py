@@ -173,7 +173,7 @@ def test_there_is_an_objection_exactly_where_podman_refuses_the_pull(registry, i
     cases += [{"docker": {at: REJECT, scope: ACCEPT}} for scope in scopes]
     cases += [{"registries": blocking(prefix)} for prefix in (at, address, f"{at}/lab", f"{at}/la")]
     cases.append({"registries": f'{blocking(at)}[[registry]]\nlocation = "{at}/lab"\n'})
-    cases.append({"registries": f'{blocking(f"{at}/x")}[[registry]]\nprefix = "{at}/lab"\nlocation = "{at}/x"\n'})
+    cases.append({"registries": f'{blocking(f"{at}/x")}[[registry]]\nprefix = "{at}/lab"\nlocation = "{at}/x/y"\n'})
     verdicts = []
     for rules in cases:
         restrict(host, **rules)

@@ -72,6 +72,7 @@ def test_a_failed_pull(words, kind):
         (f"Host key verification failed.{SSH_END}", "no-login"),
         (f"ERROR: Repository not found.{SSH_END}", "no-login"),
         ("@ WARNING: REMOTE HOST IDENTIFICATION HAS CHANGED! @\nHost key verification failed.", "untrusted"),
+        (f"{ACCESS}: server verification failed: certificate signer not trusted.", "untrusted"),
         (f"{ACCESS}: SSL certificate problem: unable to get local issuer certificate", "untrusted"),
         (f"{ACCESS}: The requested URL returned error: 503", None),
         ("error: cannot open 'FETCH_HEAD': Permission denied", None),

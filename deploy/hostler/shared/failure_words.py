@@ -30,7 +30,7 @@ _PODMAN: dict[FailureKind, str] = {
 }
 _GIT: dict[FailureKind, str] = {
     "untrusted": (
-        r"ssl certificate|certificate verification failed|ssl: no alternative|ssl: certificate subject"
+        r"ssl certificate|(certificate|server) verification failed|ssl: no alternative|ssl: certificate subject"
         r"|host identification has changed"
     ),
     "no-login": (
