@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # No prompts, and no transport through which a submodule's URL could run a command.
 GIT_ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "GIT_LFS_SKIP_SMUDGE": "1"}
+GIT_ENV["LC_ALL"] = "C"  # The kind of a failure is read from git's English words.
 # By default git syncs neither a ref nor the loose objects of a small fetch. Before 2.36 it can only sync packs.
 _SYNCED = ("-c", "core.fsync=all", "-c", "fetch.unpackLimit=1")
 _GITLINK = "160000"
