@@ -13,7 +13,7 @@ from ...shared.types.progress import Progress
 from ..fleet.fleet import Fleet
 from ..fleet.host import Host
 from ..supply import relaying, source_relaying
-from ..supply.cut_off import CutOff, noticing_cut_off
+from ..supply.cut_off import is_cut_off
 from . import model_reading
 
 
@@ -60,14 +60,13 @@ def _source(
             progress("note", f"{build['git']} comes through the controller")
             source_relaying.send_source(maker, build, progress)
         job = f"source-{naming.digest(question)}"
-        with noticing_cut_off(progress) as watched:
-            facts = jobs.run_resumable(maker.link, job, actions.READ_SOURCE_AS_JOB, question, watched)
+        facts = jobs.run_resumable(maker.link, job, actions.READ_SOURCE_AS_JOB, question, progress)
         maker.fetched_commits.add(build["commit"])
         return facts
     except Unreachable:
         raise
     except HostlerError as error:
-        host.is_cut_off |= isinstance(error, CutOff)
+        host.is_cut_off |= keep and is_cut_off(error)
         progress("note", f"the source could not be read: {error.message}")
         return None
 
