@@ -79,7 +79,7 @@ class Services(_HostlerFact):
 
 
 class Gpus(_HostlerFact):
-    """The host's AMD and NVIDIA GPUs, numbered as `gpus:` numbers them. `vram` is in bytes."""
+    """The host's GPUs, numbered as `gpus:` numbers them. `vram` is in bytes, or 0 if not known."""
 
     default = list
 

@@ -28,6 +28,24 @@ R9700S = [
 ]
 INTEGRATED = AmdGpu(0x0E, 0x164E, 100306, 4, 512 * MIB, 0)
 
+
+@dataclass
+class DrmGpu:
+    """One that has a render node, and that ROCm does not list."""
+
+    driver: str
+    address: str
+    device_id: int
+    # The size of its PCI window.
+    window: int = 256 * MIB
+    # What only amdgpu shows.
+    vram: int = 0
+    is_apu: bool = False
+
+
+ARC_A770S = [DrmGpu("i915", f"0000:{bus:02x}:00.0", 0x56A0, 16384 * MIB) for bus in (0x0A, 0x0D)]
+INTEL_UHD = DrmGpu("i915", "0000:00:02.0", 0xA780)
+
 NVIDIA_GPUS = [
     {
         "index": index,
@@ -64,6 +82,10 @@ def add_gpus(root, gpus):
         add_amd(root, R9700S)
     elif gpus == "frank+igpu":
         add_amd(root, [INTEGRATED, *R9700S])
+    elif gpus == "ryzen":
+        add_amd(root, [INTEGRATED])
+    elif gpus == "two-arcs+igpu":
+        add_drm(root, [INTEL_UHD, *ARC_A770S])
     elif gpus == "two-nvidia":
         add_nvidia(root)
     elif gpus is not None:
@@ -104,6 +126,25 @@ def add_amd(root, gpus):
         for name in (f"card{index}", f"renderD{128 + index}"):
             link(classes / "drm" / name / "device", f"../../.pci/{address}")
     add_null_devices(root, ["kfd", *(f"dri/renderD{128 + index}" for index in range(len(gpus)))], "0660 root render")
+
+
+def add_drm(root, gpus, first=0):
+    classes = root / SYS_CLASS
+    for index, gpu in enumerate(gpus, first):
+        bars = [(0xF000_0000, 0xF0FF_FFFF), (0, 0), (1 << 38, (1 << 38) + gpu.window - 1), (0, 0)]
+        device = {
+            "device": f"{gpu.device_id:#06x}",
+            "uevent": f"DRIVER={gpu.driver}\nPCI_CLASS=30000\nPCI_SLOT_NAME={gpu.address}",
+            "resource": "\n".join(f"{start:#018x} {end:#018x} {0x14220C if end else 0:#018x}" for start, end in bars),
+        }
+        if gpu.driver == "amdgpu":
+            device |= {"mem_info_vram_total": gpu.vram, "mem_info_vram_used": 57 * MIB, "mem_info_gtt_total": 30 << 30}
+            device["hwmon/hwmon3/in0_label"] = "vddgfx"
+            device |= {"hwmon/hwmon3/in1_label": "vddnb"} if gpu.is_apu else {}
+        write_tree(classes / ".pci" / gpu.address, {name: f"{value}\n" for name, value in device.items()})
+        for name in (f"card{index}", f"renderD{128 + index}"):
+            link(classes / "drm" / name / "device", f"../../.pci/{gpu.address}")
+    add_null_devices(root, [f"dri/renderD{128 + index}" for index in range(first + len(gpus))], "0660 root render")
 
 
 def kfd_node(gpu_id, name, heap_type, memory, **values):

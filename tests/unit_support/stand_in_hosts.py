@@ -128,7 +128,7 @@ class Host:
             "shared.commands.attempt": self._attempt,
             "shared.commands.which": lambda name: None,
             "shared.disk.free_space": lambda path: 900 * snapshots.GIB,
-            "agent.system.gpus.amd": list,
+            "agent.system.gpus.together_with": list,
             "agent.system.gpus.nvidia": lambda: ([], None),
             "agent.system.own_code.as_job_program": str,
             "agent.observe.last_lines.of": lambda *_: [],

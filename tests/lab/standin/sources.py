@@ -29,6 +29,7 @@ BUILD_FILES = {
         ".devops/cpu.Dockerfile": {},
         ".devops/cuda.Dockerfile": {"CUDA_DOCKER_ARCH": "default"},
         ".devops/rocm.Dockerfile": {"ROCM_DOCKER_ARCH": "gfx1100"},
+        ".devops/vulkan.Dockerfile": {},
     },
     "custom": {"Containerfile": {"VARIANT": "plain"}},
 }

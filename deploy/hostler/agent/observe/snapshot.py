@@ -72,7 +72,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "default_route": ports.has_default_route(),
         "machine": machine.describe(store),
         "preflight_facts": ledgers.read("evidence"),
-        "gpus": gpus.amd() + cards,
+        "gpus": gpus.together_with(cards),
         "gpu_error": gpu_error,
         "cdi_problem": cdi_problem,
         "cdi_folders": cdi_folders,

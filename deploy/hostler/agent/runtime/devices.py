@@ -39,17 +39,25 @@ def access(devices: list[str], progress: Progress) -> DeviceAccess | None:
         progress("note", f"access to the GPUs could not be tried: {failure.message}")
         return None
     own = pwd.getpwuid(layout.UID)
-    allows_devices = disk.peek("/sys/fs/selinux/booleans/container_use_devices").startswith("1")
     return {
         "uid": layout.UID,
         "denied": {device: _group_of(device) for device in devices if device not in usable},
         "through_groups": through_groups,
         "configured_groups": [_name(gid) for gid in os.getgrouplist(own.pw_name, own.pw_gid)],
         "runtime": runtime and os.path.basename(runtime.strip()),
-        "selinux_blocks": disk.peek("/sys/fs/selinux/enforce").strip() == "1" and not allows_devices,
+        "selinux_blocks": selinux_blocks(devices),
         "cdi_version": cdi.version(),
         "nvidia_driver": disk.peek("/sys/module/nvidia/version").strip() or None,
     }
+
+
+def selinux_blocks(devices: list[str], folder: str = "/sys/fs/selinux") -> bool:
+    """For a labelled container. Render nodes have a switch of their own."""
+    switches = ["container_use_devices"]
+    if all(device.startswith("/dev/dri/") for device in devices):
+        switches.append("container_use_dri_devices")
+    is_allowed = any(disk.peek(f"{folder}/booleans/{switch}").startswith("1") for switch in switches)
+    return disk.peek(f"{folder}/enforce").strip() == "1" and not is_allowed
 
 
 def _usable(devices: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finds GPUs and their memory: AMD's from sysfs (rocminfo can hang beyond killing), NVIDIA's from nvidia-smi."""
+"""Finds GPUs and their memory: NVIDIA's from nvidia-smi, and the rest from sysfs (rocminfo can hang beyond killing)."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ...shared import actions, commands, disk
 from ...shared.failure import Failure
 from ...shared.sizes import MIB
+from . import render_nodes
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
@@ -30,7 +31,13 @@ WSL_SMI = "/usr/lib/wsl/lib/nvidia-smi"
 
 @actions.READ_GPUS.handler
 def read(request: None, progress: Progress) -> list[Gpu]:
-    return amd() + nvidia()[0]
+    return together_with(nvidia()[0])
+
+
+def together_with(nvidias: list[Gpu], sysfs: str = "/sys") -> list[Gpu]:
+    """Every GPU, once."""
+    known = amd(sysfs) + nvidias
+    return known + render_nodes.beside(known, sysfs)
 
 
 def amd(sysfs: str = "/sys") -> list[Gpu]:
@@ -142,14 +149,10 @@ def _query(fields: str) -> list[list[str]]:
     return [row for row in rows if len(row) == len(fields.split(","))]
 
 
-def memory_in_use(gpus: list[Gpu]) -> dict[str, int]:
+def memory_in_use(gpus: list[Gpu], sysfs: str = "/sys") -> dict[str, int]:
     """Bytes by PCI address, for the GPUs that say."""
-    used = {}
-    for gpu in gpus:
-        if gpu["backend"] == "rocm":
-            counter = f"/sys/class/drm/{gpu['device'].rpartition('/')[2]}/device/mem_info_vram_used"
-            used[gpu["pci"]] = disk.peek(counter).strip()
-    sizes = {pci: int(text) for pci, text in used.items() if text.isdigit()}
+    used = {gpu["pci"]: render_nodes.memory_in_use(gpu, sysfs) for gpu in gpus if gpu["backend"] != "cuda"}
+    sizes = {pci: size for pci, size in used.items() if size is not None}
     cards = {gpu["uuid"]: gpu["pci"] for gpu in gpus if gpu["backend"] == "cuda"}
     if not cards:
         return sizes
