@@ -54,6 +54,7 @@ LINES = {
         "unsupported model architecture 'deepseek41'": "architecture",
         "[backend_factory] unsupported architecture: deepseek41": "architecture",
         "cudaMalloc failed: out of memory": "GPU ran out",
+        "ggml_vulkan: Device memory allocation of size 1073741824 failed.": "GPU ran out",
         "cudaMalloc failed: out of memory\n[deepseek4] monolithic HIP load required for dense prefill": "prefill",
         "0.89 GiB free: does not fit": "headroom",
         "[backend_factory] failed to detect architecture from /models/m.gguf": "no GGUF",

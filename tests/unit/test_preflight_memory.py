@@ -86,7 +86,7 @@ def test_weights_that_may_stay_off_the_gpu_are_no_ground_for_a_refusal(launch):
 
 
 def test_a_claim_on_an_integrated_gpu_is_only_a_warning(launch):
-    small = launch({**host(), "gpus": [amd(vram=12 * GIB, integrated=True)]})
+    small = launch({**host(), "gpus": [amd(target="gfx1151", vram=12 * GIB, integrated=True)]})
     assert said(small, "warn") and not said(small, "refuse")
 
 
@@ -207,7 +207,7 @@ def test_a_fixed_cache_on_the_cpu_must_hold_one_request(launch):
 
 @pytest.mark.parametrize(("vram", "ram", "shares_ram"), [(120, 124, True), (96, 31, False)])
 def test_an_integrated_gpu_shares_ram_unless_it_is_carved_out(launch, vram, ram, shares_ram):
-    machine = {**host(ram=ram), "gpus": [amd(vram=vram * GIB, integrated=True)]}
+    machine = {**host(ram=ram), "gpus": [amd(target="gfx1151", vram=vram * GIB, integrated=True)]}
     text = said(launch(machine, "{kv-offloading-size: 20}"), "warn")
     assert ("on the integrated GPU" in text) == shares_ram
 

@@ -23,7 +23,7 @@ BY_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
         (RADEONS, {"gpus": "2,0"}, "rocm", [2, 0], {"ROCR_VISIBLE_DEVICES": "1,0"}),
         (RADEONS, {"gpus": ["04:00.0", "00000000:05:00.0"]}, "rocm", [1, 2], {}),
         ([APU, amd(1)], {}, "rocm", [1], {}),
-        ([APU], {}, "rocm", [0], {}),
+        ([APU], {}, "cpu", [], {}),
         ([APU, nvidia(0)], {}, "cuda", [0], {}),
         ([amd(0), nvidia(0)], {"backend": "cuda", "gpus": "0"}, "cuda", [0], {}),
         ([nvidia(0), *SLICES], {}, "cuda", [0], {}),
@@ -35,7 +35,7 @@ BY_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     ],
 )
 def test_gpus_are_chosen_and_ordered(gpus, keys, backend, indexes, env):
-    chosen = choose(Service(**keys), snapshot(gpus=gpus), had_gpus=False)
+    chosen = choose(Service(engine="vllm", **keys), snapshot(gpus=gpus))
     assert (chosen.backend, [gpu["index"] for gpu in chosen.gpus], chosen.env()) == (backend, indexes, env)
 
 
@@ -55,4 +55,4 @@ def test_gpus_are_chosen_and_ordered(gpus, keys, backend, indexes, env):
 )
 def test_no_silent_fall_back(host, keys, message):
     with pytest.raises(HostlerError, match=message):
-        choose(Service(**keys), snapshot(**host), had_gpus=True)
+        choose(Service(engine="vllm", **keys), snapshot(**host), had_gpus=[amd()])

@@ -31,7 +31,8 @@ _SHARED = (
         "Raise it, as with `unit: {Container: {ShmSize: 32g}}`.",
     ),
     Signature(
-        r"(CUDA|HIP|ROCm)( error:)? out of memory|cudaMalloc failed|OutOfMemoryError",
+        r"(CUDA|HIP|ROCm)( error:)? out of memory|cudaMalloc failed|OutOfMemoryError"
+        r"|ErrorOutOfDeviceMemory|ggml_vulkan: Device memory allocation of size \d+ failed",
         "the GPU ran out of memory",
         _FEWER,
     ),

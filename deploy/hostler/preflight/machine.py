@@ -1,15 +1,18 @@
 """Whether the host can run the image, and the service can use its GPUs."""
 
 import ipaddress
+import re
 from collections.abc import Iterator
 
 from ..engines.api.verdicts import Rule, Verdict
 from ..pins.registry import ARCHITECTURES
-from ..release import listening
+from ..release import gpu_choice, listening
+from ..release.hardware import VULKAN_ORDER
 from ..shared import cdi_specs
 from ..shared.builds import gpu_targets
 from ..shared.sizes import amount
 from ..shared.types.hosts import DeviceAccess
+from ..shared.types.releases import Gpu
 from ..shared.versions import version_numbers
 from .candidate import Candidate
 
@@ -19,6 +22,8 @@ SELINUX = Rule("gpu-selinux", "SELinux would keep the container from its GPUs.")
 CDI = Rule("gpu-cdi-version", "This podman cannot read the host's CDI spec.")
 MIXED = Rule("gpu-mixed", "An integrated GPU is chosen beside a discrete one.")
 CHOICE = Rule("gpu-choice", "Which GPUs the service gets.")
+UNSEEN = Rule("gpu-unseen", "`unit` passes a GPU that Hostler does not count.")
+ORDER = Rule("gpu-order", "A variable names a Vulkan device that is none of the service's GPUs.")
 HARDWARE = Rule("image-hardware", "The image was built for another processor, GPU vendor or GPU target.")
 DRIVER = Rule("gpu-driver", "The NVIDIA driver is older than the image's CUDA needs.")
 DISK = Rule("disk-space", "The files to download do not fit in the store.")
@@ -35,6 +40,7 @@ _DRIVERS = {11: 450, 12: 525, 13: 580}
 
 def rules(candidate: Candidate) -> Iterator[Verdict]:
     yield from _choice(candidate)
+    yield from _vulkan(candidate)
     if candidate.launch.gpus and candidate.access:
         yield from _devices(candidate, candidate.access)
         yield from _confinement(candidate, candidate.access)
@@ -92,13 +98,35 @@ def _port(candidate: Candidate) -> Iterator[Verdict]:
 
 def _choice(candidate: Candidate) -> Iterator[Verdict]:
     gpus, machine = candidate.launch.gpus, candidate.snapshot["machine"]
-    cards = ", ".join(f"{gpu['target']} at {gpu['pci']} ({amount(gpu['vram'])})" for gpu in gpus)
+    cards = ", ".join(f"{gpu['target']} at {gpu['pci']} ({_size(gpu)})" for gpu in gpus)
     cpu = f"the CPU ({', '.join(machine['cpu_features']) or machine['architecture']})"
     yield CHOICE.inform(f"It runs on {cards or cpu}, with {amount(machine['ram'])} of RAM.")
+    if not gpus and gpu_choice.is_left_to_hostler(candidate.service):
+        for gpu in candidate.snapshot["gpus"]:
+            yield CHOICE.inform(gpu_choice.why_not_chosen(candidate.service, gpu))
     if len({gpu["integrated"] for gpu in gpus}) > 1:
         yield MIXED.warn(
             "An integrated GPU is chosen beside a discrete one, which has crashed hosts.", "Leave it out.", ("gpus",)
         )
+
+
+def _size(gpu: Gpu) -> str:
+    if gpu["vram"]:
+        return amount(gpu["vram"])
+    return "shares RAM" if gpu["integrated"] else "size unknown"
+
+
+def _vulkan(candidate: Candidate) -> Iterator[Verdict]:
+    gpus, container = candidate.launch.gpus, candidate.service.unit.get("Container", {})
+    by_hand = " ".join([*container.get("AddDevice", []), *container.get("PodmanArgs", [])])
+    could = candidate.engine.has_vulkan and any(gpu["backend"] != "cuda" for gpu in candidate.snapshot["gpus"])
+    if could and not gpus and "/dev/dri" in by_hand:
+        evidence = "`unit` passes /dev/dri, and the service has no GPU, so all its memory is counted against RAM."
+        yield UNSEEN.warn(evidence, "Remove that and `gpus: none`, and set `backend: vulkan`.", ("unit",))
+    positions = re.findall(r"[0-9]{1,9}", candidate.env.get(VULKAN_ORDER, ""))
+    if candidate.launch.backend == "vulkan" and (past := [each for each in positions if int(each) >= len(gpus)]):
+        evidence = f"{VULKAN_ORDER} names device {past[0]}, and the last GPU is {len(gpus) - 1}, so the CPU would work."
+        yield ORDER.warn(evidence, "Remove it, and put the GPUs in order in `gpus`.", ("env", VULKAN_ORDER))
 
 
 def _devices(candidate: Candidate, access: DeviceAccess) -> Iterator[Verdict]:

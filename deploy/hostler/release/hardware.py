@@ -1,13 +1,16 @@
-"""Which of a host's GPUs a service gets."""
+"""What a service runs on, and the devices and variables that follow from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..config.schema import Backend, Service
-from ..errors import HostlerError
 from ..shared import cdi_specs
 from ..shared.types.hosts import Machine, Snapshot
 from ..shared.types.releases import Gpu, Node
+from . import gpu_choice
+from .inputs import Inputs
+
+VULKAN_ORDER = "GGML_VK_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -19,15 +22,25 @@ class Hardware:
 
     @property
     def targets(self) -> list[str]:
+        if self.backend == "vulkan":
+            return []  # The driver compiles the shaders, so one image serves every card.
         return sorted({gpu["target"] for gpu in self.gpus}) or self.machine["cpu_features"]
+
+    @property
+    def passed_files(self) -> list[str]:
+        """The devices that the unit passes by their paths. NVIDIA's are named by a CDI spec."""
+        nodes = [gpu["device"] for gpu in self.gpus if self.backend != "cuda"]
+        return ["/dev/kfd", *nodes] if self.backend == "rocm" else nodes
 
     @property
     def device_files(self) -> list[str]:
         """What the service's user must be able to open."""
-        return ["/dev/kfd", *(gpu["device"] for gpu in self.gpus)] if self.backend == "rocm" else ["/dev/nvidiactl"]
+        return ["/dev/nvidiactl"] if self.backend == "cuda" else self.passed_files
 
     def env(self) -> dict[str, str]:
         """Only the chosen GPUs are passed, so a variable is needed only to put them in order."""
+        if self.backend == "vulkan":
+            return _vulkan_env(self.gpus)
         indexes = [gpu["index"] for gpu in self.gpus]
         if any(gpu["device"] == cdi_specs.EVERY_GPU for gpu in self.gpus):
             # There, podman can only pass them all.
@@ -42,46 +55,30 @@ class Hardware:
         return {"ROCR_VISIBLE_DEVICES": order}
 
 
-def choose(service: Service, snapshot: Snapshot, had_gpus: bool) -> Hardware:
-    if service.gpus == "none" or service.backend == "cpu":
-        return Hardware("cpu", snapshot["machine"])
-    cards = [gpu for gpu in snapshot["gpus"] if service.backend in (None, gpu["backend"])]
-    if snapshot["gpu_error"] and service.backend != "rocm" and all(gpu["integrated"] for gpu in cards):
-        raise HostlerError(
-            f"The NVIDIA driver does not answer: {snapshot['gpu_error']} Repair it, or set `gpus: none`."
-        )
-    chosen = _all(cards) if service.gpus == "all" else [_named(name, cards) for name in service.gpus]
-    if not chosen and (service.backend or had_gpus):
-        kind = f"{service.backend} GPU" if service.backend else "GPU now, and the service has been running on one"
-        raise HostlerError(f"The host has no {kind}. Check its driver, or set `gpus: none` to run on the CPU.")
-    if len({gpu["backend"] for gpu in chosen}) > 1:
-        raise HostlerError("The chosen GPUs are from both AMD and NVIDIA. Set `backend` to rocm or cuda.")
-    if len({gpu["pci"] for gpu in chosen}) < len(chosen):
-        raise HostlerError("`gpus` names one GPU twice. Keep one.")
+def _vulkan_env(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """Vulkan's loader lists cards before integrated GPUs, and each kind by its PCI address."""
+    if len(gpus) < 2:
+        return {}
+    # Mesa would then move the GPU with the boot screen to the front.
+    env = {"NODEVICE_SELECT": "1"}
+    listed = sorted(gpus, key=lambda gpu: (gpu["integrated"], gpu["pci"]))
+    if listed != list(gpus):
+        # Only when needed: with it, llama.cpp takes Mesa's software device in the place of a GPU that is missing.
+        env[VULKAN_ORDER] = ",".join(str(listed.index(gpu)) for gpu in gpus)
+    return env
+
+
+def choose(service: Service, snapshot: Snapshot, had_gpus: Sequence[Gpu] = ()) -> Hardware:
+    chosen = gpu_choice.of(service, snapshot, had_gpus)
     return Hardware(chosen[0]["backend"] if chosen else "cpu", snapshot["machine"], chosen)
 
 
-def _all(cards: list[Gpu]) -> list[Gpu]:
-    # An integrated GPU beside real ones may number first, and has crashed hosts.
-    discrete = [gpu for gpu in cards if not gpu["integrated"]] or cards
-    whole = [gpu for gpu in discrete if not gpu["uuid"].startswith("MIG-")]
-    if not whole and len(discrete) > 1:
-        raise HostlerError(f"The host has only MIG instances. Choose one with `gpus`: {_listed(discrete)}.")
-    return whole or discrete
-
-
-def _listed(cards: Sequence[Gpu]) -> str:
-    return ", ".join(f"{gpu['index']} ({gpu['target']} at {gpu['pci']})" for gpu in cards) or "none"
-
-
-def _named(name: str, cards: Sequence[Gpu]) -> Gpu:
-    wanted = name.lower()
-    pci = f"0000:{wanted}"[-12:]
-    matches = [gpu for gpu in cards if wanted in (str(gpu["index"]), gpu["uuid"].lower()) or gpu["pci"] == pci]
-    if len({gpu["backend"] for gpu in matches}) > 1:
-        raise HostlerError(f"Both an AMD and an NVIDIA GPU have the index {name}. Set `backend`, or use a PCI address.")
-    if len(matches) > 1:
-        raise HostlerError(f"{name} is a card in several partitions. Choose by index: {_listed(matches)}.")
-    if not matches:
-        raise HostlerError(f"The host has no GPU {name}. It has: {_listed(cards)}. Correct `gpus`.")
-    return matches[0]
+def of_release(inputs: Inputs, snapshot: Snapshot) -> Hardware:
+    """In an earlier dialect, a service on the CPU stays there if that Hostler did not find the GPUs."""
+    current = snapshot["services"][inputs.name]["release"]
+    chosen = choose(inputs.service, snapshot, current["gpus"] if current else ())
+    if current is None or current["gpus"]:
+        return chosen
+    missed_wsl = inputs.dialect == 1 and snapshot["wsl"] and current["edition"] == inputs.edition
+    missed_vulkan = inputs.dialect < 3 and chosen.backend == "vulkan" and gpu_choice.is_left_to_hostler(inputs.service)
+    return Hardware("cpu", snapshot["machine"]) if missed_wsl or missed_vulkan else chosen

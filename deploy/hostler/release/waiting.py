@@ -15,9 +15,7 @@ def own_paths(volumes: Iterable[str]) -> list[str]:
 
 
 def devices(hardware: Hardware, rdma: bool) -> list[str]:
-    """Those with a path. NVIDIA's are named by a CDI spec."""
-    cards = ["/dev/kfd", *(gpu["device"] for gpu in hardware.gpus)] if hardware.backend == "rocm" else []
-    return [*cards, "/dev/infiniband"] if rdma else cards
+    return [*hardware.passed_files, "/dev/infiniband"] if rdma else hardware.passed_files
 
 
 def cdi_specs(folders: Iterable[str]) -> list[str]:

@@ -45,6 +45,8 @@ class Engine:
     flag_forms: ClassVar[Sequence[Literal["prefixes", "underscores", "dots"]]] = ()
     # Variables that say where it compiles to, each with its folder in the kept cache.
     compile_caches: ClassVar[Mapping[str, str]] = {}
+    # It can be built for Vulkan, and so can have an Intel GPU.
+    has_vulkan: ClassVar[bool] = False
     weights: ClassVar[Literal["gguf", "folder", "any"]] = "any"
     # Its drafts need not be in the format of its models.
     loads_any_draft: ClassVar[bool] = False
@@ -78,7 +80,7 @@ class Engine:
     smoke_timeout: ClassVar[float] = 120
 
     def recipe(self, backend: Backend, targets: Sequence[str]) -> Recipe:
-        """`targets` are the GPUs' targets or, for the CPU, its features."""
+        """`targets` are the GPUs' targets or, for the CPU, its features. Vulkan has none."""
         raise NotImplementedError
 
     def words(self, launch: Launch) -> list[list[str]]:
@@ -142,7 +144,12 @@ class Engine:
     def listed_adapters(self, launch: Launch) -> list[str]:
         return list(launch.adapters)
 
+    def backend_problems(self, service: Service) -> Iterator[KeyProblem]:
+        if service.backend == "vulkan" and not self.has_vulkan:
+            yield ("backend",), f"is vulkan, and {self.name} has no Vulkan build. Remove it, or use llamacpp or custom."
+
     def problems(self, service: Service) -> Iterator[KeyProblem]:
+        yield from self.backend_problems(service)
         if service.model is None and self.binaries:
             yield ("model",), "is missing. Write for example {hub: ORG/NAME} or {path: /models/name.gguf}."
         if service.command and self.binaries:

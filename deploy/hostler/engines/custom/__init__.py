@@ -18,6 +18,7 @@ _MOST_TELLING_FIRST: Sequence[ModelKind] = ("rerank", "chat", "embedding")
 
 class Custom(Engine):
     name = "custom"
+    has_vulkan = True
     key_variable = "API_KEY"
     # The server is often a fork of a known engine, or a wrapper around one.
     key_flags = ("--api-key-file",)

@@ -20,6 +20,7 @@ class LlamaCpp(Engine):
     repository = "https://github.com/ggml-org/llama.cpp"
     binaries = ("/app/llama-server", "llama-server")
     flag_forms = ("underscores",)
+    has_vulkan = True
     weights = "gguf"
     model_flags = ModelFlags(
         context=["--ctx-size", "-c"],

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...shared.sizes import MIB
 from ...shared.types.models import ModelFacts
+from ...shared.types.releases import Gpu
 from ..api.footprint import GGML_WIDTHS, Footprint, Share, cache_bytes, to_number
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 _GPU_RUNTIME = 512 * MIB
 _CONTEXT_PADDING = 256
+# With any of these, what is meant for a GPU may end up in RAM.
+_SPILLING = {"GGML_CUDA_ENABLE_UNIFIED_MEMORY", "GGML_VK_ALLOW_SYSMEM_FALLBACK", "GGML_VK_PREFER_HOST_MEMORY"}
 
 
 def footprint(facts: "LaunchFacts") -> Footprint | None:
@@ -91,12 +94,21 @@ def _experts_on_cpu(facts: "LaunchFacts", model: ModelFacts) -> float:
 
 def _split(facts: "LaunchFacts") -> list[float]:
     gpus = facts.launch.gpus
+    # On Vulkan it leaves an integrated GPU idle beside a card, and does not count it in its flags.
+    has_cards = facts.launch.backend == "vulkan" and not all(gpu["integrated"] for gpu in gpus)
+    working = [gpu for gpu in gpus if not (has_cards and gpu["integrated"])]
+    parts = iter(_parts(facts, working))
+    return [next(parts, 0) if gpu in working else 0 for gpu in gpus]
+
+
+def _parts(facts: "LaunchFacts", gpus: list[Gpu]) -> list[float]:
     if _option(facts, "--split-mode", "-sm") == "none":
         main = to_number(_option(facts, "--main-gpu", "-mg")) or 0
         return [float(index == main) for index in range(len(gpus))]
     words = str(_option(facts, "--tensor-split", "-ts")).replace("/", ",").split(",")
     asked = [to_number(word) or 0 for word in words][: len(gpus)]
-    parts = asked if any(asked) else [float(gpu["vram"] or 1) for gpu in gpus]
+    sizes = [float(gpu["vram"]) for gpu in gpus]
+    parts = asked if any(asked) else sizes if all(sizes) else [1.0] * len(gpus)
     return [part / sum(parts) for part in parts]
 
 
@@ -107,8 +119,6 @@ def _doubt(facts: "LaunchFacts") -> str:
         return "With no --n-gpu-layers, llama.cpp moves what does not fit to the CPU, which is far slower."
     if len(facts.launch.gpus) > 1 and _option(facts, "--n-cpu-moe", "-ncmoe"):
         return "--n-cpu-moe relieves the first GPUs only, and is counted as if it relieved all alike."
-    if facts.value("--override-tensor", "-ot", "--device", "-dev", "--rpc") or (
-        "GGML_CUDA_ENABLE_UNIFIED_MEMORY" in facts.env
-    ):
+    if facts.value("--override-tensor", "-ot", "--device", "-dev", "--rpc") or _SPILLING & facts.env.keys():
         return "Some of its settings place tensors in ways that are not counted."
     return ""
