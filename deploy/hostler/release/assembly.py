@@ -44,11 +44,7 @@ def assemble(
 ) -> Wanted:
     """`secrets` has the value of each variable, or None where it cannot be resolved."""
     current = snapshot["services"][inputs.name]["release"]
-    chosen = hardware.choose(inputs.service, snapshot, had_gpus=bool(current and current["gpus"]))
-    is_same_on_cpu = current and not current["gpus"] and current["edition"] == inputs.edition
-    if inputs.dialect == 1 and snapshot["wsl"] and is_same_on_cpu:
-        chosen = hardware.Hardware("cpu", snapshot["machine"])  # That Hostler did not find WSL2's nvidia-smi.
-    chosen = replace(chosen, node=node)
+    chosen = replace(hardware.of_release(inputs, snapshot), node=node)
     order = image.order(inputs, chosen, snapshot)
     status = snapshot["images"].get(order["tag"]) if order else None
     record = status["record"] if status else None

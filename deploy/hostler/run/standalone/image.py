@@ -75,5 +75,5 @@ class StandaloneImage:
         site, snapshot = self._site, host.plan.snapshot
         pin = site.pin(f"image {self._place.tag}", ref_of(self._image), may_pin)
         inputs = Inputs(self._place.tag, self._service, pin, read_patches(site.root, self._image), {}, {})
-        order = image.order(inputs, hardware.choose(self._service, snapshot, had_gpus=False), snapshot)
+        order = image.order(inputs, hardware.choose(self._service, snapshot), snapshot)
         return {**order, "probes": []} if order else None

@@ -51,7 +51,9 @@ class Site:
         """One that is never run, so that the keys mean just what they do in group data."""
         service = self.checked(Service, {key: value for key, value in keys.items() if value is not None})
         problems = list(rules.of_sources(service, self.root))
-        if not engines.find(service.engine or ""):
+        if engine := engines.find(service.engine or ""):
+            problems += engine.backend_problems(service)
+        else:
             problems.append((("engine",), f"is not an engine.{did_you_mean(service.engine or '', engines.NAMES)}"))
         self._refuse(problems)
         return service
