@@ -51,7 +51,7 @@ class LlamaCpp(Engine):
 
     def recipe(self, backend: Backend, targets: Sequence[str]) -> Recipe:
         value = ";".join(target.replace(".", "") for target in targets)
-        arguments = {} if backend == "cpu" else {f"{backend.upper()}_DOCKER_ARCH": value}
+        arguments = {f"{backend.upper()}_DOCKER_ARCH": value} if backend in ("rocm", "cuda") else {}
         return Recipe([f".devops/{backend}.Dockerfile"], "server", arguments)
 
     def words(self, launch: Launch) -> list[list[str]]:
