@@ -174,9 +174,10 @@ CASES = {
         AddDevice=/dev/dri""",
         {
             "engine": "llamacpp",
-            "gpus": "none",
+            "gpus": "all",
+            "backend": "vulkan",
             "args": {"-ngl": "99", "--seed": "-1", "-ot": [["a=CPU"], ["b=CPU"]], "--jinja": True, "--x": "true"},
-            "unit": {"Container": {"AddDevice": "/dev/dri"}},
+            "unit": None,
         },
     ),
     "llama.cpp, by variables": (

@@ -3,6 +3,7 @@
 import re
 
 from ..config.yaml_loader import Plain
+from ..release.hardware import VULKAN_ORDER
 from . import unit_syntax
 from .container import Container
 from .proposal import Proposal
@@ -17,20 +18,21 @@ _VISIBLE = {
 _FIRST_RENDER_NODE = 128
 
 
-def carry_over(container: Container, env: dict[str, Word], proposal: Proposal) -> None:
-    """Also removes from `env` the variables that `gpus` replaces."""
+def carry_over(container: Container, env: dict[str, Word], has_vulkan: bool, proposal: Proposal) -> None:
+    """Also removes from `env` the variables that `gpus` replaces. `has_vulkan` is whether the engine may use it."""
     devices = list(container.all("device"))
     for word in container.all("gpus"):
         names = word.text.strip("\"'").removeprefix("device=").split(",")
         devices += [word.saying(f"nvidia.com/gpu={name}") for name in names]
     paths = [re.sub(r"^-|:/dev/.*|:[rwm]+$", "", word.text) for word in devices]
+    dri_backend = _dri_backend(paths, has_vulkan)
     chosen: dict[str, list[str]] = {}
     required = set()
     for word, path in zip(devices, paths, strict=True):
         if found := _NVIDIA.fullmatch(path):
             backend, name = "cuda", found[1] or found[2]
-        elif "/dev/kfd" in paths and ((found := _DRI.fullmatch(path)) or path == "/dev/kfd"):
-            backend, name = "rocm", _amd_name(found, proposal) if found else None
+        elif dri_backend and ((found := _DRI.fullmatch(path)) or path == "/dev/kfd"):
+            backend, name = dri_backend, _dri_name(found, proposal) if found else None
         else:
             proposal.keep("Container", "AddDevice", unit_syntax.as_word(word.text), word.places)
             continue
@@ -49,6 +51,8 @@ def carry_over(container: Container, env: dict[str, Word], proposal: Proposal) -
     elif len(backends := required or set(chosen)) > 1:
         proposal.put(("gpus",), "all")
         proposal.doubt(("gpus",), "The unit has devices of AMD and of NVIDIA. On a host with both, set `backend`.")
+    elif "vulkan" in chosen:
+        _put_vulkan(chosen["vulkan"], env, proposal)
     else:
         (backend,) = backends
         names = _visible([] if "all" in chosen[backend] else chosen[backend], backend, env, proposal)
@@ -63,7 +67,27 @@ def carry_over(container: Container, env: dict[str, Word], proposal: Proposal) -
     _carry_over_group_add(container, proposal)
 
 
-def _amd_name(found: re.Match[str], proposal: Proposal) -> str | None:
+def _dri_backend(paths: list[str], has_vulkan: bool) -> str | None:
+    """What the unit's /dev/dri is for. Beside NVIDIA's devices, or for another engine, it stays in the unit."""
+    if "/dev/kfd" in paths:
+        return "rocm"
+    return "vulkan" if has_vulkan and not any(map(_NVIDIA.fullmatch, paths)) else None
+
+
+def _put_vulkan(names: list[str], env: dict[str, Word], proposal: Proposal) -> None:
+    """`backend` is set even for optional devices, since an AMD card would get ROCm without it."""
+    proposal.put(("backend",), "vulkan")
+    if names and "all" not in names:
+        proposal.put(("gpus",), [Plain(name) for name in sorted(names, key=lambda name: (len(name), name))])
+    else:
+        proposal.put(("gpus",), "all")
+        proposal.doubt(("gpus",), "`all` leaves out an integrated GPU that is beside a card.")
+    if VULKAN_ORDER in env:
+        # Mesa orders the GPUs by what it finds on the host, so a number cannot be turned into a name from here.
+        proposal.doubt(("env", VULKAN_ORDER), "Its numbers may shift. Remove it, and name PCI addresses in `gpus`.")
+
+
+def _dri_name(found: re.Match[str], proposal: Proposal) -> str | None:
     if found[1]:
         proposal.doubt(("gpus",), "renderD128 is taken to be GPU 0, and so on. Compare with `hostler doctor`.")
         return str(int(found[1]) - _FIRST_RENDER_NODE)
