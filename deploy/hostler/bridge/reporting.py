@@ -54,6 +54,7 @@ class _Reporting:
             [*arguments["limit"], *arguments["exclude"]],
             arguments["data"],
             applying=not self._is_dry,
+            checking=self._is_dry,
             deep=_DEEP in map(str.lower, arguments["data"]),
             shows_plan=not self._as_json,
             asks=not arguments["yes"],
@@ -83,10 +84,12 @@ class _Reporting:
             # Another operation may remove what blocks a host, and `_if` or `_ignore_errors` may pass over it.
             if run.steps and run.is_alone and not run.is_conditional and apply.is_blocked():
                 self._exit()
-        elif self._as_json:
+            return
+        if self._as_json:
             terminal.print_json(drift.as_json(apply.hosts))
         else:
             drift.show(apply.hosts)
+        apply.tell_of_pins()
 
     def _do_confirm(self, message: str) -> bool:
         self._announce()

@@ -27,6 +27,7 @@ class Options:
     applying: bool = False
     deep: bool = False
     examining: bool = False
+    checking: bool = False
     shows_plan: bool = False
     asks: bool = False
     # Nothing is planned, so a part of a group of nodes may be selected.
@@ -65,6 +66,7 @@ class Session:
             options.applying,
             options.deep,
             options.examining,
+            options.checking,
         )
         for name in self.fleet.hosts.keys() - {member.name for member in selection.members}:
             del self.fleet.hosts[name]

@@ -37,7 +37,9 @@ def add(kind: str, title: object, arguments: Mapping[str, Any]) -> Any:
     try:
         given.require_only(global_arguments.FOR_EACH_HOST)
         given.require_sudo_for_its_user()
-        item = _KINDS[kind](Site(f"operations.{kind}", Path(state.cwd or ".").absolute(), host.name, link_to), keys)
+        overrides = {str(value) for value in state.inventory.get_override_data().values()} - {""}
+        site = Site(f"operations.{kind}", Path(state.cwd or ".").absolute(), host.name, link_to, overrides)
+        item = _KINDS[kind](site, keys)
         if (builder := keys.get("builder")) and builder not in state.inventory.hosts:
             hint = did_you_mean(str(builder), state.inventory.hosts)
             raise Invalid(f"operations.{kind}: builder: {builder} is not a host of the inventory.{hint}")

@@ -57,7 +57,7 @@ def check(scope: Scope, as_json: bool, deep: bool) -> None:
       hostler check inventories/hosts.py
       hostler check inventories/fleet.py --json
     """
-    session = scope.session(deep=deep)
+    session = scope.session(checking=True, deep=deep)
     from ..run.report import drift
 
     session.connect(then=session.fleet.survey)
@@ -66,4 +66,5 @@ def check(scope: Scope, as_json: bool, deep: bool) -> None:
         terminal.print_json(drift.as_json(hosts))
     else:
         drift.show(hosts)
+    session.apply.tell_of_pins()
     sys.exit(drift.exit_code(hosts))

@@ -63,10 +63,13 @@ def lock(scope: Scope, update: Sequence[str], outdated: bool, as_json: bool) -> 
     from ..pins import pinning
     from ..pins.lockfile import Lockfile
 
-    lockfile = Lockfile(selection.root)
-    moves = pinning.pin(selection.load(), lockfile, update)
+    project, lockfile = selection.load(), Lockfile(selection.root)
+    inherited = pinning.inherit(project, lockfile)
+    for warning in pinning.possible_renames(project, lockfile):
+        terminal.tell(warning, "yellow")
+    lines = [*inherited, *map(str, pinning.pin(project, lockfile, update))]
     lockfile.save()
-    terminal.say("\n".join(map(str, moves)) or ("No pin had to move." if update else "Everything is pinned."))
+    terminal.say("\n".join(lines) or ("No pin had to move." if update else "Everything is pinned."))
 
 
 def _review(scope: Scope, as_json: bool) -> None:

@@ -27,6 +27,8 @@ class Layer:
     lines: dict[KeyPath, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     unreadable: bool = False
+    # It came from `--data`, and lasts for one run.
+    is_override: bool = False
 
     def place(self, path: KeyPath) -> str:
         return f"{self.name}:{self.lines[path]}" if path in self.lines else self.name
@@ -84,7 +86,7 @@ def from_command_line(pair: str) -> Layer:
     value = document.data
     for part in reversed(key.split(".")):
         value = {part: value}
-    return _prepared(Layer(name, value, problems=document.problems))
+    return _prepared(Layer(name, value, problems=document.problems, is_override=True))
 
 
 def as_typed(value: Any) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Invalid
-from . import layers, rules
+from . import layers, renames, rules
 from .layers import Layer
 from .problems import BadConfig, KeyPath, Problem, did_you_mean
 from .schema import HostConfig, Service
@@ -44,6 +44,21 @@ class Declared:
         image = self.services[service].image
         name = (image and image.builder) or self.config.builder
         return name if name != self.name and image and not image.local else None
+
+    def former_names(self, service: str) -> list[str]:
+        return renames.former_names(self.config.services, service)
+
+    def without_overrides(self, service: str) -> Service:
+        """The service as it is without `--data`, less any key that is not valid by itself."""
+        path = ("services", service)
+        if not any(layer.is_override and layer.has(path) for layer in self.layers):
+            return self.config.services[service]
+        services = layers.merge([layer for layer in self.layers if not layer.is_override]).get("services")
+        data = services.get(service) if isinstance(services, dict) else None
+        keys = data.items() if isinstance(data, dict) else ()
+        return (
+            validate(Service, {key: value for key, value in keys if validate(Service, {key: value})[0]})[0] or Service()
+        )
 
     def problem(self, path: KeyPath, message: str) -> Problem:
         return Problem(layers.locate(self.layers, path), path, message)
@@ -92,9 +107,8 @@ def load(
     known = {name for host in project.hosts.values() for name in host.config.services}
     for name in only:
         if name not in known:
-            raise Invalid(
-                f"No selected host declares a service {name}.{did_you_mean(name, known)} Nothing was changed."
-            )
+            hint = _new_name_hint(project, name) or did_you_mean(name, known)
+            raise Invalid(f"No selected host declares a service {name}.{hint} Nothing was changed.")
     if not known:
         files = sorted({f"{name}.yaml" for name in loader.asked})
         raise Invalid(
@@ -104,6 +118,11 @@ def load(
     if only:
         project.hosts = {name: host for name, host in project.hosts.items() if host.services}
     return project
+
+
+def _new_name_hint(project: Project, old: str) -> str:
+    services = (each for host in project.hosts.values() for each in host.config.services.items())
+    return next((f" It is now called {name}." for name, service in services if service.renamed_from == old), "")
 
 
 def _less_other_hosts_services(config: HostConfig, host: str) -> HostConfig:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from pathlib import Path
 
+from . import renames
 from .schema import HostConfig, Service
 from .validation import KeyProblem
 
@@ -85,6 +86,7 @@ def of_host(services: Mapping[str, Service]) -> Iterator[KeyProblem]:
             if other_name != name and other_name in services:
                 message = f"{other_name} is declared here. Give it `state: absent` instead; both change in one switch."
                 yield ("services", name, "replaces", index), message
+    yield from renames.problems(services)
 
 
 def of_account(config: HostConfig) -> Iterator[KeyProblem]:

@@ -34,6 +34,7 @@ class Review:
 def review(project: Project, lockfile: Lockfile) -> list[Review]:
     """If an origin fails, that is noted in its own review and the others are still asked."""
     ask, distance = functools.cache(pinning.ask_origin), functools.cache(git.commits_between)
+    pinning.inherit(project, lockfile)
     reviews = []
     for use in pinning.uses(project):
         pin = lockfile.get(use.service, use.ref)
@@ -59,7 +60,7 @@ def _compare(
     latest = ask(use.ref)
     found.latest = latest["id"]
     if pin is None:
-        found.state, found.detail = "unpinned", "not pinned yet"
+        found.state, found.detail = "unpinned", "a trial, which is not pinned" if use.is_trial else "not pinned yet"
     elif pin["id"] == latest["id"]:
         return
     elif use.ref.kind == "pull":

@@ -46,8 +46,13 @@ class Apply:
             drift.show(self.hosts)
             drift.recap(self.hosts)
             self._shown = [host for host in self.hosts if host.error]
-        for move in self.fleet.new_pins:
-            terminal.tell(str(move))
+        self.tell_of_pins()
+
+    def tell_of_pins(self) -> None:
+        for line in self.fleet.pin_news:
+            terminal.tell(line)
+        for line in self.fleet.pin_warnings:
+            terminal.tell(line, "yellow")
 
     def is_blocked(self) -> bool:
         on_each(self.hosts, preparation.require_not_blocked)

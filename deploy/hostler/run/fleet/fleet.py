@@ -33,7 +33,10 @@ _PORT_SECONDS = 5
 
 
 class Fleet:
-    """Making one validates everything and touches no host. Only for an apply does it resolve pins and need secrets."""
+    """Making one validates everything and touches no host. Only for an apply does it resolve pins and need secrets.
+
+    When `checking`, it resolves the refs that only `--data` names, since no lock file ever has those.
+    """
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class Fleet:
         applying: bool = False,
         deep: bool = False,
         examining: bool = False,
+        checking: bool = False,
     ) -> None:
         self.deep = deep
         self._answers: dict[str, Any] = {}
@@ -61,7 +65,10 @@ class Fleet:
         self.lockfile = Lockfile(selection.root)
         self.planner = host_plan.Planner(Templates(selection.root), self.project.whole_hosts, examining)
         self.planner.templates.compile()
-        self.new_pins = pinning.pin(self.project, self.lockfile) if applying or examining else []
+        self.pin_news = pinning.inherit(self.project, self.lockfile)
+        self.pin_warnings = list(pinning.possible_renames(self.project, self.lockfile))
+        if applying or examining or checking:
+            self.pin_news += map(str, pinning.pin(self.project, self.lockfile, only_trials=checking))
         self.hashes = uploads.Hashes(trust_cache=not deep)
         gathered = inputs.gather(self.project, self.lockfile, self.hashes)
         self.hosts = {
@@ -71,7 +78,9 @@ class Fleet:
     def widen(self) -> None:
         """Selects every service of the selected hosts."""
         whole = {name: replace(each, services=each.config.services) for name, each in self.project.hosts.items()}
-        gathered = inputs.gather(replace(self.project, hosts=whole), self.lockfile, self.hashes)
+        widened = replace(self.project, hosts=whole)
+        pinning.inherit(widened, self.lockfile)
+        gathered = inputs.gather(widened, self.lockfile, self.hashes)
         for name, host in self.hosts.items():
             host.declared, host.inputs = whole[name], gathered[name]
 

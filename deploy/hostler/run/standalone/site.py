@@ -1,6 +1,6 @@
 """What an image and a model that belong to no service both need: their keys checked, their pin, and their host."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -40,6 +40,8 @@ class Site:
     root: Path
     host_name: str
     link_to: Callable[[str], Link]
+    # The values of `--data`. A deploy hands them on as plain text, so a trial can only be told by its value.
+    overrides: Collection[str] = ()
 
     def checked(self, model: type[Model], data: Mapping[str, Any]) -> Model:
         found, problems = validate(model, layers.as_typed(data))
@@ -71,8 +73,10 @@ class Site:
         with _PINNING:
             lockfile = _lockfile(self.root)
             if ref and may_resolve and not lockfile.get(entry, ref):
-                lockfile.set(entry, ref, pin := pinning.ask_origin(ref))
-                terminal.tell(f"{entry}: pinned {ref} at {pinning.short(pin)}")
+                pin, is_trial = pinning.ask_origin(ref), ref.name in self.overrides or ref.source in self.overrides
+                lockfile.set(entry, ref, pin, is_trial)
+                kept = f"{entry}: pinned {ref} at {pinning.short(pin)}"
+                terminal.tell(pinning.describe_trial(entry, ref, pin) if is_trial else kept)
             if may_resolve:
                 lockfile.save()
             return lockfile.get(entry, ref) if ref else None
