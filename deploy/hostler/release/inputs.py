@@ -32,9 +32,8 @@ class Inputs:
     @cached_property
     def edition(self) -> str:
         trees = [mount.tree for mount in self.mounts.values()]
-        return naming.digest(
-            self.service.model_dump(mode="json", exclude_unset=True), self.image_pin, self.patches, trees
-        )
+        config = self.service.model_dump(mode="json", exclude_unset=True, exclude={"renamed_from"})
+        return naming.digest(config, self.image_pin, self.patches, trees)
 
     @property
     def engine(self) -> Engine:
