@@ -108,6 +108,10 @@ def deployed_by_the_first_hostler(site):
         site.deploy()
 
 
+def renamed(site):
+    site.services = {"talk": {**site.services["chat"], "renamed_from": "chat"}}
+
+
 def deployed_on_nvidia(site):
     site.host["gpus"] = [nvidia()]
     site.deploy()
@@ -146,6 +150,8 @@ FROM_CONFIG = [
     ("not-installed", "restart", never_deployed, status(other_account="llm"), config(ignore=["other-account"])),
     ("brings-back config-changed", "restart", config(port=8001), rejected),
     ("brings-back secret-changed", "restart", rotated_and_back),
+    ("renamed", "restart write", renamed),
+    ("renamed served-name-changes", "restart write", config(command=["serve", "{name}"]), plans.Site.deploy, renamed),
     ("upgrade-waiting", "nothing", deployed_by_the_first_hostler),
 ]
 FROM_SERVICE = [

@@ -67,6 +67,18 @@ def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
     assert removed == ["localhost/hostler/engine:0123456789ab"]
 
 
+def test_what_a_rename_added_to_the_first_version_opens(monkeypatch):
+    folder = VERSIONS[0] / "added"
+    monkeypatch.setattr(layout, "STATE", str(folder / "state"))
+    record = deployed.record("chat")
+    require_shape(record, Record, "record")
+    assert record["other_names"] == record["rolled_back_from"] == ["talk"]
+    assert [entry["service"] for entry in documents.load(ledgers.path_of("history/chat"))] == ["talk"]
+    lockfile = Lockfile(folder)
+    lockfile.hand_over("chat", "talk")
+    assert lockfile.get("talk", Ref("git", "https://git.invalid/engine", "main")) == {"id": "2" * 40}
+
+
 @pytest.mark.parametrize(
     ("origin", "source"),
     [

@@ -1,6 +1,7 @@
 """`hostler prune`."""
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -9,6 +10,7 @@ from ..console import terminal
 from .scope import Scope, takes_inventory, yes_option
 
 if TYPE_CHECKING:
+    from ..plan.service import Former
     from ..run.fleet.host import Host
     from ..shared.types.pruning import PruneAnswer, PruneItem, PruneRequest
 
@@ -28,7 +30,7 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
       hostler prune inventories/hosts.py --dry
       hostler prune inventories/hosts.py --keep 0 -y
     """
-    session = scope.session()
+    session = scope.session(checking=True)
     session.fleet.widen()  # What the other services need counts too.
     from ..run.fleet.host import on_each
     from ..run.report import summary
@@ -46,7 +48,7 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
             "store": config.store,
             "who": switching.who(host),
             "keep": config.keep_releases if keep is None else keep,
-            "services": list(scope.services),
+            "services": [*scope.services, *(each.name for each in _formers(host, scope.services))],
             "declared": needs.of(host),
             "spared": [kind for kind, _ in needs.unknown(host)],
             "dry": dry,
@@ -76,6 +78,11 @@ def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
         for note in notes.get(host, ()):
             terminal.tell(f"{host.name}: {note}", "yellow")
     sys.exit(summary.complain(hosts))
+
+
+def _formers(host: "Host", services: Sequence[str]) -> "list[Former]":
+    """Those of these services that the host still has under another name."""
+    return [plan.former for name, plan in host.plan.services.items() if name in services and plan.former]
 
 
 def _why_more_stays(host: "Host", answer: "PruneAnswer") -> list[str]:

@@ -105,15 +105,14 @@ def history(scope: Scope, as_json: bool) -> None:
       hostler history inventories/hosts.py --service chat
     """
     session = scope.session()
+    from ..run.fleet.histories import histories
     from ..run.report import summary
-    from ..shared import actions
     from ..views import history as view
 
     found: dict[str, dict[str, Any]] = {}
 
     def read(host: "Host") -> None:
-        pasts = host.link.call(actions.READ_HISTORY, list(host.inputs) if scope.services else [], limit=30)
-        found[host.name] = {name: past["entries"] for name, past in pasts.items()}
+        found[host.name] = histories(host, is_narrowed=bool(scope.services))
 
     session.connect(then=read)
     by_host = {host.name: found.get(host.name, {}) for host in session.hosts}

@@ -27,7 +27,7 @@ def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
     elif not wanted.inputs.unpinned and new != old:
         yield from _changes(wanted, old)
     if record and wanted.complete:
-        yield from _comebacks(name, new, record, old)
+        yield from comebacks(name, new, record, old)
 
 
 def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
@@ -72,7 +72,7 @@ def _diff(unit: str, entrypoint: str, new: Release) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _comebacks(name: str, new: Release, record: Record, old: Release | None) -> Iterator[Finding]:
+def comebacks(name: str, new: Release, record: Record, old: Release | None) -> Iterator[Finding]:
     if why := record["rejected"].get(new["id"]):
         yield Finding(
             name, Kind.BRINGS_BACK, f"release {new['id']} {why}{' before' if why == 'failed' else ''} on this host"

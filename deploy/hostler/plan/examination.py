@@ -24,6 +24,7 @@ def examine(declared: Declared, plans: Collection[ServicePlan], snapshot: Snapsh
     for _, candidate in candidates:
         candidate.neighbours.extend(other for _, other in candidates if other is not candidate)
         candidate.leaving.update(plan.inputs.name for plan in plans if plan.inputs.service.state != "running")
+        candidate.leaving.update(plan.former.name for plan in plans if plan.former)
     for plan, candidate in candidates:
         if plan.starts and (footprint := candidate.engine.footprint(candidate)):
             needed = loads.likely(loads.of_own(candidate, footprint)[loads.RAM]) + footprint.mapped

@@ -15,9 +15,9 @@ from ..shared.types.hosts import Snapshot, SnapshotRequest
 from ..shared.types.releases import Node
 from ..shared.types.switches import Change
 from . import declared as declared_plan
-from . import diffs, machine, service, switch_order, upgrades
+from . import diffs, machine, renames, service, switch_order, upgrades
 from .findings import Effect, Finding, Kind
-from .service import ServicePlan
+from .service import Former, ServicePlan
 
 # What an apply puts right with no switch.
 _HOST_WORK = (
@@ -78,7 +78,7 @@ class HostPlan:
 
     def switches(self) -> list[list[Change]]:
         changing = [plan for plan in self.services.values() if plan.switches]
-        return [[plan.change() for plan in together] for together in switch_order.of(changing)]
+        return [[change for plan in each for change in plan.changes()] for each in switch_order.of(changing)]
 
 
 def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patience: float) -> SnapshotRequest:
@@ -86,7 +86,7 @@ def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patien
     services = [each.service for each in inputs.values() if each.service.state != "absent"]
     return {
         "store": declared.config.store,
-        "services": list(inputs),
+        "services": [each for name in inputs for each in (name, *declared.former_names(name))],
         "replaces": sorted({unit for each in services for unit in each.replaces}),
         "local_images": sorted({each.image.local for each in services if each.image and each.image.local}),
         "trees": {mount.tree: mount.wanted for mount in mounts if mount.tree},
@@ -127,6 +127,7 @@ class Planner:
             return HostPlan(snapshot, [Finding(None, Kind.STORE_MISSING, absence)], unknown)
         running = [each for each in declared.config.services.values() if each.state == "running"]
         offloaders = max(sum(engines.named(each.engine).offloads(each) for each in running), 1)
+        formers = renames.pending(declared, snapshot)
         services = {
             name: self._service(
                 each,
@@ -135,10 +136,15 @@ class Planner:
                 deep.failed.get(name),
                 offloaders,
                 partial(nodes.place, each, declared.name, snapshot, surveyed or {}),
+                formers.get(name),
             )
             for name, each in inputs.items()
         }
+        for heir, former in formers.items():
+            if former.name in services:
+                services[former.name] = renames.leave_to(heir, services[former.name], heir in services)
         for plan in services.values():
+            plan.findings += renames.placement(plan, declared, snapshot)
             plan.is_examined |= self.examines_all
             if snapshot["holder"]:
                 plan.findings = [finding for finding in plan.findings if finding.kind not in _IN_MID_SWITCH]
@@ -150,7 +156,8 @@ class Planner:
             services[name].findings.append(Finding(name, Kind.BUSY, detail))
         findings = [*machine.of_machine(declared, snapshot, list(services.values())), *machine.of_switches(snapshot)]
         if self.whole_hosts:
-            findings += machine.undeclared(declared, snapshot)
+            leaving = {former.name for former in formers.values()}
+            findings += (each for each in machine.undeclared(declared, snapshot) if each.service not in leaving)
         return HostPlan(snapshot, findings, services)
 
     def _service(
@@ -161,10 +168,14 @@ class Planner:
         smoke_failure: str | None,
         offloaders: int,
         place: Callable[[], Node | None],
+        former: Former | None,
     ) -> ServicePlan:
         name = inputs.name
         if inputs.service.state == "absent":
-            return service.to_remove(inputs, snapshot)
+            plan = service.to_remove(inputs, snapshot)
+            if former:
+                renames.remove(plan, former)
+            return plan
         status = snapshot["services"][name]
         if declared_plan.other_account(inputs, status) and not status["other_scope"]:
             return ServicePlan(inputs, status, findings=list(declared_plan.placement(inputs, status, snapshot)))
@@ -177,7 +188,12 @@ class Planner:
 
         def assemble(dialect: int) -> assembly.Wanted:
             in_dialect = replace(inputs, dialect=dialect)
-            return assembly.assemble(in_dialect, snapshot, values, self.templates, offloaders, place())
+            seen = renames.as_if_renamed(name, former, snapshot) if former else snapshot
+            return assembly.assemble(in_dialect, seen, values, self.templates, offloaders, place())
+
+        def assemble_as(former: Former, dialect: int) -> assembly.Wanted:
+            unrenamed, node = replace(inputs, name=former.name, dialect=dialect), renames.node_before(place(), former)
+            return assembly.assemble(unrenamed, snapshot, values, self.templates, offloaders, node)
 
         try:
             wanted, newer = upgrades.choose(assemble, status)
@@ -187,8 +203,10 @@ class Planner:
             if inputs.service.state == "stopped" and status["release"]:
                 return service.to_stop_as_it_is(inputs, snapshot)
             kind = Kind.LOCAL_IMAGE_MISSING if isinstance(error, image.NotOnHost) else Kind.CANNOT_RUN
-            return ServicePlan(inputs, status, findings=[Finding(name, kind, error.message)])
+            return ServicePlan(inputs, status, findings=[Finding(name, kind, error.message)], former=former)
         plan = service.to_install(wanted, snapshot, smoke_failure)
+        if former:
+            renames.carry_on(plan, former, upgrades.choose(partial(assemble_as, former), former.status)[0])
         if newer:
             plan.newer = newer.release
             plan.findings.append(upgrades.note(wanted, newer, snapshot["missing_init"]))

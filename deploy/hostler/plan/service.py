@@ -6,6 +6,7 @@ from ..engines.api.verdicts import Verdict
 from ..release.assembly import Wanted
 from ..release.inputs import Inputs
 from ..shared import installed_files
+from ..shared.switch_terms import removal
 from ..shared.types.hosts import ServiceStatus, Snapshot
 from ..shared.types.releases import Record, Release
 from ..shared.types.switches import Change
@@ -15,6 +16,14 @@ from .supplies import Supplies
 
 # Preparing heals these, with no switch.
 _SUPPLY_KINDS = (Kind.IMAGE_MISSING, Kind.IMAGE_RETAGGED, Kind.MODEL_MISSING, Kind.MODEL_TOUCHED, Kind.PIN_MISSING)
+
+
+@dataclass(frozen=True)
+class Former:
+    """A declared service that the host still has under another name."""
+
+    name: str
+    status: ServiceStatus
 
 
 @dataclass
@@ -35,6 +44,12 @@ class ServicePlan:
     # Whether it needs more RAM than is free while the services that are to stop still run.
     lacks_ram: bool = False
     verdicts: list[Verdict] = field(default_factory=list)
+    former: Former | None = None
+
+    @property
+    def present(self) -> ServiceStatus:
+        """The service as the host has it, under whichever name."""
+        return self.former.status if self.former else self.status
 
     @property
     def reasons(self) -> list[str]:
@@ -48,7 +63,16 @@ class ServicePlan:
     def switches(self) -> bool:
         return self.starts or self.stops or self.recheck or bool(self.reasons)
 
-    def change(self) -> Change:
+    def changes(self) -> list[Change]:
+        if self.former is None:
+            return [self._change()]
+        name, record, waived = self.former.name, self.former.status["record"], self.inputs.service.ignore
+        if self.inputs.service.state == "absent":
+            return [removal(name, record, "; ".join(self.reasons), waived)]
+        leaving = removal(name, record, f"it becomes {self.inputs.name}", waived)
+        return [leaving, {**self._change(), "renamed_from": name}]
+
+    def _change(self) -> Change:
         record, is_kept = self.status["record"], self.inputs.service.state == "stopped"
         return {
             "service": self.inputs.name,

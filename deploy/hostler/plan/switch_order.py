@@ -19,8 +19,8 @@ def _needs_what_is_freed(taker: ServicePlan, giver: ServicePlan) -> bool:
         return False
     if taker.lacks_ram and giver.stops:
         return True
-    old = giver.status["release"]
-    if giver.replaces or (old is None and is_running(giver.status)):
+    old = giver.present["release"]
+    if giver.replaces or (old is None and is_running(giver.present)):
         return True  # What a hand-written server holds is not known.
     if old is None:
         return False

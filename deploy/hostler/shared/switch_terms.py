@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .types.hosts import Holder
-    from .types.releases import Checks
+    from .types.releases import Checks, Record
+    from .types.switches import Change
 
 
 NO_WAY_BACK = "no-way-back"
@@ -27,6 +28,21 @@ def request_id_of(switch_id: str) -> str:
 def switch_job(request_id: str) -> str:
     """The name of the job that makes a request's switches."""
     return f"switch-{request_id}"
+
+
+def removal(service: str, record: Record | None, reason: str, waived: list[str]) -> Change:
+    """Removes a service under the name that it gives up."""
+    return {
+        "service": service,
+        "generation": record["generation"] if record else 0,
+        "state": "absent",
+        "release": None,
+        "restart": False,
+        "recheck": False,
+        "replaces": [],
+        "waived": waived,
+        "reasons": [reason],
+    }
 
 
 def is_headless(checks: Checks) -> bool:

@@ -46,12 +46,10 @@ def _remove(store: str, item: PruneItem) -> bool:
     kind, name = item["kind"], item["name"]
     if kind == "release":
         service, release_id = name.split("/")
-        record = deployed.record(service)
-        assert record is not None
-        documents.save(
-            ledgers.path_of(f"services/{service}"),
-            {**record, "passed": [each for each in record["passed"] if each != release_id]},
-        )
+        for holder, record in deployed.records().items():
+            if release_id in record["passed"]:
+                record["passed"].remove(release_id)
+                documents.save(ledgers.path_of(f"services/{holder}"), record)
         _remove_files(store_paths.release_folder(store, service, release_id), ["entrypoint.sh", "release.json"])
     elif kind == "files":
         with ledgers.editing("trees") as trees:

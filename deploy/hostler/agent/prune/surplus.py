@@ -54,25 +54,25 @@ class Surplus:
 
     def _divide_releases(self, wishes: PruneWishes, claimed: set[str], installed: str) -> list[Release]:
         """Puts unwanted releases in `self.releases` and returns the others. A service with no record keeps all."""
-        records = {service: record for service in deployed.services() if (record := deployed.record(service))}
+        records = deployed.records()
+        # By their IDs alone, since a renamed service has releases in the folders of its other names.
+        made: set[str] = set()
+        wanted, ways_back = set(claimed), set()
+        for service, record in records.items():
+            earlier = [each for each in reversed(record["passed"]) if each != record["release"]]
+            is_chosen = service in (wishes["services"] or records) and not self.sharers
+            made |= deployed.releases_made(service) if is_chosen else set()
+            wanted.update(filter(None, [record["release"]]), earlier[: wishes["keep"]] if is_chosen else earlier)
+            ways_back.update(earlier)
         kept: list[Release] = []
         for store in {self.store, *(record["store"] for record in records.values() if record["release"])}:
             stores.require_present(store)
             for service in disk.own_names(f"{store}/releases"):
-                record, earlier = records.get(service), []
-                unwanted: set[str] = set()
-                is_chosen = store == self.store and service in (wishes["services"] or records)
-                if record and is_chosen and not self.sharers:
-                    earlier = [each for each in reversed(record["passed"]) if each != record["release"]]
-                    unwanted = deployed.releases_made(service) - {
-                        record["release"],
-                        *earlier[: wishes["keep"]],
-                        *claimed,
-                    }
+                unwanted = made - wanted if store == self.store and service in records else set()
                 for name in disk.own_names(f"{store}/releases/{service}"):
                     release = deployed.release(store, service, name)
                     if release and name in unwanted and name not in installed:
-                        self.releases.append(_item("release", f"{service}/{name}", 0, rollback=name in earlier))
+                        self.releases.append(_item("release", f"{service}/{name}", 0, rollback=name in ways_back))
                     elif release:
                         kept.append(release)
         return kept
@@ -161,7 +161,7 @@ class Surplus:
         ]
 
     def _secrets(self) -> list[PruneItem]:
-        leaving = [item["name"] for item in self.releases]
+        leaving = [item["name"].partition("/")[2] for item in self.releases]
         return [_item("secret", name, 0) for name in secrets.unneeded(leaving)]
 
 

@@ -81,7 +81,7 @@ def create(wanted: dict[str, str]) -> None:
 def unneeded(leaving: Sequence[str] = ()) -> list[str]:
     """All but the versions of each service's current release, and of those that it can be rolled back to.
 
-    `leaving` names releases that are about to go, as SERVICE/RELEASE.
+    `leaving` names releases that are about to go.
     """
     made = ledgers.read("secrets")
     if not made:
@@ -91,8 +91,8 @@ def unneeded(leaving: Sequence[str] = ()) -> list[str]:
         record = deployed.record(service)
         if record and record["release"]:
             for release_id in {record["release"], *record["passed"]}:
-                if f"{service}/{release_id}" not in leaving:
-                    release = deployed.release(record["store"], service, release_id)
+                if release_id not in leaving:
+                    release = deployed.release_under_any_name(service, record, release_id)
                     # A release that cannot be read may need any of them.
                     needed.update(release["secrets"].values() if release else record["used_secrets"])
     installed = unit_files.installed_texts()

@@ -22,6 +22,18 @@ def record(service: str) -> Record | None:
     return found
 
 
+def records() -> dict[str, Record]:
+    return {name: found for name in services() if (found := record(name))}
+
+
+def present_name(service: str) -> str:
+    """Its own, unless a rollback has taken the service back to an earlier name."""
+    own = record(service)
+    if own is None or own["release"]:
+        return service
+    return next((name for name, each in records().items() if service in each.get("rolled_back_from", [])), service)
+
+
 def releases_made(service: str) -> set[str]:
     """The releases that this host's own records show it to have put in a store."""
     found = record(service)
@@ -36,6 +48,11 @@ def release(store: str, service: str, release_id: str) -> Release | None:
     if found and "source" not in found:
         found["source"] = _source_of_early_release(found["origins"]["image"])
     return found
+
+
+def release_under_any_name(service: str, record: Record, release_id: str) -> Release | None:
+    names = [service, *record.get("other_names", [])]
+    return next(filter(None, (release(record["store"], name, release_id) for name in names)), None)
 
 
 def _source_of_early_release(origin: str) -> PinnedSource | None:

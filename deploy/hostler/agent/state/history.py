@@ -19,8 +19,12 @@ _MOST_ENTRIES = 500
 
 
 def note(switch: Switch, outcome: Outcome) -> None:
+    renamed = switch.get("renamed_services", {})
     for name, record in switch["records"].items():
-        before = switch["records_before"][name]
+        if name in renamed.values():
+            continue  # A rename is one entry, in the one history of both names.
+        former = renamed.get(name, name)
+        before = switch["records_before"][former]
         entry: HistoryEntry = {
             "switch": switch["id"],
             "time": time.time(),
@@ -34,10 +38,30 @@ def note(switch: Switch, outcome: Outcome) -> None:
             "error": outcome["error"],
             "figures": outcome["figures"].get(name) if outcome["result"] == "committed" else None,
         }
-        earlier = [each for each in _entries(name) if each["switch"] != switch["id"]]
-        documents.save(ledgers.path_of(f"history/{name}"), [*earlier, entry][-_MOST_ENTRIES:])
+        if former == name:
+            _add(name, [entry])
+        elif switch["committing"]:
+            _add(name, [*_named(former, _entries(former)), entry])
+            disk.remove(ledgers.path_of(f"history/{former}"))
+        else:
+            _add(former, [{**entry, "service": name}])
     with ledgers.editing("unreported") as unreported:
         unreported[switch["id"]] = outcome
+
+
+def _named(service: str, entries: list[HistoryEntry]) -> list[HistoryEntry]:
+    return [{"service": service, **each} for each in entries]
+
+
+def _add(service: str, entries: list[HistoryEntry]) -> None:
+    """An entry replaces one that a cut-off try has left of the same switch."""
+
+    def identity(entry: HistoryEntry) -> tuple[str, str]:
+        return entry["switch"], entry.get("service", service)
+
+    added = set(map(identity, entries))
+    earlier = [each for each in _entries(service) if identity(each) not in added]
+    documents.save(ledgers.path_of(f"history/{service}"), [*earlier, *entries][-_MOST_ENTRIES:])
 
 
 def _job_of(switch_id: str) -> str:
@@ -77,7 +101,19 @@ def forget_unneeded() -> None:
 
 @actions.READ_HISTORY.handler
 def read(services: list[str], progress: Progress) -> dict[str, Past]:
-    return {name: _past(name) for name in services or deployed.services()}
+    if services:
+        return {name: _asked_for(name) for name in services}
+    given_up = {name for record in deployed.records().values() for name in record.get("other_names", [])}
+    pasts = {name: _past(name) for name in deployed.services()}
+    return {name: past for name, past in pasts.items() if past["entries"] or name not in given_up}
+
+
+def _asked_for(name: str) -> Past:
+    present = deployed.present_name(name)
+    past = _past(present)
+    if present != name:
+        past["entries"] = _named(present, past["entries"])
+    return past
 
 
 def _ran(server: Server) -> bool:
@@ -88,9 +124,11 @@ def _past(name: str) -> Past:
     record = deployed.record(name)
     if record is None:
         return {"entries": _entries(name), "releases": {}, "predecessors": []}
-    stored = (
-        deployed.release(record["store"], name, each) for each in disk.names(f"{record['store']}/releases/{name}")
-    )
+    candidates = disk.names(f"{record['store']}/releases/{name}")
+    if record.get("other_names"):
+        # Not all that is stored under those names, since another service may have taken one since.
+        candidates = sorted({*candidates, *deployed.releases_made(name)})
+    stored = (deployed.release_under_any_name(name, record, each) for each in candidates)
     first = kept(record["takeover"])
     replaced = first["stop"] if first else []
     return {

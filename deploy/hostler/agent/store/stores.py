@@ -103,8 +103,10 @@ def _may_have_unlisted_hosts(store: str) -> bool:
     if _is_listed(store):
         return False
     services = disk.own_names(f"{store}/releases")
+    # Taken together, since a renamed service's history has the releases of its former name.
+    made = {release for service in {*services, *deployed.services()} for release in deployed.releases_made(service)}
     return (bool(services) and identity.is_on_network(store)) or any(
-        set(disk.own_names(f"{store}/releases/{service}")) - deployed.releases_made(service) for service in services
+        set(disk.own_names(f"{store}/releases/{service}")) - made for service in services
     )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import disk, documents, installed_files, store_paths
 from ...shared.failure import Failure
-from ...shared.switch_terms import NO_WAY_BACK, is_headless
+from ...shared.switch_terms import NO_WAY_BACK, is_headless, removal
 from ..observe import services
 from ..runtime import generator, podman, prerequisites, unit_files
 from ..state import deployed, layout, ledgers
@@ -65,10 +65,13 @@ class Composer:
 
     def undo(self, done: Switch) -> Switch:
         """The switch that takes back an earlier one."""
+        renamed = {old: new for new, old in done.get("renamed_services", {}).items()}
+        renamed_since = self._remove_later_names(done)
+        self.switch["renamed_services"] = {**renamed, **renamed_since}
         for name, before in done["records_before"].items():
             service = self._observe(name)
             now = service["record"]
-            if now is None or done["id"] not in (now["undo"], now["takeover"]):
+            if now is None or not (done["id"] in (now["undo"], now["takeover"]) or name in renamed_since):
                 raise Failure(f"{name} has changed again since that switch, so it cannot be taken back.")
             if f"{name}.service" in {server["unit"] for server in done["start"] + done["stop"]}:
                 self._stop(name, service)
@@ -89,6 +92,18 @@ class Composer:
             self.switch["start"].append({**server, "fragment": fragment, "obstacle": None})
         self.switch["renames"] = servers.reverse(done.get("renames", []))
         return self._finish()
+
+    def _remove_later_names(self, done: Switch) -> dict[str, str]:
+        """Removes each service that took over in that switch and was renamed later. Returns them by the old name."""
+        found = {}
+        records_now = deployed.records()
+        for name, record in records_now.items():
+            if record["takeover"] == done["id"] and name not in done["records"]:
+                for old in set(record.get("other_names", [])) & set(done["records"]):
+                    if not records_now[old]["release"]:
+                        self._add(removal(name, record, f"takes back the switch {done['id']}", []))
+                        found[old] = name
+        return found
 
     def _observe(self, name: str) -> ServiceStatus:
         service = services.observe(name, systemd.status(f"{name}.service"), podman.container(name))
@@ -114,6 +129,9 @@ class Composer:
             self.switch["start"].append(self._candidate(release))
         elif release and runs and change["recheck"]:
             self.switch["recheck"].append(way_back.server_of(self.store, release, None))
+        if old := change.get("renamed_from"):
+            self.switch.setdefault("renamed_services", {})[name] = old
+            service["record"] = records.carried_on(self.switch["records_before"][old], old, record, name, self.switch)
         self.switch["records"][name] = records.changed(service, change, self.store, self.switch)
         self.switch["reasons"][name] = change["reasons"]
 

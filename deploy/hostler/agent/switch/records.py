@@ -39,6 +39,8 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     release = change["release"]
     record: Record = {**before, "generation": before["generation"] + 1, "store": store, "state": change["state"]}
     record["undo"] = switch["id"]
+    if release is None or switch["action"] == "apply":
+        record.pop("rolled_back_from", None)
     if release is None:
         return {**record, "release": None, "proof": None, "inputs": {}, "passed": [], "takeover": None}
     record["release"] = release["id"]
@@ -56,6 +58,19 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     elif before["proof"] and service["release"] and service["release"]["unit"] != release["unit"]:
         # A new deadline changes the command with which the container next starts.
         record["proof"] = {**before["proof"], "command": None}
+    return record
+
+
+def carried_on(former: Record | None, old_name: str, own: Record | None, name: str, switch: Switch) -> Record | None:
+    """A renamed service's record, as if it had had the new name all along. `own` is what that name has already."""
+    if former is None:
+        return own
+    own = own or blank(former["store"])
+    record: Record = {**former, "generation": own["generation"], "rejected": {**own["rejected"], **former["rejected"]}}
+    record["used_secrets"] = sorted({*own["used_secrets"], *former["used_secrets"]})
+    record["other_names"] = sorted({old_name, *former.get("other_names", []), *own.get("other_names", [])} - {name})
+    if switch["action"] == "rollback":
+        record["rolled_back_from"] = sorted({old_name, *former.get("rolled_back_from", [])} - {name})
     return record
 
 

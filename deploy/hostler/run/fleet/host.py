@@ -10,6 +10,7 @@ import gevent.pool
 from ...config.project import Declared
 from ...errors import HostlerError
 from ...plan.host import DeepCheck, HostPlan
+from ...plan.service import ServicePlan
 from ...plan.steps import DeployStep
 from ...release.inputs import Inputs
 from ...remote.link import Link
@@ -61,6 +62,18 @@ class Host:
     def plan(self) -> HostPlan:
         assert self.latest_plan is not None, "the host has not been surveyed"
         return self.latest_plan
+
+    def nodes_of(self, name: str) -> list[str]:
+        """For a selected service, by its declared name or by any that it has had on this host."""
+
+        def names(plan: ServicePlan) -> list[str]:
+            record = plan.present["record"]
+            others = record.get("other_names", []) if record else []
+            return [plan.inputs.name, *([plan.former.name] if plan.former else []), *others]
+
+        return [
+            node for plan in self.plan.services.values() if name in names(plan) for node in plan.inputs.service.nodes
+        ]
 
 
 def side_by_side(function: Callable[[T], Result], items: Iterable[T]) -> list[Result | HostlerError]:

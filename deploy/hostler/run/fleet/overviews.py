@@ -8,7 +8,17 @@ _SECONDS = 30
 
 
 def overviews(host: Host, is_narrowed: bool) -> dict[str, Overview | None]:
-    """Declared services first. None stands for one that is not deployed."""
-    found = host.link.call(actions.READ_OVERVIEW, list(host.inputs) if is_narrowed else [], limit=_SECONDS)
-    declared = [name for name, each in host.inputs.items() if each.service.state != "absent"]
-    return {name: found.get(name) for name in [*declared, *found]}
+    """Declared services first. None stands for one that is not deployed.
+
+    One that is yet to be renamed here is listed by the name that it runs under.
+    """
+    names = {name: [name, *host.declared.former_names(name)] for name in host.inputs}
+    asked = [each for group in names.values() for each in group] if is_narrowed else []
+    found = host.link.call(actions.READ_OVERVIEW, asked, limit=_SECONDS)
+    declared = [
+        next((each for each in group if each in found), name)
+        for name, group in names.items()
+        if host.inputs[name].service.state != "absent"
+    ]
+    others = [name for name in found if not is_narrowed or name in host.inputs]
+    return {name: found.get(name) for name in [*declared, *others]}

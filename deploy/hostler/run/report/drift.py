@@ -81,7 +81,7 @@ def cost(plan: ServicePlan) -> str:
     if supplies.hashed_bytes or supplies.paths_to_hash:
         steps.append(f"hash {amount(supplies.hashed_bytes) if supplies.hashed_bytes else 'a file'}")
     if plan.starts:
-        last = "restart" if plan.status["uptime"] is not None or plan.replaces else "start"
+        last = "restart" if plan.present["uptime"] is not None or plan.replaces else "start"
     elif plan.stops:
         last = "stop"
     elif supplies.hashed_bytes or plan.inputs.unpinned:

@@ -36,8 +36,10 @@ def _results(host: Host, order: Order | None) -> Iterator[tuple[str, str | None,
     if host.latest_plan is None:
         return
     changes = {change["service"]: change for change in order.changes} if order else {}
-    for name in host.inputs:
-        record = host.plan.snapshot["services"][name]["record"]
+    # The other name of a service that is renamed gets a row too.
+    for name in dict.fromkeys([*host.inputs, *changes]):
+        status = host.plan.snapshot["services"].get(name)
+        record = status["record"] if status else None
         release, figures = record["release"] if record else None, None
         result: ServiceResult = "not reached" if name in changes else "unchanged"
         is_lost = isinstance(host.error, Unreachable) or not host.outcomes

@@ -2,25 +2,31 @@
 
 from ...errors import HostlerError, Invalid
 from ...plan.findings import Effect, Kind
+from ...plan.service import is_deployed
+from ...shared.switch_terms import removal
 from ...shared.types.releases import Record, Release
 from ...shared.types.switches import Change
 from ..fleet.host import Host
 
 
 def deployed(host: Host) -> dict[str, tuple[Record, Release]]:
+    """By the declared name. A release has the name that the host runs it under."""
     for finding in host.plan.own_findings:
         if finding.kind in (Kind.SWITCH_RUNNING, Kind.SWITCH_UNFINISHED, Kind.STORE_MISSING):
             raise HostlerError(finding.detail)
     for finding in host.plan.with_effect(Effect.INVALID):
         raise Invalid(f"{finding.service}: {finding.detail}")
-    statuses = {name: host.plan.snapshot["services"][name] for name in host.inputs}
+    formers = {plan.former.name for plan in host.plan.services.values() if plan.former}
+    statuses = {name: plan.present for name, plan in host.plan.services.items() if name not in formers}
     return {
         name: (each["record"], each["release"]) for name, each in statuses.items() if each["record"] and each["release"]
     }
 
 
-def change_to(host: Host, record: Record, release: Release, reason: str) -> Change:
-    return {
+def changes_to(host: Host, name: str, release: Release, reason: str) -> list[Change]:
+    """`name` is the declared one. A release runs under the name that it was made for, so this may be a rename."""
+    (record, current), waived = deployed(host)[name], host.inputs[name].service.ignore
+    change: Change = {
         "service": release["service"],
         "generation": record["generation"],
         "state": record["state"],
@@ -28,6 +34,24 @@ def change_to(host: Host, record: Record, release: Release, reason: str) -> Chan
         "restart": True,
         "recheck": False,
         "replaces": [],
-        "waived": host.inputs[release["service"]].service.ignore,
+        "waived": waived,
         "reasons": [reason],
     }
+    old, new = current["service"], release["service"]
+    if old == new:
+        return [change]
+    _require_free(host, name, release)
+    status = host.plan.snapshot["services"].get(new)
+    change["generation"] = status["record"]["generation"] if status and status["record"] else 0
+    return [removal(old, record, f"it becomes {new} again", waived), {**change, "renamed_from": old}]
+
+
+def _require_free(host: Host, name: str, release: Release) -> None:
+    wanted = release["service"]
+    status, declared = host.plan.snapshot["services"].get(wanted), host.declared.config.services.get(wanted)
+    is_on_host = status and (is_deployed(status) or status["unit_file"])
+    if is_on_host or (wanted != name and declared and declared.state != "absent"):
+        raise Invalid(
+            f"Release {release['id']} of {name} runs under the name {wanted}, which another service of {host.name} "
+            "has now. Choose another release with --to, or put its settings back and apply. Nothing was changed."
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...shared.types.releases import Record, Release
+from ...shared.types.releases import Release
 from ...shared.types.switches import Change
 from ..fleet.host import Host
 from . import installed
@@ -14,18 +14,20 @@ def orders(hosts: Sequence[Host]) -> dict[Host, Order]:
 
 
 def _order_for(host: Host) -> Order:
-    running = [
-        (record, release) for record, release in installed.deployed(host).values() if record["state"] == "running"
+    changes = [
+        (release["checks"]["node"], change)
+        for name, (record, release) in installed.deployed(host).items()
+        if record["state"] == "running"
+        for change in _restart_of(host, name, release)
     ]
-    changes = [(release["checks"]["node"], _restart_of(host, record, release)) for record, release in running]
     joint = [change for node, change in changes if node]
     return Order("restart", [*([joint] if joint else []), *([change] for node, change in changes if not node)])
 
 
-def _restart_of(host: Host, record: Record, release: Release) -> Change:
-    newer = host.plan.services[release["service"]].newer
+def _restart_of(host: Host, name: str, release: Release) -> list[Change]:
+    newer = host.plan.services[name].newer
     # A restart builds, downloads and installs nothing.
     is_equipped = not host.plan.snapshot["missing_init"]
     if newer and is_equipped and (newer["image"], newer["trees"]) == (release["image"], release["trees"]):
-        return installed.change_to(host, record, newer, "restart on request, with the newer unit")
-    return installed.change_to(host, record, release, "restart on request")
+        return installed.changes_to(host, name, newer, "restart on request, with the newer unit")
+    return installed.changes_to(host, name, release, "restart on request")

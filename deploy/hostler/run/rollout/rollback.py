@@ -17,8 +17,14 @@ if TYPE_CHECKING:
 
 
 def read_past(host: Host) -> None:
-    deployed = installed.deployed(host)
-    host.pasts = host.link.call(actions.READ_HISTORY, list(deployed)) if deployed else {}
+    on_host = {name: release["service"] for name, (_, release) in installed.deployed(host).items()}
+    pasts = host.link.call(actions.READ_HISTORY, list(on_host.values())) if on_host else {}
+    host.pasts = {name: pasts[there] for name, there in on_host.items()}
+
+
+def _edition(release: Release) -> tuple[str, str]:
+    """A rename alone leaves `edition` as it is, so the name has to tell the two sides of it apart."""
+    return release["service"], release["edition"]
 
 
 def orders(hosts: Sequence[Host], to: str | None) -> dict[Host, Order]:
@@ -26,9 +32,7 @@ def orders(hosts: Sequence[Host], to: str | None) -> dict[Host, Order]:
     everyone = {host.name: host for host in hosts}
     # The first host that runs each edition of each service now.
     current = {
-        (name, release["edition"]): host.name
-        for host in reversed(hosts)
-        for name, (_, release) in installed.deployed(host).items()
+        _edition(release): host.name for host in reversed(hosts) for _, release in installed.deployed(host).values()
     }
     return {host: order for host in hosts if (order := _rollback_of(host, to, everyone, current)).changes or order.undo}
 
@@ -44,15 +48,21 @@ def _rollback_of(
         elif to:
             chosen = _named(name, to, host, everyone)
         elif chosen := _previous(record, past):
-            _require_level(host, release, past["releases"][chosen], current)
+            _require_level(host, name, release, past["releases"][chosen], current)
         elif record["takeover"] and past["predecessors"]:
             undo[record["takeover"]] = f"{name}: back to {', '.join(past['predecessors'])}"
         if chosen:
-            changes.append(
-                installed.change_to(host, record, past["releases"][chosen], f"back from {release['id']} to {chosen}")
-            )
+            earlier = past["releases"][chosen]
+            changes += installed.changes_to(host, name, earlier, _describe(release, earlier))
     # In one switch, since services that swapped a port or a GPU have to swap it back together.
     return Order("rollback", [changes] if changes else [], undo=list(undo), undo_words=list(undo.values()))
+
+
+def _describe(now: Release, earlier: Release) -> str:
+    words, model = f"back from {now['id']} to {earlier['id']}", earlier["checks"]["model"]
+    if now["service"] != earlier["service"] and model and model != now["checks"]["model"]:
+        return f"{words}, which lists the model as {model}"
+    return words
 
 
 def _previous(record: Record, past: "Past") -> str | None:
@@ -72,16 +82,17 @@ def _named(name: str, to: str, host: Host, everyone: Mapping[str, Host]) -> str 
 def _counterpart(name: str, to: str, host: Host, everyone: Mapping[str, Host]) -> str | None:
     """A release's name differs by host. If `to` is another host's, finds this host's release of that edition."""
     pasts = [other.pasts[name] for other in everyone.values() if name in other.pasts]
-    editions = {each["edition"] for past in pasts for each in past["releases"].values() if each["id"].startswith(to)}
+    editions = {_edition(each) for past in pasts for each in past["releases"].values() if each["id"].startswith(to)}
     (record, current), own = installed.deployed(host)[name], host.pasts[name]["releases"]
-    alike = [each for each in [*own, *record["passed"]] if each in own and own[each]["edition"] in editions]
-    return alike[-1] if alike and current["edition"] not in editions else None
+    alike = [each for each in [*own, *record["passed"]] if each in own and _edition(own[each]) in editions]
+    return alike[-1] if alike and _edition(current) not in editions else None
 
 
-def _require_level(host: Host, now: Release, earlier: Release, current: Mapping[tuple[str, str], str]) -> None:
+def _require_level(
+    host: Host, name: str, now: Release, earlier: Release, current: Mapping[tuple[str, str], str]
+) -> None:
     """After a halted rollout, one step back everywhere would take the hosts that it never reached too far."""
-    name = now["service"]
-    if earlier["edition"] != now["edition"] and (other := current.get((name, earlier["edition"]))):
+    if _edition(earlier) != _edition(now) and (other := current.get(_edition(earlier))):
         raise Invalid(
             f"{other} is on the release that {host.name} would go back to. To bring the others there too, "
             f"add `--service {name} --to {earlier['id']}`, or choose hosts with --limit. Nothing was changed."

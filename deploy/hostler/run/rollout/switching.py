@@ -147,7 +147,9 @@ def _only_healed(host: Host, outcome: Outcome) -> bool:
     """Such a switch changed no release. Undoing it would only stop a server or bring a hand edit back."""
 
     def is_as_before(name: str, release: str | None) -> bool:
-        plan = host.plan.services[name]
+        plan = host.plan.services.get(name)
+        if plan is None:
+            return False  # A name that the switch has given up.
         record, service = plan.status["record"], plan.inputs.service
         same = record is not None and (record["release"], record["state"]) == (release, service.state)
         return same and not plan.replaces and not service.nodes

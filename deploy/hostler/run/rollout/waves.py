@@ -40,7 +40,7 @@ def _places(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> list[Place]:
     linked = {host.name: {host.name} for host in hosts}
     for host in hosts:
         for change in orders[host].changes:
-            nodes = [name for name in host.inputs[change["service"]].service.nodes if name in linked]
+            nodes = [name for name in host.nodes_of(change["service"]) if name in linked]
             together = linked[host.name].union(*(linked[name] for name in nodes))
             linked.update(dict.fromkeys(together, together))
     distinct = dict.fromkeys(frozenset(linked[host.name]) for host in hosts)
@@ -99,7 +99,7 @@ def _switch(orders: Mapping[Host, Order], soak: float, place: Place) -> None:
 
 def _failed_jointly(host: Host) -> bool:
     failed = [name for outcome in host.outcomes if outcome["result"] != "committed" for name in outcome["services"]]
-    return any(host.inputs[name].service.nodes for name in failed if name in host.inputs)
+    return any(map(host.nodes_of, failed))
 
 
 def _revert(place: Place) -> None:

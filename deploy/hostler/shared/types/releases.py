@@ -113,7 +113,14 @@ class Proof(TypedDict):
     vram: dict[str, int]
 
 
-class Record(TypedDict):
+class _RecordExtras(TypedDict, total=False):
+    # The other names that the service has had here. The store has each release under the name that it was made for.
+    other_names: list[str]
+    # Those of them that a rollback has left since the last apply. The config may still use one.
+    rolled_back_from: list[str]
+
+
+class Record(_RecordExtras):
     """What Hostler last committed for a service."""
 
     generation: int

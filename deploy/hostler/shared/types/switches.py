@@ -37,7 +37,12 @@ class Outcome(_OutcomeExtras):
     aside: dict[str, str]
 
 
-class Change(TypedDict):
+class _ChangeExtras(TypedDict, total=False):
+    # A service that an earlier change of the same switch removes. This one carries on its record and its history.
+    renamed_from: str
+
+
+class Change(_ChangeExtras):
     """What a switch is to do with one service."""
 
     service: str
@@ -99,6 +104,8 @@ class Rename(TypedDict):
 
 class _SwitchExtras(TypedDict, total=False):
     renames: list[Rename]
+    # The former name of each service that gets another.
+    renamed_services: dict[str, str]
     failure_kind: FailureKind
     # podman's folder, if a server is started.
     storage: str
@@ -130,7 +137,12 @@ class Switch(_SwitchExtras):
     culprit: str | None
 
 
-class HistoryEntry(TypedDict):
+class _HistoryExtras(TypedDict, total=False):
+    # The name that the entry was made for, in the history of a service that has had several.
+    service: str
+
+
+class HistoryEntry(_HistoryExtras):
     switch: str
     time: float
     who: str

@@ -1,0 +1,25 @@
+"""What has happened to a host's services."""
+
+from ...shared import actions
+from ...shared.types.switches import HistoryEntry
+from .host import Host
+
+_SECONDS = 30
+
+
+def histories(host: Host, is_narrowed: bool) -> dict[str, list[HistoryEntry]]:
+    """A service that is yet to be renamed here has the entries of its former name, under its declared one."""
+    heirs = {old: name for name in _latest_names(host) for old in host.declared.former_names(name)}
+    pasts = host.link.call(actions.READ_HISTORY, [*host.inputs, *heirs] if is_narrowed else [], limit=_SECONDS)
+    found: dict[str, dict[tuple[str, str], HistoryEntry]] = {}
+    for name in sorted(pasts, key=lambda name: name not in heirs):  # What is older comes first.
+        own = found.setdefault(heirs.get(name, name), {})
+        for entry in pasts[name]["entries"]:
+            named: HistoryEntry = {"service": name, **entry}
+            own[named["switch"], named["service"]] = named
+    return {name: list(own.values()) for name, own in found.items()}
+
+
+def _latest_names(host: Host) -> list[str]:
+    superseded = {each.service.renamed_from for each in host.inputs.values()}
+    return [name for name in host.inputs if name not in superseded]
