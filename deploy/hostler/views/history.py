@@ -14,7 +14,8 @@ def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:
     for host, name, entry in sorted(found, key=lambda each: each[2]["time"]):
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["time"]))
         figures = summary.figure_cells(entry["figures"])[:-1]
-        rows.append([when, host, name, entry["action"], entry["release"] or "-", entry["outcome"], *figures])
+        service = entry.get("service", name)
+        rows.append([when, host, service, entry["action"], entry["release"] or "-", entry["outcome"], *figures])
         notes.append(f"by {entry['who']}: {entry['error'] or '; '.join(entry['reasons'])}")
     titles = ["WHEN", "HOST", "SERVICE", "ACTION", "RELEASE", "OUTCOME", *summary.FIGURE_TITLES[:-1]]
     terminal.table(titles, rows, notes=notes)

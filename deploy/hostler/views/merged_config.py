@@ -9,6 +9,7 @@ from ..config.problems import BadConfig, KeyPath, dotted
 from ..config.project import Declared
 from ..config.yaml_loader import Plain
 from ..config.yaml_writer import flow
+from ..pins import pinning
 from ..pins.lockfile import Lockfile
 from ..release import command, inputs, uploads
 from ..release.inputs import Inputs
@@ -25,7 +26,9 @@ def _hosts(selection: "Selection") -> Iterator[tuple[Declared, dict[str, Inputs]
         problems += node_rules.problems(project.hosts, selection.inventory)
     if problems:
         raise BadConfig(problems)
-    gathered = inputs.gather(project, Lockfile(selection.root), uploads.Hashes())
+    lockfile = Lockfile(selection.root)
+    pinning.inherit(project, lockfile)
+    gathered = inputs.gather(project, lockfile, uploads.Hashes())
     return ((declared, gathered[name]) for name, declared in project.hosts.items())
 
 
