@@ -33,7 +33,8 @@ def seen(state="running", image="localhost/e:1", model="org/m at 0123456789ab", 
 
 def target(found, **declared):
     inputs = {name: SimpleNamespace(service=SimpleNamespace(state=state)) for name, state in declared.items()}
-    return SimpleNamespace(name="a", inputs=inputs, link=SimpleNamespace(call=lambda *words, **named: found))
+    link = SimpleNamespace(call=lambda *words, **named: found)
+    return SimpleNamespace(name="a", inputs=inputs, link=link, declared=SimpleNamespace(former_names=lambda name: []))
 
 
 def test_only_a_built_image_has_a_commit():
