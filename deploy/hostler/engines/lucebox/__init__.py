@@ -61,7 +61,10 @@ class Lucebox(Engine):
 
     def recipe(self, backend: Backend, targets: Sequence[str]) -> Recipe:
         if backend == "cpu":
-            raise HostlerError("lucebox has no CPU build, and no GPU is chosen. Check `gpus` and the host's driver.")
+            raise HostlerError(
+                "lucebox has no CPU build, and no GPU is chosen. Check `gpus` and the host's driver. "
+                "A small integrated GPU must be named in `gpus`."
+            )
         kind = "HIP" if backend == "rocm" else "CUDA"
         value = ";".join(target.replace(".", "") for target in targets)
         # The prefix was DFLASH_ and is LUCE_.
