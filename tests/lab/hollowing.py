@@ -1,4 +1,4 @@
-"""Makes an upstream build file run in seconds: each RUN keeps its mounts and does nothing, and all else stays.
+"""Makes an upstream build file run in seconds: each RUN keeps its mounts and does nothing, as does an ADD of a URL.
 
 That proves the syntax, the stages, the arguments and the context under real podman, and nothing about the commands.
 """
@@ -23,6 +23,8 @@ def instructions(text):
 
 def hollowed(text):
     def hollow(instruction):
+        if re.match(r"ADD .*://", instruction):
+            return "RUN true"
         if not (found := _RUN.match(instruction)):
             return instruction
         return f"RUN {found[1]}true" + (" <<END\nEND" if _HEREDOC.search(instruction) else "")
