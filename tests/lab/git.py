@@ -42,6 +42,36 @@ class GitServer(Background, socketserver.ThreadingTCPServer):
         subprocess.run([*daemon, f"--base-path={self._folder}"], env=git_environment(), **streams)
 
 
+class Checkout:
+    """A user's own clone, with a working tree."""
+
+    def __init__(self, folder, *init_options, origin=None):
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        if origin:
+            self.git("clone", "--quiet", *init_options, f"file://{origin.folder}", ".")
+        elif not (folder / ".git").exists():
+            self.git("init", "--quiet", "--initial-branch=main", *init_options)
+
+    def git(self, *arguments):
+        identity = {"GIT_AUTHOR_NAME": "Lab", "GIT_AUTHOR_EMAIL": "lab@lab.invalid"}
+        options = ["-C", self.folder, "-c", "core.fsync=none", "-c", "protocol.file.allow=always"]
+        return os.fsdecode(run("git", *options, *arguments, text=False, env=git_environment() | identity)).strip()
+
+    def write(self, files):
+        """None deletes a file."""
+        for name, content in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink() if content is None else path.write_bytes(as_bytes(content))
+
+    def commit(self, files=None):
+        self.write(files or {})
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message=Change")
+        return self.git("rev-parse", "HEAD")
+
+
 class Repo:
     def __init__(self, folder, url):
         self.url = url
@@ -69,6 +99,11 @@ class Repo:
         commit = self._commit(files, branch, executable, submodules or {}, parent=None)
         self._prune()
         return commit
+
+    def propose(self, number, files):
+        """A pull request, whose commit is on no branch."""
+        self._git("update-ref", f"refs/pull/{number}/head", self.commit(files, "proposal"))
+        self.delete_branch("proposal")
 
     def tip(self, branch="main"):
         """The branch's commit, or "" if there is no such branch."""

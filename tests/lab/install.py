@@ -13,6 +13,7 @@ PACKAGES = {
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
     "e2fsprogs": "mkfs.ext4",
     "git": "git",
+    "git-lfs": "git-lfs",
     "iproute2": "ip",
     "mmdebstrap": "mmdebstrap",
     "openssh-client": "ssh-keygen",

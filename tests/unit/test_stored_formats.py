@@ -61,6 +61,9 @@ def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
     assert ledgers.read("placed") == {"/srv/model/m.gguf": [4320, 1798520000000000000, 131077]}
     assert ledgers.read("workspaces") == {"/srv/hostler/workspaces/engine": "engine"}
     assert prepared.read("chat") == ["[Container]\nContainerName=chat\n", "#!/bin/sh\nexec serve\n"]
+    history = documents.load(ledgers.path_of("history/chat"))
+    require_shape(history, list[HistoryEntry], "history")
+    assert history[0]["source"]["changes"] == "working tree + 1 patch"
     monkeypatch.setattr(commands, "attempt", lambda argv, timeout: removed.append(argv[-1]))
     monkeypatch.setattr(commands, "run", lambda argv: "[]")
     unsynced_images.discard(print)

@@ -10,7 +10,19 @@ from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageOrder
 from ..shared.types.models import ModelFacts, ModelKind
 from ..shared.types.releases import Checks, Node, Release
-from . import command, entrypoint, fact_keys, hardware, image, naming, rendering, secret_values, smoke_kind, unit
+from . import (
+    command,
+    entrypoint,
+    fact_keys,
+    hardware,
+    image,
+    naming,
+    rendering,
+    secret_values,
+    smoke_kind,
+    source,
+    unit,
+)
 from .command import Command
 from .hardware import Hardware
 from .inputs import Inputs
@@ -57,7 +69,8 @@ def assemble(
     )
     words = command.compose(inputs, chosen, record, offloaders, snapshot)
     tag = order["tag"] if order else UNKNOWN_ID
-    origins = {"image": image.origin(inputs), **{mount.label: mount.origin for mount in inputs.mounts.values()}}
+    built_from = source.origin_of_tree(inputs) or image.origin(inputs)
+    origins = {"image": built_from, **{mount.label: mount.origin for mount in inputs.mounts.values()}}
     unit_text = templates.render(
         rendering.UNIT, {**unit.values(inputs, chosen, words.launch, snapshot, tag, names), "origins": origins}
     )
@@ -89,7 +102,7 @@ def assemble(
         "entrypoint": script,
         "image": tag,
         "origins": origins,
-        "source": image.source(inputs),
+        "source": source.pinned(inputs),
         "trees": {mount.tree: mount.digests for mount in inputs.mounts.values() if mount.tree},
         "paths": paths,
         "secrets": names,

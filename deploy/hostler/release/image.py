@@ -10,8 +10,7 @@ from ..errors import HostlerError
 from ..pins import registry
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import Build, ImageOrder, Probe
-from ..shared.types.releases import PinnedSource
-from . import naming
+from . import naming, source
 from .hardware import Hardware
 from .inputs import Inputs
 
@@ -48,16 +47,17 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
                 f"{snapshot['user']} has no image {image.local}. Build or load it there, or use `git` or `pull`."
             )
         return {**blank, "tag": _tag(image.local, facts["id"]), "local": facts["id"]}
+    url = source.url(inputs) or ""
     if pin is None:
         return None
     if image.pull:
         server, repository, _ = registry.split(image.pull)
         return {**blank, "tag": _tag(repository, pin["id"]), "pull": f"{server}/{repository}@{pin['id']}"}
     recipe = inputs.engine.recipe(hardware.backend, hardware.targets)
-    pinned = {REPOSITORY: image.git or "", COMMIT: pin["id"]}
+    pinned = {REPOSITORY: url, COMMIT: pin["id"]}
     arguments = {name: pinned.get(value, value) for name, value in recipe.arguments.items()}
     build: Build = {
-        "git": image.git or "",
+        "git": url,
         "commit": pin["id"],
         "patches": inputs.patches,
         "files": [image.file] if image.file else list(recipe.files),
@@ -75,13 +75,6 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
 
 def _tag(name: str, made_of: object) -> str:
     return f"localhost/hostler/{naming.slug(name)}:{naming.digest(made_of)}"
-
-
-def source(inputs: Inputs) -> PinnedSource | None:
-    image, pin = inputs.service.image, inputs.image_pin
-    if image is None or image.git is None:
-        return None
-    return {"git": image.git, "commit": pin["id"][:12] if pin else None}
 
 
 def origin(inputs: Inputs) -> str:

@@ -1,7 +1,7 @@
 """What a service is made of before any host is known. Worked out once for all hosts that share the service."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from ..config.rules import local_path
 from ..config.schema import Image, Service
 from ..engines.api.engine import Engine
 from ..engines.api.launch import DIALECT
-from ..errors import Invalid
+from ..errors import HostlerError, Invalid
+from ..pins import working_trees
 from ..pins.lockfile import Lockfile, Pin, Ref, refs_of
 from . import mounts, naming, uploads
 from .mounts import Key, Mount
@@ -28,6 +29,8 @@ class Inputs:
     mounts: dict[Key, Mount]
     unpinned: dict[Key, Ref]
     dialect: int = DIALECT
+    # For `image.path`: what was read, or why it could not be.
+    working_tree: working_trees.WorkingTree | HostlerError | None = None
 
     @cached_property
     def edition(self) -> str:
@@ -72,8 +75,17 @@ def _of_service(
         except Invalid as error:
             problems.append(host.problem(("services", name, *key), error.message))
     unpinned = {key: ref for key, ref in refs.items() if pins[key] is None}
-    return Inputs(name, service, pins.get(("image",)), read_patches(project.root, service.image), found, unpinned)
+    return replace(of_image(project.root, name, service, pins.get(("image",))), mounts=found, unpinned=unpinned)
 
 
-def read_patches(root: Path, image: Image) -> list[list[str]]:
+def of_image(root: Path, name: str, service: Service, pin: Pin | None) -> Inputs:
+    """With no files. A working tree is its own pin."""
+    assert service.image is not None
+    tree = working_trees.of(root, service.image.path) if service.image.path else None
+    if isinstance(tree, working_trees.WorkingTree):
+        pin = {"id": tree.commit}
+    return Inputs(name, service, pin, _read_patches(root, service.image), {}, {}, working_tree=tree)
+
+
+def _read_patches(root: Path, image: Image) -> list[list[str]]:
     return [[patch, base64.b64encode(local_path(root, patch).read_bytes()).decode()] for patch in image.patches]

@@ -41,7 +41,6 @@ if TYPE_CHECKING:
         ImageOrder,
         ImageParts,
         ImageRecord,
-        SourceBundles,
         SourceFacts,
         SourceQuestion,
     )
@@ -50,6 +49,7 @@ if TYPE_CHECKING:
     from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
     from .types.pruning import Claim, PruneAnswer, PruneRequest
     from .types.releases import Gpu, Release
+    from .types.sources import Holdings, MirrorQuestion, SourceParts
     from .types.switches import GateSignal, Outcome, Past, SwitchRequest
 
 # Looking at a host
@@ -90,7 +90,8 @@ EXPORT_IMAGE: Job[ImageInStore, WantedFile] = Job("images.archives", "export")
 LOAD_IMAGE: Job[ImageArchive, str | None] = Job("images.archives", "load")
 EXPECT_IMAGE_PARTS: Call[ImageParts, list[str]] = Call("images.archives", "expect")
 ASSEMBLE_IMAGE: Job[ImageLayers, None] = Job("images.archives", "assemble")
-UNBUNDLE_SOURCE: Job[SourceBundles, None] = Job("images.archives", "unbundle")
+READ_MIRROR: Call[MirrorQuestion, Holdings] = Call("images.sources", "read_mirror")
+TAKE_SOURCE: Job[SourceParts, None] = Job("images.sources", "take")
 NAME_IMAGE: Call[ImageName, None] = Call("images.providing", "give_name")
 REMOVE_IMAGE_PARTS: Call[ImageInStore, None] = Call("images.archives", "remove")
 

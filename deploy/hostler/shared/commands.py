@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+from collections.abc import Mapping
 from typing import Callable
 
 from . import failure_words
@@ -21,6 +22,11 @@ def which(name: str) -> str | None:
     return next((f"{folder}/{name}" for folder in folders if os.access(f"{folder}/{name}", os.X_OK)), None)
 
 
+def environment(changes: Mapping[str, str | None] | None) -> dict[str, str]:
+    """This process's variables, with changes. None removes one."""
+    return {name: value for name, value in {**os.environ, **(changes or {})}.items() if value is not None}
+
+
 def attempt(
     argv: list[str],
     stdin: bytes = b"",
@@ -30,7 +36,7 @@ def attempt(
     """Runs a program to its end, whatever its exit code."""
     pipe = subprocess.PIPE
     try:
-        process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, **(env or {})})
+        process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=environment(env))
     except FileNotFoundError:
         raise Failure(f"{argv[0]} is not installed on this host.") from None
     try:
@@ -46,11 +52,11 @@ def run(argv: list[str], stdin: bytes = b"", timeout: float = 60, env: dict[str,
     """Runs a program that must succeed, and returns its output."""
     done = attempt(argv, stdin, timeout, env)
     if done.returncode:
-        raise _failed(argv, done.returncode, (done.stderr or done.stdout).splitlines())
+        raise failed(argv, done.returncode, (done.stderr or done.stdout).splitlines())
     return done.stdout
 
 
-def stream(argv: list[str], on_line: Callable[[str], None], env: dict[str, str] | None = None) -> None:
+def stream(argv: list[str], on_line: Callable[[str], None], env: Mapping[str, str | None] | None = None) -> None:
     """Runs a long program that must succeed, and passes on each line as it comes."""
     tail: list[str] = []
     with subprocess.Popen(
@@ -58,7 +64,7 @@ def stream(argv: list[str], on_line: Callable[[str], None], env: dict[str, str] 
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env={**os.environ, **(env or {})},
+        env=environment(env),
         encoding="utf-8",
         errors="replace",
     ) as process:
@@ -67,10 +73,10 @@ def stream(argv: list[str], on_line: Callable[[str], None], env: dict[str, str] 
                 tail = [*tail[-LOG_TAIL:], line.rstrip()]
                 on_line(tail[-1])
     if process.returncode:
-        raise _failed(argv, process.returncode, tail)
+        raise failed(argv, process.returncode, tail)
 
 
-def _failed(argv: list[str], code: int, lines: list[str]) -> Failure:
+def failed(argv: list[str], code: int, lines: list[str]) -> Failure:
     tail = lines[-LOG_TAIL:]
     kind = failure_words.kind(os.path.basename(argv[0]), _verb(argv), tail)
     return Failure(f"`{_name(argv)}` failed with exit code {code}.", tail, kind)

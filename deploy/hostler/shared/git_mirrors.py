@@ -5,110 +5,127 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from . import commands, disk, documents, file_locks
+from . import disk, documents, file_locks, git_commands, git_lfs, tree_urls
 from .failure import Failure
+from .git_commands import AS_USER, Git, bare, in_checkout
 
 if TYPE_CHECKING:
     from .types.progress import Progress
 
-# No prompts, and no transport through which a submodule's URL could run a command.
-GIT_ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "GIT_LFS_SKIP_SMUDGE": "1"}
-GIT_ENV["LC_ALL"] = "C"  # The kind of a failure is read from git's English words.
-# By default git syncs neither a ref nor the loose objects of a small fetch. Before 2.36 it can only sync packs.
-_SYNCED = ("-c", "core.fsync=all", "-c", "fetch.unpackLimit=1")
+PINS = "refs/heads/pinned/"
 _GITLINK = "160000"
+# For servers that hand out only what a ref points at. The second, with every pull request, can be far larger.
+_WIDER_FETCHES = (("+refs/heads/*:refs/upstream/*", "+refs/tags/*:refs/tags/*"), ("+refs/*:refs/everything/*",))
 
 
-def _git(folder: str, *words: str, stdin: bytes = b"") -> str:
-    return commands.run(["git", *_SYNCED, "-C", folder, *words], stdin, timeout=3600, env=GIT_ENV)
+class Clone(NamedTuple):
+    url: str
+    commit: str
+    mirror: str
 
 
-def check_out(store: str, url: str, commit: str, folder: str, progress: Progress, main_url: str) -> None:
-    """Makes `folder` a real clone, with tags, as builds that ask git for their version need."""
-    with _mirror(store, f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git", main_url) as mirror:
+def check_out(
+    store: str, url: str, commit: str, folder: str, progress: Progress, main_url: str, with_lfs: bool = True
+) -> list[Clone]:
+    """Makes `folder` a real clone, with tags, as builds that ask git for their version need.
+
+    Returns it and its submodules.
+    """
+    with opened(store, url, commit, main_url) as mirror:
         _fetch_commit(mirror, url, commit, progress)
         progress("check out", f"{url} at {commit[:12]}")
-        _git("/", "clone", "--quiet", "--no-checkout", "--", mirror, folder)
-    _git(folder, "remote", "set-url", "origin", "--", url)
-    _git(folder, "checkout", "--quiet", "--detach", commit)
-    for path, submodule_url, submodule_commit in _submodules(folder):
-        check_out(store, submodule_url, submodule_commit, f"{folder}/{path}", progress, main_url)
-
-
-def take_bundle(store: str, name: str, bundle: str, main_url: str) -> None:
-    with _mirror(store, name, main_url) as mirror:
-        _git(mirror, "fetch", "--quiet", "--", bundle, "+refs/*:refs/*")
+        serving = "--upload-pack=git -c 'safe.directory=*' upload-pack"
+        in_checkout("/").run("clone", "--quiet", "--no-checkout", serving, "--", mirror, folder)
+    git = in_checkout(folder)
+    git.run("remote", "set-url", "origin", "--", url)
+    git.run("checkout", "--quiet", "--detach", commit)
+    if with_lfs:
+        git_lfs.fill(folder, url, mirror, progress)
+    clones = [Clone(url, commit, mirror)]
+    for path, inner_url, inner_commit in _submodules(folder, url):
+        clones += check_out(store, inner_url, inner_commit, f"{folder}/{path}", progress, main_url, with_lfs)
+    return clones
 
 
 @contextmanager
-def _mirror(store: str, name: str, main_url: str) -> Iterator[str]:
-    mirror = f"{store}/sources/{name}"
+def opened(store: str, url: str, commit: str, main_url: str) -> Iterator[str]:
+    """The mirror that is to hold this commit, locked."""
+    object_format = git_commands.format_of(commit)
+    key = url if object_format == "sha1" else f"{url} {object_format}"
+    mirror = f"{store}/sources/{hashlib.sha256(os.fsencode(key)).hexdigest()[:16]}.git"
     with file_locks.exclusive(f"{mirror}.lock"):
         # Tells a prune which builds need this repository, since it may be a submodule of theirs.
         documents.save(f"{mirror}.json", sorted({*(documents.load(f"{mirror}.json") or []), main_url}))
         _remove_leftovers(mirror)
-        _git("/", "init", "--quiet", "--bare", "--", mirror)
+        found = bare(mirror).answer("rev-parse", "--show-object-format") if os.path.isfile(f"{mirror}/config") else None
+        if {found, object_format} == {"sha1", "sha256"}:
+            shutil.rmtree(mirror)  # The user's default made it, and no commit of this kind can be in it.
+        if found != object_format:
+            git_commands.init_bare(mirror, object_format)
         yield mirror
 
 
 def _remove_leftovers(mirror: str) -> None:
     """A git that was cut off leaves lock files and empty files, and the next git fails on them."""
     top = glob.escape(mirror)
-    for path in [*glob.glob(f"{top}/*"), *glob.glob(f"{top}/refs/**", recursive=True)]:
-        if os.path.isfile(path) and (path.endswith(".lock") or not disk.peek(path).strip("\0")):
-            disk.remove(path)
+    for pattern in (f"{top}/*", f"{top}/refs/**", f"{top}/reftable/*.lock"):
+        for path in glob.glob(pattern, recursive=True):
+            if os.path.isfile(path) and (path.endswith(".lock") or not disk.peek(path).strip("\0")):
+                disk.remove(path)
+
+
+def is_pinned(git: Git, commit: str) -> bool:
+    return git.answer("rev-parse", "--verify", PINS + commit) is not None
 
 
 def _fetch_commit(mirror: str, url: str, commit: str, progress: Progress) -> None:
-    def has_commit() -> bool:
-        return not commands.attempt(["git", "-C", mirror, "cat-file", "-e", f"{commit}^{{commit}}"]).returncode
-
     def fetch(*refspecs: str) -> None:
-        argv = ["git", *_SYNCED, "-C", mirror, "fetch", "--progress", "--", url, *refspecs]
-        commands.stream(argv, lambda line: progress("fetch", line), GIT_ENV)
+        words = "fetch", "--progress", "--no-recurse-submodules", "--", url, *refspecs
+        bare(mirror, AS_USER).stream(*words, on_line=lambda line: progress("fetch", line))
 
-    pin = f"refs/heads/pinned/{commit}"
-    if not commands.attempt(["git", "-C", mirror, "rev-parse", "--verify", pin]).returncode:
+    git = bare(mirror)
+    if is_pinned(git, commit):
         return
+    if tree_urls.is_one(url):
+        raise Failure(f"This host no longer has what was sent of {url}. Apply again.")
     progress("fetch", f"{url} at {commit[:12]}")
     try:
-        fetch(f"+{commit}:{pin}")
+        fetch(f"+{commit}:{PINS}{commit}")
     except Failure:
-        # Some servers hand out only what a ref points at.
-        fetch("+refs/heads/*:refs/upstream/*", "+refs/tags/*:refs/tags/*")
-        if not has_commit():
-            raise Failure(
-                f"{url} no longer has the pinned commit {commit}, and this host never had it. "
-                "Push that commit again, or move the pin with `hostler lock --update`."
-            ) from None
-        _git(mirror, "update-ref", pin, commit)
+        for refspecs in _WIDER_FETCHES:
+            fetch(*refspecs)
+            if git.present([commit]):
+                git.run("update-ref", PINS + commit, commit)
+                return
+        raise Failure(
+            f"{url} no longer has the pinned commit {commit}, and this host never had it. "
+            "Push that commit again, or move the pin with `hostler lock --update`."
+        ) from None
 
 
-def _submodules(folder: str) -> list[tuple[str, str, str]]:
+def _submodules(folder: str, url: str) -> list[tuple[str, str, str]]:
     """Path, URL and commit of each."""
-    if not os.path.isfile(f"{folder}/.gitmodules"):
-        return []
-    entries = (entry.partition("\t") for entry in _git(folder, "ls-files", "--stage", "-z").split("\0"))
+    git = in_checkout(folder)
+    entries = (entry.partition("\t") for entry in git.records("ls-files", "--stage", "-z"))
     commits = {path: info.split()[1] for info, _, path in entries if info.startswith(_GITLINK)}
-    declared = _settings(folder, "--file=.gitmodules")
+    if tree_urls.is_one(url):
+        return [(path, tree_urls.inside(url, path), commit) for path, commit in commits.items()]
+    declared = git.config("--file=.gitmodules") if os.path.isfile(f"{folder}/.gitmodules") else {}
     names = {path: key[: -len(".path")] for key, path in declared.items() if key.endswith(".path") and path in commits}
     if names:
-        _git(folder, "submodule", "--quiet", "init", "--", *names)  # Resolves relative URLs.
-    resolved = _settings(folder, "--local")
+        git.run("submodule", "--quiet", "init", "--", *names)  # Resolves relative URLs.
+    resolved = git.config("--local")
     return [(path, resolved[f"{name}.url"], commits[path]) for path, name in names.items()]
-
-
-def _settings(folder: str, source: str) -> dict[str, str]:
-    return dict(entry.partition("\n")[::2] for entry in _git(folder, "config", source, "--list", "-z").split("\0"))
 
 
 def apply_patch(folder: str, name: str, content: bytes) -> None:
     try:
-        _git(folder, "apply", "--whitespace=nowarn", "-", stdin=content)
+        in_checkout(folder).run("apply", "--whitespace=nowarn", "-", stdin=content)
     except Failure as failure:
         message = f"The patch {name} does not apply to the pinned commit. Rebase it, or take it out of `patches`."
         raise Failure(message, failure.log) from None

@@ -6,16 +6,24 @@ from collections.abc import Mapping, Sequence
 from ..console import terminal
 from ..run.report import summary
 from ..shared.types.switches import HistoryEntry
+from . import commits
 
 
 def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:
     found = [(host, name, each) for host, services in hosts.items() for name in services for each in services[name]]
     rows, notes = [], []
+    is_any_built = any(entry.get("source") for _, _, entry in found)
     for host, name, entry in sorted(found, key=lambda each: each[2]["time"]):
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["time"]))
         figures = summary.figure_cells(entry["figures"])[:-1]
         service = entry.get("service", name)
-        rows.append([when, host, service, entry["action"], entry["release"] or "-", entry["outcome"], *figures])
+        built = [_commit(entry)] if is_any_built else []
+        rows.append([when, host, service, entry["action"], entry["release"] or "-", entry["outcome"], *figures, *built])
         notes.append(f"by {entry['who']}: {entry['error'] or '; '.join(entry['reasons'])}")
     titles = ["WHEN", "HOST", "SERVICE", "ACTION", "RELEASE", "OUTCOME", *summary.FIGURE_TITLES[:-1]]
-    terminal.table(titles, rows, notes=notes)
+    terminal.table([*titles, "COMMIT"] if is_any_built else titles, rows, notes=notes)
+
+
+def _commit(entry: HistoryEntry) -> str:
+    source = entry.get("source")
+    return commits.cell(source["commit"], source.get("changes")) if source else "-"

@@ -7,12 +7,14 @@ from typing import Any
 
 from ..console import terminal
 from ..errors import HostlerError, Unreachable
+from ..release import source
 from ..remote import containers
 from ..run.fleet.host import Host
 from ..run.fleet.overviews import overviews
 from ..shared import actions
 from ..shared.sizes import amount
 from ..shared.types.hosts import Overview
+from . import commits
 
 NOT_DEPLOYED = "not deployed"
 _SECONDS = 30
@@ -23,6 +25,8 @@ class Row:
     state: str
     release: str | None = None
     commit: str | None = None
+    # How what was built differs from that commit.
+    changes: str | None = None
     image: str | None = None
     model: str | None = None
     port: int | None = None
@@ -45,6 +49,9 @@ def read(host: Host, is_narrowed: bool) -> dict[str, Row]:
     with closing(containers.Containers(host.link)) as podman:
         for name, overview in found.items():
             row = rows[name] = row_of(overview)
+            if overview and name in host.inputs and overview["edition"] == host.inputs[name].edition:
+                # A release that an earlier Hostler made does not say that it is patched. Its config does.
+                row.changes = row.changes or source.patches(host.inputs[name])
             if overview and overview["pid"]:
                 try:
                     if container := podman.find(name):
@@ -68,6 +75,7 @@ def row_of(overview: Overview | None) -> Row:
         overview["state"],
         overview["release"],
         commit=overview["source"]["commit"] if overview["source"] else None,
+        changes=overview["source"].get("changes") if overview["source"] else None,
         image=image,
         model=overview["origins"].get("model"),
         port=overview["checks"]["port"],
@@ -114,7 +122,7 @@ def show(found: Mapping[str, Mapping[str, Row]], failed: Mapping[str, str], orde
 def _cells(row: Row) -> list[str]:
     return [
         row.release or "-",
-        row.commit or "-",
+        commits.cell(row.commit, row.changes),
         (row.model or "-").removeprefix("upload ").partition(" at ")[0].rpartition("/")[2],
         f"{row.state}, unhealthy" if row.health == "unhealthy" else row.state,
         "-" if row.uptime_seconds is None else terminal.duration(row.uptime_seconds),

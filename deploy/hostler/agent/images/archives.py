@@ -1,4 +1,4 @@
-"""Moves images between hosts. An archive, a layer or a source bundle is a blob, and travels like any other file."""
+"""Moves images between hosts. An archive, a layer or a source pack is a blob, and travels like any other file."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import shutil
 from typing import TYPE_CHECKING
 
-from ...shared import actions, commands, disk, git_mirrors, store_paths
+from ...shared import actions, commands, disk, store_paths
 from ..runtime import podman
 from ..state import ledgers
 from ..store import blobs, large_files, partial
@@ -15,7 +15,7 @@ from . import admission
 
 if TYPE_CHECKING:
     from ...shared.types.files import WantedFile
-    from ...shared.types.images import ImageArchive, ImageInStore, ImageLayers, ImageParts, SourceBundles
+    from ...shared.types.images import ImageArchive, ImageInStore, ImageLayers, ImageParts
     from ...shared.types.progress import Progress
 
 
@@ -101,14 +101,6 @@ def assemble(job: ImageLayers, progress: Progress) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     # An image's ID is its config's digest.
     commands.run(["podman", "tag", job["files"][0]["digest"].partition(":")[2], tag])
-    remove(job, progress)
-
-
-@actions.UNBUNDLE_SOURCE.handler
-def unbundle(job: SourceBundles, progress: Progress) -> None:
-    for name, file in job["bundles"].items():
-        progress("load", job["url"])
-        git_mirrors.take_bundle(job["store"], name, store_paths.blob_file(job["store"], file["digest"]), job["url"])
     remove(job, progress)
 
 

@@ -84,9 +84,9 @@ class _Building:
             commands.stream(argv, lambda line: self.progress("build", line), self.env)
 
 
-def prepare_source(store: str, build: Build, checkout: str, progress: Progress) -> str:
+def prepare_source(store: str, build: Build, checkout: str, progress: Progress, with_lfs: bool = True) -> str:
     """Checks out the commit and applies the patches. Returns the build file's path."""
-    git_mirrors.check_out(store, build["git"], build["commit"], checkout, progress, build["git"])
+    git_mirrors.check_out(store, build["git"], build["commit"], checkout, progress, build["git"], with_lfs)
     for name, content in build["patches"]:
         git_mirrors.apply_patch(checkout, name, base64.b64decode(content))
     for name in build["files"]:

@@ -6,7 +6,7 @@ import re
 import tempfile
 from typing import TYPE_CHECKING
 
-from ...shared import actions, commands, disk
+from ...shared import actions, disk, git_commands
 from . import build, build_files
 
 if TYPE_CHECKING:
@@ -24,14 +24,14 @@ def gather(question: SourceQuestion, progress: Progress) -> SourceFacts:
     disk.make_folder(parent)
     with tempfile.TemporaryDirectory(prefix="hostler-", dir=parent) as scratch:
         checkout = f"{scratch}/source"
-        file = build.prepare_source(question["store"] or scratch, question["build"], checkout, progress)
+        file = build.prepare_source(question["store"] or scratch, question["build"], checkout, progress, with_lfs=False)
         facts = build_files.read(file[len(checkout) + 1 :], disk.read(file) or "")
         facts["found"] = {name: _search(checkout, search) for name, search in question["searches"].items()}
         return facts
 
 
 def _search(checkout: str, search: Search) -> list[str]:
-    listing = commands.run(["git", "-C", checkout, "ls-files", "-z", "--cached", "--others", "--", *search["paths"]])
+    listing = git_commands.in_checkout(checkout).run("ls-files", "-z", "--cached", "--others", "--", *search["paths"])
     pattern = re.compile(search["pattern"])
     texts = (disk.peek(f"{checkout}/{name}") for name in listing.split("\0") if name)
     return sorted({found.group(1) for text in texts for found in pattern.finditer(text)})[:_MOST_MATCHES]

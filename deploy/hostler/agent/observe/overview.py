@@ -46,6 +46,7 @@ def _summary(service: ServiceStatus, record: Record, release: Release) -> Overvi
         "release": release["id"],
         "origins": release["origins"],
         "source": release["source"],
+        "edition": release["edition"],
         "checks": release["checks"],
         "answers": state == "running" and not is_headless(release["checks"]),
         "restarts": unit["restarts"] if unit else None,

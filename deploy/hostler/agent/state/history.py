@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...shared import actions, disk, documents
+from ...shared.failure import Failure
 from ...shared.switch_terms import request_id_of, switch_job
 from . import deployed, layout, ledgers, lock
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
+    from ...shared.types.releases import PinnedSource
     from ...shared.types.switches import HistoryEntry, Outcome, Past, Server, Switch
 
 
@@ -32,6 +35,7 @@ def note(switch: Switch, outcome: Outcome) -> None:
             "action": switch["action"],
             "state": record["state"],
             "release": record["release"],
+            "source": _source(switch, name),
             "previous": before["release"] if before else None,
             "reasons": switch["reasons"][name],
             "outcome": outcome["result"],
@@ -62,6 +66,13 @@ def _add(service: str, entries: list[HistoryEntry]) -> None:
     added = set(map(identity, entries))
     earlier = [each for each in _entries(service) if identity(each) not in added]
     documents.save(ledgers.path_of(f"history/{service}"), [*earlier, *entries][-_MOST_ENTRIES:])
+
+
+def _source(switch: Switch, name: str) -> PinnedSource | None:
+    release = next((each for each in switch["releases"] if each["service"] == name), None)
+    with suppress(OSError, Failure):  # The outcome has to be noted, even if the store is lost.
+        release = release or deployed.current_release(name, switch["records"][name])
+    return release.get("source") if release else None
 
 
 def _job_of(switch_id: str) -> str:

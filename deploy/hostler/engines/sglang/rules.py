@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from ...shared import tree_urls
 from ..api import attention_heads
 from ..api.decisions import verdicts_of
 from ..api.verdicts import Rule, Verdict
@@ -66,7 +67,10 @@ def _build(facts: "LaunchFacts") -> Iterator[Verdict]:
     values = {name: passed.get(name, default) for name, default in declared.items()}
     told = [values[name] for name in ("SGL_BRANCH", "VER_SGLANG") if name in values]
     if values.get("BRANCH_TYPE") != "local" and (told or "BRANCH_TYPE" in values):
-        if facts.build["patches"]:
+        if tree_urls.is_one(facts.build["git"]):
+            fix = "Push it to a fork and name that in `git`, or build with BRANCH_TYPE=local where it exists."
+            yield CHECKOUT.refuse(f"{file} clones SGLang itself, so it cannot build a working tree.", fix, ("image",))
+        elif facts.build["patches"]:
             fix = "Commit them to a fork and name that in `git`, or build with BRANCH_TYPE=local where it exists."
             yield CHECKOUT.refuse(f"{file} clones SGLang itself, so the patches would be lost.", fix, ("image",))
         elif facts.build["commit"] not in told:

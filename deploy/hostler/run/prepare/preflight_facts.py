@@ -7,14 +7,14 @@ from ...errors import HostlerError, Unreachable
 from ...release import fact_keys, naming
 from ...release.assembly import Wanted
 from ...remote import jobs
-from ...shared import actions
+from ...shared import actions, tree_urls
 from ...shared.types.images import Build, SourceFacts, SourceQuestion
 from ...shared.types.progress import Progress
 from ..fleet.fleet import Fleet
 from ..fleet.host import Host
 from ..supply import relaying, source_relaying
 from ..supply.cut_off import is_cut_off
-from . import model_reading
+from . import model_reading, tree_reading
 
 
 def gather(fleet: Fleet, host: Host, keep: bool, relay: bool = False) -> None:
@@ -47,16 +47,21 @@ def _maker(host: Host, wanted: Wanted) -> Host:
 def _source(
     fleet: Fleet, host: Host, wanted: Wanted, build: Build, keep: bool, relay: bool, progress: Progress
 ) -> SourceFacts | None:
-    if not relay and sum(each.is_cut_off for each in fleet.hosts.values()) >= relaying.HOSTS_THAT_TRY:
+    is_tree = tree_urls.is_one(build["git"])
+    if not (relay or is_tree) and sum(each.is_cut_off for each in fleet.hosts.values()) >= relaying.HOSTS_THAT_TRY:
         host.is_cut_off = True
         return None
     maker = _maker(host, wanted)
     store = maker.plan.snapshot["store"] if keep else None
     question: SourceQuestion = {"store": store, "build": build, "searches": dict(wanted.inputs.engine.source_searches)}
     try:
+        if is_tree and not keep:
+            return tree_reading.read(question, progress)
         if not keep:
             return maker.link.call(actions.READ_SOURCE, question, progress)
-        if relay:
+        if is_tree:
+            source_relaying.send_working_tree(maker, build, progress)
+        elif relay:
             progress("note", f"{build['git']} comes through the controller")
             source_relaying.send_source(maker, build, progress)
         job = f"source-{naming.digest(question)}"

@@ -11,8 +11,7 @@ from ...config import values
 from ...config.schema import Section
 from ...console.activity import ACTIVITY
 from ...pins.lockfile import ref_of
-from ...release import hardware, image
-from ...release.inputs import Inputs, read_patches
+from ...release import hardware, image, inputs
 from ...shared import actions
 from ...shared.types.images import ImageName, ImageOrder
 from ..fleet.host import Host
@@ -39,6 +38,7 @@ class StandaloneImage:
         self._service = site.service(engine=engine, gpus=gpus, backend=backend, image=own)
         assert self._service.image is not None
         self._image = self._service.image
+        self._is_built = bool(self._image.git or self._image.path)
 
     def is_lacking(self, is_executing: bool) -> bool:
         host = self._survey()
@@ -50,12 +50,12 @@ class StandaloneImage:
 
     def provide(self) -> None:
         builder_name = self._image.builder if self._image.builder != self._site.host_name else None
-        host = self._ready(self._site.host_name, builds=bool(self._image.git) and not builder_name)
+        host = self._ready(self._site.host_name, builds=self._is_built and not builder_name)
         order = self._order(host, may_pin=True)
         assert order is not None
         if not image_supply.has(host, order):
             with _BUILDER_TURNS[builder_name] if builder_name else nullcontext():
-                builder = self._ready(builder_name, builds=bool(self._image.git)) if builder_name else None
+                builder = self._ready(builder_name, builds=self._is_built) if builder_name else None
                 if builder:
                     builders.require_same_architecture(builder, host)
                 image_supply.spread(order, [host], [host], builder)
@@ -74,6 +74,6 @@ class StandaloneImage:
     def _order(self, host: Host, may_pin: bool) -> ImageOrder | None:
         site, snapshot = self._site, host.plan.snapshot
         pin = site.pin(f"image {self._place.tag}", ref_of(self._image), may_pin)
-        inputs = Inputs(self._place.tag, self._service, pin, read_patches(site.root, self._image), {}, {})
-        order = image.order(inputs, hardware.choose(self._service, snapshot), snapshot)
+        made_of = inputs.of_image(site.root, self._place.tag, self._service, pin)
+        order = image.order(made_of, hardware.choose(self._service, snapshot), snapshot)
         return {**order, "probes": []} if order else None

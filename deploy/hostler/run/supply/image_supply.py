@@ -108,6 +108,7 @@ def _from_holder(holder: Host, order: ImageOrder, rest: Sequence[Host], may_buil
 def _from_origin(host: Host, order: ImageOrder) -> HostlerError | None:
     """Returns why, if the host cannot get at the origin."""
     with ACTIVITY.task(host.name) as progress:
+        source_relaying.send_working_tree(host, order["build"], progress)
         try:
             provide(host, order, progress)
         except HostlerError as error:

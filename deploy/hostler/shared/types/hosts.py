@@ -194,6 +194,7 @@ class Overview(TypedDict):
     release: str
     origins: dict[str, str]
     source: PinnedSource | None
+    edition: str
     checks: Checks
     answers: bool
     restarts: int | None

@@ -149,9 +149,3 @@ class ImageLayers(ImageParts):
     """The first file is the image's config."""
 
     manifest: str
-
-
-class SourceBundles(ImageParts):
-    url: str
-    # By the name of the mirror that each fills.
-    bundles: dict[str, WantedFile]

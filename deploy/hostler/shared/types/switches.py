@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypedDict
 
 from .messages import FailureKind
-from .releases import Checks, Figures, FileState, Gpu, Proof, Record, Release, State
+from .releases import Checks, Figures, FileState, Gpu, PinnedSource, Proof, Record, Release, State
 
 # Where the nodes of a group wait for each other.
 Gate = Literal["gate-stop", "gate-commit"]
@@ -140,6 +140,8 @@ class Switch(_SwitchExtras):
 class _HistoryExtras(TypedDict, total=False):
     # The name that the entry was made for, in the history of a service that has had several.
     service: str
+    # That of `release`, which a prune may remove. None unless its image was built.
+    source: PinnedSource | None
 
 
 class HistoryEntry(_HistoryExtras):
