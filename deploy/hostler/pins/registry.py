@@ -16,8 +16,6 @@ _MANIFESTS = (
     "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json, "
     "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
 )
-# What an image calls each processor, by the name that the kernel gives it.
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _DOCKER_HUB = "docker.io"
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 
 from ..engines.api.verdicts import Rule, Verdict
-from ..pins.registry import ARCHITECTURES
 from ..release import gpu_choice, listening
 from ..release.hardware import VULKAN_ORDER
 from ..shared import cdi_specs
 from ..shared.builds import gpu_targets
+from ..shared.platforms import ARCHITECTURES
 from ..shared.sizes import amount
 from ..shared.types.hosts import DeviceAccess
 from ..shared.types.releases import Gpu

@@ -9,6 +9,7 @@ from ...errors import HostlerError
 from ...pins import registry
 from ...remote import jobs
 from ...shared import actions
+from ...shared.platforms import ARCHITECTURES
 from ...shared.types.files import FileTail, WantedFile
 from ...shared.types.images import ImageLayers
 from ...shared.types.progress import Progress
@@ -60,7 +61,7 @@ def _manifest_for(read: Callable[[str], bytes], reference: str, architecture: st
     choices = json.loads(top).get("manifests")
     if choices is None:
         return top
-    wanted = registry.ARCHITECTURES.get(architecture, architecture)
+    wanted = ARCHITECTURES.get(architecture, architecture)
     for choice in choices:
         platform = choice.get("platform", {})
         if (platform.get("os"), platform.get("architecture")) == ("linux", wanted):

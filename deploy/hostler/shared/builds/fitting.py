@@ -8,14 +8,13 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from ..platforms import ARCHITECTURES
 from ..versions import version_numbers
 from . import cuda, gpu_targets, stages
 
 if TYPE_CHECKING:
     from ..types.images import Build, SourceFacts, Stage
 
-# What an image calls each processor, by the name that the kernel gives it.
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 CUDA_VERSION = "CUDA_VERSION"
 # PyTorch publishes its builder under another name for each processor.
 _X86_BUILDER, _ARM_BUILDER = "pytorch/manylinux2_28-builder:", "pytorch/manylinuxaarch64-builder:"
