@@ -21,6 +21,7 @@ FROM localhost/standin:1 AS on-amd64
 FROM on-${TARGETARCH}
 ARG max_jobs=99
 ARG nvcc_threads=8
+# Upstream's files ask nproc.
 COPY . /opt/source
 RUN --mount=type=cache,target=/kept echo >> /kept/builds && sh /opt/source/step.sh && python3 /opt/source/look.py
 """
@@ -97,9 +98,9 @@ def test_jobs_follow_free_ram_and_a_build_that_takes_too_much_is_ended(lab, proj
     assert int(seen(host)["max_jobs"]) == min(CORES, 16) == seen(host)["cores"]
     set_memory(20, 15)
     assert project.kinds() == set()
-    declare(lab, project)
+    declare(lab, project, "sleep 5")
     project.apply()
-    assert [seen(host)[key] for key in ("max_jobs", "OMP_THREAD_LIMIT", "builds")] == ["1", "1", 2]
+    assert [seen(host)[key] for key in ("max_jobs", "OMP_THREAD_LIMIT", "cores", "builds")] == ["1", "1", 1, 2]
     assert "OMP_" not in host.run("podman inspect chat").stdout.partition('"Env"')[2].partition("]")[0]
 
     # What a step has taken comes back when it is killed.

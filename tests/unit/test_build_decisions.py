@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hostler.agent.images import build, build_files, build_guard, build_room, compile_jobs, short_names
+from hostler.agent.images import build, build_files, build_guard, build_room, cache_keys, compile_jobs, short_names
 from hostler.agent.images.workspaces import Workspace
 from hostler.agent.runtime import podman
 from hostler.agent.system import machine
@@ -37,10 +37,10 @@ def jobs(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(32)))
     monkeypatch.setattr(build_guard, "_ZFS_CACHE", str(tmp_path / "none"))
 
-    def choose(text, available, mapped=0):
+    def choose(text, available, mapped=0, **build_args):
         figures = {"MemTotal": 256, "MemAvailable": available, "Mapped": mapped}
         monkeypatch.setattr(machine, "memory", lambda name: int(figures[name] * GIB))
-        return compile_jobs.choose(fit(text), Workspace(str(tmp_path), ""), lambda *line: None)
+        return compile_jobs.choose(fit(text, **build_args), Workspace(str(tmp_path), ""), lambda *line: None)
 
     return choose
 
@@ -66,9 +66,15 @@ def test_the_number_stays_while_it_is_safe_and_near_enough(jobs):
     assert [jobs(TORCH, gib) for gib in (48, 60, 40, 60, 100)] == [10, 10, 8, 8, 23]
 
 
-def test_the_users_numbers_win():
+def test_the_users_numbers_win(jobs):
     assert compile_jobs.arguments(fit(TORCH, nvcc_threads="4"), 2) == {"max_jobs": "4", "nvcc_threads": "4"}
-    assert not compile_jobs.can_be_lowered(fit(TORCH, max_jobs="3")) and compile_jobs.can_be_lowered(fit(TORCH))
+    assert jobs(TORCH, 20, max_jobs="16") == 16
+
+
+def test_what_ran_out_of_memory_is_not_tried_again_with_the_next_commit(jobs, tmp_path):
+    assert jobs(TORCH, 72) == 16
+    assert compile_jobs.halve(16, fit(TORCH), Workspace(str(tmp_path), "")) == 8
+    assert [jobs(TORCH, 72), jobs(TORCH, 200)] == [8, 24]
 
 
 def test_the_images_name_holds_the_options_and_not_the_size_of_the_host(tmp_path):
@@ -149,16 +155,37 @@ def test_a_gpu_toolchain_needs_more_room_until_it_has_been_pulled(monkeypatch):
         build_room.require(bases, workspace)
 
 
-@pytest.mark.parametrize(
-    ("kills", "line", "is_memory"), [(1, "Killed", True), (0, "Killed", False), (1, "error", False)]
-)
-def test_a_compiler_that_the_kernel_killed_is_told_from_one_that_failed(monkeypatch, tmp_path, kills, line, is_memory):
-    counts = iter([7, 7 + kills])
-    monkeypatch.setattr(build_guard, "_kernel_kills", lambda: next(counts))
+@pytest.mark.parametrize("kills", [0, 1])
+def test_a_compiler_that_the_kernel_killed_is_told_from_one_that_failed(monkeypatch, tmp_path, kills):
+    monkeypatch.setattr(build_guard, "_kernel_kills", iter([7, 7 + kills]).__next__)
     monkeypatch.setattr(build_guard, "_OOM_SCORE", str(tmp_path / "score"))
-    with pytest.raises(Failure) as failed, build_guard.watching([], []):
-        raise Failure("`podman build` failed.", [f"c++: fatal error: {line}"])
-    assert isinstance(failed.value, build_guard.OutOfMemory) == is_memory
+    with pytest.raises(Failure) as failed, build_guard.watching([], [], []):
+        raise Failure("`podman build` failed.")
+    assert isinstance(failed.value, build_guard.OutOfMemory) == bool(kills)
+
+
+@pytest.mark.parametrize(
+    ("step", "keyed_before", "follows"),
+    [
+        ("RUN --mount=type=bind,from=wheels,target=/w \\\n  # Why.\n  pip install /w/*", (6,), "tag"),
+        ("RUN --mount=target=/src make", (5, 4), "tag"),
+        ("RUN --mount=type=bind,source=list,target=/list pip install -r /list", (5, 4), "list"),
+        ("RUN <<END\nRUN --mount=from=wheels,target=/w BODY\nEND", (6,), "heredoc"),
+        ("RUN --mount=type=cache,target=/c --mount=from=ghcr.io/a/uv:1,target=/uv make --mount=x", (), None),
+    ],
+)
+def test_a_step_is_keyed_by_what_podman_leaves_out(tmp_path, step, keyed_before, follows):
+    def keyed(version=(4, 9), tag="a", list="a", heredoc="a"):
+        (tmp_path / "list").write_text(list)
+        text = f"FROM a\r\nRUN true\n{step.replace('BODY', heredoc)}\n"
+        lines = cache_keys.with_keys(text, str(tmp_path), tag, version).splitlines(keepends=True)
+        key = lines.pop(2) if lines[2].startswith("ARG hostler_inputs_") else None
+        assert "".join(lines) == text
+        return key
+
+    for version in [(4, 9), (5, 3), (5, 4), (5, 8), (6, 0)]:
+        assert bool(keyed(version)) == (version < keyed_before)
+    assert [name for name in ("tag", "list", "heredoc") if keyed(**{name: "b"}) != keyed()] == [follows] * bool(follows)
 
 
 @pytest.mark.parametrize(

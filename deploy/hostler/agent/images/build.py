@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ...shared import commands, disk, git_mirrors
 from ...shared.builds.fitting import Fit
 from ...shared.failure import Failure
-from . import build_files, build_guard, build_room, compile_jobs, compiler_cache, short_names, workspaces
+from . import build_files, build_guard, build_room, cache_keys, compile_jobs, compiler_cache, short_names, workspaces
 
 if TYPE_CHECKING:
     from ...shared.types.images import Build
@@ -39,9 +39,10 @@ class _Building:
     ) -> None:
         self.tag, self.build, self.workspace, self.progress = tag, build, workspace, progress
         self.checkout = f"{scratch}/source"
-        self.file = prepare_source(store, build, self.checkout, progress)
-        self.text = disk.read(self.file) or ""
-        self.fit = Fit(build_files.read(self.file, self.text), build, os.uname().machine)
+        own_file = prepare_source(store, build, self.checkout, progress)
+        self.text = disk.read(own_file) or ""
+        self.fit = Fit(build_files.read(own_file, self.text), build, os.uname().machine)
+        self.file = cache_keys.completed(own_file, self.checkout, tag, scratch)
         self.env = {"TMPDIR": workspace.scratch, **short_names.variables(scratch)}
 
     def run(self) -> None:
@@ -54,17 +55,18 @@ class _Building:
                 self._attempt(jobs, cache, options)
                 break
             except build_guard.OutOfMemory as failure:
-                if jobs == 1 or not compile_jobs.can_be_lowered(self.fit):
+                if jobs == 1 or compile_jobs.of_user(self.fit):
                     raise
-                jobs = compile_jobs.halve(jobs, self.workspace)
+                jobs = compile_jobs.halve(jobs, self.fit, self.workspace)
                 self.progress("note", f"{failure.cause} Trying again with {jobs} at a time.")
+                build_room.require(self.fit.bases, self.workspace)
         if cache:
             cache.report(self.progress)
 
     def _attempt(self, jobs: int, cache: compiler_cache.Cache | None, options: list[str]) -> None:
         arguments = {**compile_jobs.arguments(self.fit, jobs), **self.fit.passed}
         contexts = {name: _context(self.checkout, value) for name, value in self.build["contexts"].items()}
-        wanted = {**compile_jobs.variables(jobs), **(cache.variables if cache else {})}
+        wanted = {**compile_jobs.variables(jobs, self.text), **(cache.variables if cache else {})}
         # `--unsetenv` keeps these out of the image, and would drop the file's own value too.
         variables = {name: value for name, value in wanted.items() if name not in self.text}
         argv = [
@@ -80,7 +82,7 @@ class _Building:
             *options,
             self.checkout,
         ]
-        with compile_jobs.on_cores(jobs), build_guard.watching(self.workspace.disks, options):
+        with compile_jobs.on_cores(jobs) as cores, build_guard.watching(self.workspace.disks, options, cores):
             commands.stream(argv, lambda line: self.progress("build", line), self.env)
 
 

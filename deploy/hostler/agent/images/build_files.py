@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import TYPE_CHECKING
+from itertools import takewhile
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -22,11 +23,19 @@ _CONTEXT = re.compile(r"`([\w-]+)` named (?:build )?context|--build-context[ =](
 _WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
 
 
+class Instruction(NamedTuple):
+    # Where it starts, from 0.
+    line: int
+    keyword: str
+    rest: str
+    heredocs: list[str]
+
+
 def read(name: str, text: str) -> SourceFacts:
     arguments: dict[str, str] = {}
     stages: list[Stage] = []
     trims_everywhere = False
-    for keyword, rest in _instructions(text):
+    for _, keyword, rest, _ in instructions(text):
         # podman expands the lines above the first stage, and every FROM, whichever stages it builds.
         trims = keyword not in _FOR_THE_SHELL and _TRIMMING.search(rest)
         if trims and (keyword == "FROM" or not stages):
@@ -52,21 +61,28 @@ def read(name: str, text: str) -> SourceFacts:
     return {"file": name, "arguments": arguments, "stages": stages, "found": {}}
 
 
-def _instructions(text: str) -> Iterator[tuple[str, str]]:
-    lines, pending = iter(text.lstrip("\ufeff").splitlines()), ""
-    for line in lines:
+def instructions(text: str) -> Iterator[Instruction]:
+    lines, pending, first = enumerate(text.lstrip("\ufeff").splitlines()), "", 0
+    for number, line in lines:
         if line.strip()[:1] in ("", "#"):
             continue
+        first = first if pending else number
         if line.rstrip().endswith("\\"):
-            pending += line.rstrip()[:-1]
+            pending += line.rstrip()[:-1] or " "
             continue
         keyword, rest = [*(pending + line).split(None, 1), ""][:2]
         pending = ""
-        yield keyword.upper(), rest
-        if keyword.upper() in _STEPS:
-            for end in _heredocs(rest):
-                # Skip the heredoc's body, or Python's `from a import b as c` in it would be read as a stage.
-                next((body for body in lines if body.strip() == end), None)
+        # A heredoc's body is taken out, or Python's `from a import b as c` in it would be read as a stage.
+        bodies = [_body(lines, end) for end in _heredocs(rest)] if keyword.upper() in _STEPS else []
+        yield Instruction(first, keyword.upper(), rest, bodies)
+
+
+def _body(lines: Iterator[tuple[int, str]], end: str) -> str:
+    return "\n".join(takewhile(lambda line: line.strip() != end, (line for _, line in lines)))
+
+
+def options(rest: str) -> list[str]:
+    return list(takewhile(lambda word: word.startswith("--"), rest.split()))
 
 
 def _heredocs(rest: str) -> list[str]:
@@ -96,9 +112,7 @@ def _note_step(stage: Stage, rest: str) -> None:
         _note_syntax(stage, "a heredoc")
     if _CMAKE.search(rest):
         stage["runs_cmake"] = True
-    for word in rest.split():
-        if not word.startswith("--"):
-            break
+    for word in options(rest):
         stage["needs"] += re.findall(r"(?:^--|[=,])from=([^,]+)", word)
         if (option := word.partition("=")[0]) in _NEWER_OPTIONS:
             _note_syntax(stage, option)

@@ -6,6 +6,7 @@ controllers that some hosts do not hand to users. So there is a guard that needs
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import signal
@@ -23,6 +24,7 @@ DISK_RESERVE = 256 * MIB
 _MOST_MEMORY_RESERVE = 8 * GIB
 _MEMORY_RESERVE_SHARE = 0.05
 _SECONDS_BETWEEN_LOOKS = 0.1
+_LOOKS_BETWEEN_PINNING = 5
 _OOM_SCORE = "/proc/self/oom_score_adj"
 _KILL_FIRST = "1000"
 _ZFS_CACHE = "/proc/spl/kstat/zfs/arcstats"
@@ -58,10 +60,10 @@ def limits() -> list[str]:
 
 
 @contextmanager
-def watching(folders: list[str], options: list[str]) -> Iterator[None]:
+def watching(folders: list[str], options: list[str], cores: list[int]) -> Iterator[None]:
     """A user who gives podman a memory limit in `options` may be counting on swap, and is left to it."""
     has_own_limit = any(option.startswith("--memory=") for option in options)
-    guard, kills_before = _Guard(folders, 0 if has_own_limit else memory_reserve()), _kernel_kills()
+    guard, kills_before = _Guard(folders, 0 if has_own_limit else memory_reserve(), cores), _kernel_kills()
     guard.start()
     try:
         with _first_to_be_killed():
@@ -73,8 +75,10 @@ def watching(folders: list[str], options: list[str]) -> Iterator[None]:
         if guard.lacked_memory:
             cause = f"The build was ended, as the host had less than {amount(guard.reserve)} of RAM left."
             raise OutOfMemory(cause, failure.log) from None
-        if _kernel_kills() > kills_before and re.search(r"Killed|exit status 137", "\n".join(failure.log)):
-            raise OutOfMemory("The build ran out of memory, and the kernel ended it.", failure.log) from None
+        if _kernel_kills() > kills_before:
+            raise OutOfMemory(
+                "The build failed after the kernel had ended a process for lack of memory.", failure.log
+            ) from None
         raise
     finally:
         guard.is_over.set()
@@ -82,15 +86,21 @@ def watching(folders: list[str], options: list[str]) -> Iterator[None]:
 
 
 class _Guard(threading.Thread):
-    def __init__(self, folders: list[str], reserve: int) -> None:
+    def __init__(self, folders: list[str], reserve: int, cores: list[int]) -> None:
         super().__init__(daemon=True)
-        self.folders, self.reserve = folders, reserve
+        self.folders, self.reserve, self.cores = folders, reserve, cores
         self.is_over = threading.Event()
         self.full_folder: str | None = None
         self.lacked_memory = False
 
     def run(self) -> None:
-        while not self.is_over.wait(_SECONDS_BETWEEN_LOOKS):
+        for look in itertools.count():
+            if self.is_over.wait(_SECONDS_BETWEEN_LOOKS):
+                return
+            # Newer runtimes give each step all the cores back.
+            for pid in _step_processes() if self.cores and look % _LOOKS_BETWEEN_PINNING == 0 else ():
+                with suppress(OSError):
+                    os.sched_setaffinity(pid, self.cores)
             full = next((folder for folder in self.folders if disk.free_space(folder) < DISK_RESERVE), None)
             if (full or available_memory() < self.reserve) and (step := _step_processes()):
                 self.full_folder, self.lacked_memory = full, not full

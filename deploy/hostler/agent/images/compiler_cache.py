@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ...shared.types.progress import Progress
 
 _MOUNT = "/.hostler-ccache"
-_SECONDS_TO_INSTALL = 600
+_SECONDS_TO_INSTALL = 300
 # In depend mode an entry is found by the content of every file that the compiler read. The default mode also goes by
 # the preprocessor's output, and a GPU compiler preprocesses each file several times, with other results.
 _LAUNCHER = f"""\
@@ -62,8 +62,9 @@ def provide(
     cache = Cache(folder)
     if not os.path.exists(f"{folder}/ready"):
         progress("build", "fetching ccache, for the next build of this repository")
+        proxies = [f"--build-arg={name}={value}" for name, value in fit.passed.items() if "_proxy" in name.lower()]
         try:
-            _install(folder, fit.base_of(compiling[0]), [cache.volume, *options], env, progress)
+            _install(folder, fit.base_of(compiling[0]), [cache.volume, *proxies, *options], env, progress)
         except Failure as failure:
             why = " ".join([failure.message, *failure.log[-1:]])
             progress("note", f"This build has no compiler cache, as ccache could not be installed: {why}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from ...shared import disk
-from ...shared.versions import version_numbers
 from ..runtime import podman
 from ..state import layout
 
@@ -14,8 +13,8 @@ _SEARCH_SETTING = r"(?ms)^\s*unqualified-search-registries\s*=\s*\[.*?\]"
 
 
 def variables(scratch: str) -> dict[str, str]:
-    path, installed = f"{scratch}/registries.conf", podman.describe()
-    if installed and version_numbers(installed["version"]) >= (6,):
+    path = f"{scratch}/registries.conf"
+    if podman.version() >= (6,):
         # From here on, naming another main file would also drop the mirrors in registries.conf.d.
         disk.write(path, _SEARCH)
         return {"CONTAINERS_REGISTRIES_CONF_OVERRIDE": path}

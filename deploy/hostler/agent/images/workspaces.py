@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ...shared import commands, disk, file_locks
 from ..runtime import podman
 from ..state import layout, ledgers
+from ..store import stores
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
@@ -59,7 +60,8 @@ def _on_the_larger_disk(store: str, storage: str) -> str:
     """By size and not by free space, so that the choice lasts and the caches are found again."""
     is_local = commands.run(["stat", "--file-system", "--format=%T", store]).strip() in _LOCAL
     is_usable = is_local and not os.statvfs(store).f_flag & os.ST_NOEXEC and not set(store) & set(":,")
-    return f"{store}/workspaces" if is_usable and _size(store) >= _size(storage) else f"{storage}/hostler-workspaces"
+    is_best = is_usable and _size(store) >= _size(storage) and not stores.sharers(store)
+    return f"{store}/workspaces" if is_best else f"{storage}/hostler-workspaces"
 
 
 def _size(folder: str) -> int:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...shared import commands, disk
 from ...shared.failure import Failure
+from ...shared.versions import version_numbers
 from ..state import layout, ledgers
 from ..system import environment
 
@@ -58,6 +59,11 @@ def describe() -> Podman | None:
     noted = ledgers.read("host").get("podman", {})
     version = noted["version"] if noted.get("stamp") == stamp else commands.run([binary, "--version"]).split()[2]
     return {"version": version, "stamp": stamp, "quadlet": generator() is not None}
+
+
+def version() -> tuple[int, ...]:
+    installed = describe()
+    return version_numbers(installed["version"]) if installed else ()
 
 
 def storage_folder() -> str:
