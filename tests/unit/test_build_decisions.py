@@ -112,6 +112,15 @@ def test_lucebox_gets_a_cuda_that_knows_the_card_and_preflight_says_so(tmp_path,
     assert "build-toolchain" not in verdicts(launch)
 
 
+@pytest.mark.parametrize(("driver", "is_too_old"), [("570.86.15", True), ("580.65", False)])
+def test_a_driver_that_is_too_old_is_named_before_the_build(tmp_path, driver, is_too_old):
+    text = service_yaml(engine="lucebox", image="{git: 'https://example.org/e', build_args: {CUDA_VERSION: 13.0.1}}")
+    access = {"denied": {}, "through_groups": [], "selinux_blocks": False, "cdi_version": None, "nvidia_driver": driver}
+    known = {"source": build_files.read("Dockerfile", LUCEBOX), "will_build": True, "access": access, "image": None}
+    said = verdicts(case(tmp_path, text, snapshot(gpus=[nvidia()]), **known))
+    assert ("will have CUDA 13, which needs driver 580" in said.get("gpu-driver", "")) == is_too_old
+
+
 def test_sglang_is_refused_for_a_gpu_or_a_processor_that_its_file_has_nothing_for(tmp_path):
     text = service_yaml(engine="sglang", image="{git: 'https://example.org/e'}")
     stages = "ARG GPU_ARCH=gfx950\nFROM rocm/a AS gfx942\nFROM rocm/a AS gfx950\nFROM ${GPU_ARCH}\nARG GPU_ARCH\n"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..engines.api.verdicts import Rule, Verdict
 from ..shared import instruction_sets
-from ..shared.builds import gpu_targets, stages
+from ..shared.builds import cuda, gpu_targets, stages
 from ..shared.builds.fitting import CUDA_VERSION, Fit
 from ..shared.types.images import Build, Stage
 from . import machine
@@ -28,6 +28,7 @@ def rules(candidate: Candidate, fit: Fit, place: str) -> Iterator[Verdict]:
         for name, value in fit.adjusted.items():
             yield ADJUSTED.inform(f"It is built with {name}={value}, as the default does not suit this host.")
         yield from _cuda(fit, place)
+        yield from machine.for_cuda(candidate, max(map(cuda.toolkit_in, fit.bases), default=()), "will have")
         yield from _rocm(candidate, fit)
         yield from _processor(fit, place)
 

@@ -158,16 +158,21 @@ def _confinement(candidate: Candidate, access: DeviceAccess) -> Iterator[Verdict
 
 
 def _nvidia(candidate: Candidate, access: DeviceAccess) -> Iterator[Verdict]:
-    podman, spec, driver = candidate.snapshot["podman"], access["cdi_version"], access["nvidia_driver"]
+    podman, spec = candidate.snapshot["podman"], access["cdi_version"]
     if podman and cdi_specs.is_too_new(spec, podman["version"]):
         evidence = f"The CDI spec has version {spec}, and podman {podman['version']} reads up to 0.6."
         command = f"nvidia-ctk cdi generate --feature-flag {cdi_specs.OLDER_FORMAT}"
         fix = f"Upgrade to podman 5.1, or write it with `{command}`."
         yield CDI.refuse(evidence, fix)
-    cuda = version_numbers(candidate.image["env"].get("CUDA_VERSION", "")) if candidate.image else ()
+    if candidate.image:
+        yield from for_cuda(candidate, version_numbers(candidate.image["env"].get("CUDA_VERSION", "")), "has")
+
+
+def for_cuda(candidate: Candidate, cuda: tuple[int, ...], has: str) -> Iterator[Verdict]:
+    driver = candidate.access["nvidia_driver"] if candidate.access and candidate.launch.backend == "cuda" else None
     if driver and cuda and version_numbers(driver) < (oldest := _DRIVERS.get(cuda[0], 0),):
         # Data-centre cards can still run it, with the compatibility libraries that some images hold.
-        evidence = f"The image has CUDA {cuda[0]}, which needs driver {oldest}, and the host has {driver}."
+        evidence = f"The image {has} CUDA {cuda[0]}, which needs driver {oldest}, and the host has {driver}."
         yield DRIVER.warn(evidence, "Upgrade the driver, or choose an image with an older CUDA.", ("image",))
 
 
