@@ -90,7 +90,7 @@ def test_a_tree_that_is_gone_blocks_only_an_apply_and_a_prune_of_images(repo, si
     assert plans.work(found) == {"blocked"} and "There is no such folder" in found.findings[0].detail
     host = Fleet(site._selection(), lambda name: None).hosts["alpha"]
     host.latest_plan = found
-    assert {kind for kind, _ in needs.unknown(host)} == {"image", "build stage", "source"}
+    assert {kind for kind, _ in needs.unknown(host)} == {"image", "build stage", "build cache", "source"}
     site.services["chat"]["state"] = "stopped"
     assert "stop" in plans.work(site.plan())
 
