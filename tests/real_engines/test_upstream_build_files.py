@@ -1,6 +1,7 @@
 """Each recipe on upstream's own build file and source, under real podman, with the RUN steps hollowed."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -73,6 +74,9 @@ def test_a_recipe_builds_the_servers_stage(lab, project, new_host, engine, backe
 
 
 def stand_in_for(host, bases, products):
-    host.write("base/Containerfile", f"FROM {PYTHON_IMAGE}\nRUN mkdir -p {shlex.join(products)}\n")
+    files = [path for path in products if path.endswith(".txt")]
+    folders = [os.path.dirname(path) if path in files else path for path in products]
+    make = f"mkdir -p {shlex.join(folders)} && touch /tmp {shlex.join(files)}"
+    host.write("base/Containerfile", f"FROM {PYTHON_IMAGE}\nRUN {make}\n")
     names = (f"docker.io/{base}" if "/" in base else f"docker.io/library/{base}" for base in bases)
     host.run(f"podman build --format=docker {' '.join(f'--tag={name}' for name in names)} base")
