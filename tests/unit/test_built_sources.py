@@ -95,6 +95,15 @@ def test_a_tree_that_is_gone_blocks_only_an_apply_and_a_prune_of_images(repo, si
     assert "stop" in plans.work(site.plan())
 
 
+def test_a_tree_that_holds_a_secret_of_the_config_is_refused_until_git_ignores_it(repo, site):
+    repo.write({"chat.key": "value"})
+    site.services["chat"]["secrets"] = {"KEY": {"file": "engine/chat.key"}}
+    found = planned_anew(site)
+    assert plans.work(found) == {"blocked"} and "holds the secret engine/chat.key" in found.findings[0].detail
+    repo.write({".git/info/exclude": "*.key"})
+    assert plans.work(planned_anew(site)) == {"restart"}
+
+
 def test_a_build_file_that_clones_sglang_itself_cannot_build_a_working_tree(repo, tmp_path):
     found = case(tmp_path, service_yaml(engine="sglang", image="{path: engine}"))
     source = {"file": "Dockerfile", "arguments": {"VER_SGLANG": "main"}, "stages": [], "found": {}}

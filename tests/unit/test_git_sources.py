@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +11,7 @@ from hostler.pins import git
 from hostler.pins.errors import Gone
 from hostler.shared import git_lfs, git_mirrors
 from lab.git import Checkout
+from lab.serving import Server
 from unit_support.sources import LFS_ATTRIBUTES, Store, files_of, needs_lfs, own_home
 
 # An older git ignores the keys that it does not know, and takes the variables instead.
@@ -160,6 +162,17 @@ def test_lfs_content_that_the_origin_lacks_is_a_note(origin, store, with_lfs):
     shutil.rmtree(origin.folder / ".git/lfs/objects")
     assert (store.check_out(*with_lfs) / "kernel.bin").read_text().startswith("version ")
     assert "for kernel.bin of" in store.notes[0] and "git-lfs could not fetch them: " in store.notes[0]
+
+
+@needs_lfs
+def test_a_token_from_the_users_settings_is_in_no_line_of_git_lfs(origin, store, with_lfs, user_config):
+    store.check_out(*with_lfs, with_lfs=False)
+    said = []
+    store._progress = lambda step, line: said.append(line)
+    with closing(Server("127.0.0.1", lambda exchange: exchange.send(403), [], None)) as server:
+        user_config.write_text(f'[url "{server.url.replace("//", "//me:t0ken@")}/a"]\ninsteadOf = {with_lfs[0]}\n')
+        store.check_out(*with_lfs)
+    assert f"{server.url}/a" in said[-1] and not any("t0ken" in line for line in said)
 
 
 def test_without_git_lfs_the_pointers_are_named(origin, store, monkeypatch):

@@ -222,6 +222,30 @@ def test_a_sparse_checkout_deletes_nothing(repo, read):
     assert not (repo.folder / "src").exists() and read().commit == read().head
 
 
+def test_what_a_sparse_checkout_lacks_is_refused(repo, read, tmp_path):
+    repo.git("config", "uploadpack.allowFilter", "true")
+    Checkout(tmp_path / "clone", "--filter=blob:none", "--sparse", origin=repo)
+    assert "`git sparse-checkout disable` fetches them" in read("clone").message
+    repo.git("submodule", "add", repo.folder, "deps/lib")
+    repo.commit()
+    Checkout(tmp_path / "whole", origin=repo).git("sparse-checkout", "set", "src")
+    assert "deps/lib is not checked out" in read("whole").message
+
+
+def test_the_attributes_above_a_subfolder_count_whether_or_not_a_file_is_staged(repo, read):
+    repo.commit({".gitattributes": "b eol=crlf\n"})
+    repo.write({"src/b": "edited\r\n"})
+    unstaged = read("engine/src").commit
+    repo.git("add", "--all")
+    assert read("engine/src").commit == unstaged
+
+
+def test_a_repository_that_only_lies_in_the_tree_brings_nothing_ignored_and_no_other_branch(repo, store, read):
+    repo.git("worktree", "add", "-b", "private", "trees/private")
+    Checkout(repo.folder / "tool").write({"kept": "x", "x.o": "ignored above", "build/y": "ignored above"})
+    assert set(files_of(store.receive(read()))) == {".gitignore", "a", "src/b", "tool/kept"}
+
+
 def test_a_conflict_is_built_as_it_stands_on_disk(repo, store, read):
     repo.write({"a": "stashed\n"})
     repo.git("stash")
@@ -275,6 +299,9 @@ def test_lfs_files_go_with_their_content_unless_they_are_too_large(repo, store, 
     assert (built["small.bin"], built["new.bin"]) == (b"content", b"new content")
     assert built["large.bin"].startswith(b"version https://git-lfs") and "for large.bin of" in store.notes[0]
     assert set((repo.folder / ".git/lfs").rglob("*")) == objects
+    repo.commit({"src/inner.bin": NOISE})
+    store.receive(read("engine/src"))
+    assert "for inner.bin of" in store.notes[1]
 
 
 @pytest.mark.parametrize("attributes", [{}, {".gitattributes": "*.gguf filter=lfs\n"}])

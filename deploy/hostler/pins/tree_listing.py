@@ -1,11 +1,14 @@
 """Asks a folder's own git what is in its working tree. Nothing here writes."""
 
 import os
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from ..shared import git_shipments
+from ..shared.failure import Failure
 from ..shared.git_commands import AS_USER, Git, settings
 
 GITLINK = "160000"
@@ -45,7 +48,7 @@ class Repository:
     """The one that a folder belongs to."""
 
     def __init__(self, folder: Path, top: Path) -> None:
-        self._folder, self._top = folder, top
+        self._folder, self.top = folder, top
         # A file system monitor would start a daemon, and a partial clone would fetch.
         self.git = Git("-C", str(folder), *settings({"core.fsmonitor": "false"}), env=AS_USER).having(
             GIT_NO_LAZY_FETCH="1"
@@ -56,7 +59,7 @@ class Repository:
 
     def history(self) -> History | None:
         """None before the first commit, and for a subfolder, which commits elsewhere must not change."""
-        head = self.git.answer("rev-parse", "--verify", "--quiet", "HEAD") if self._folder == self._top else None
+        head = self.git.answer("rev-parse", "--verify", "--quiet", "HEAD") if self._folder == self.top else None
         if head is None:
             return None
         if any(key == "extensions.partialclone" or key.endswith(".promisor") for key in self._config):
@@ -74,7 +77,7 @@ class Repository:
             is_sparse = mark in "Ss" and not os.path.lexists(self._folder / path)
             if mode == GITLINK:
                 is_there = os.path.isdir(self._folder / path) and not os.path.islink(self._folder / path)
-                (found.repositories if is_there else found.unsettled).add(path)
+                (found.repositories if is_there or is_sparse else found.unsettled).add(path)
             elif mark != "H" and not is_sparse:  # In conflict, or git was told not to look at it.
                 found.unsettled.add(path)
         # To compare a file, git would run its filter, and that of LFS writes to the repository.
@@ -85,6 +88,13 @@ class Repository:
         found.unwanted = self._unwanted_submodules()
         return found
 
+    def ignored(self, paths: Collection[Path]) -> set[Path]:
+        """Also for files of another repository that lies in this one."""
+        asked = "\0".join(map(str, paths))
+        with suppress(Failure):  # It fails to say that there are none.
+            return set(map(Path, self.git.records("check-ignore", "--no-index", "-z", "--stdin", stdin=asked)))
+        return set()
+
     def _filtered(self, paths: list[str]) -> set[str]:
         answers = self.git.records("check-attr", "-z", "--stdin", "filter", stdin="\0".join(paths))
         return {
@@ -94,10 +104,10 @@ class Repository:
         }
 
     def _unwanted_submodules(self) -> set[str]:
-        declared = self._top / ".gitmodules"
+        declared = self.top / ".gitmodules"
         config = {**(self.git.config(f"--file={declared}") if declared.is_file() else {}), **self._config}
         return {
-            os.path.relpath(self._top / path, self._folder)
+            os.path.relpath(self.top / path, self._folder)
             for key, path in config.items()
             if key.startswith("submodule.") and key.endswith(".path")
             if config.get(key.removesuffix("path") + "update") == "none"

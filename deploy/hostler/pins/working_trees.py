@@ -11,7 +11,7 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -26,7 +26,7 @@ from ..shared.git_shipments import Sendable
 from ..shared.sizes import GIB, MIB, amount
 from ..shared.types.images import Build
 from . import lockfile, tree_listing
-from .tree_listing import GITLINK, Entry, Listing
+from .tree_listing import GITLINK, Entry, Listing, Repository
 
 # For new and changed files, which every check reads.
 MOST_FILE_BYTES = 100 * MIB
@@ -42,6 +42,8 @@ class WorkingTree:
     sources: list[Sendable]
     # None if it is built without a history.
     head: str | None
+    # Where its files are on the controller, with those of its submodules.
+    files: frozenset[Path]
 
     @property
     def url(self) -> str:
@@ -78,12 +80,15 @@ def behind(build: Build) -> WorkingTree:
     return _TAKEN[build["git"], build["commit"]]
 
 
-def _take(folder: Path, url: str, lock: Path) -> WorkingTree:
+def _take(folder: Path, url: str, lock: Path, around: Sequence[Repository] = ()) -> WorkingTree:
+    """`around` are the repositories in which this one only lies. What they ignore is left out too."""
     theirs, own = tree_listing.repository_of(folder), Path(tempfile.mkdtemp(dir=_scratch()))
     git_commands.init_bare(str(own), theirs.object_format if theirs else "sha1")
     (own / "info").mkdir()
     (own / "info/attributes").write_text("* -filter\n")
-    place = "-C", str(folder), f"--git-dir={own}", "--work-tree=."
+    # From the top, so that the attributes above a subfolder count.
+    top = theirs.top if theirs else folder
+    place = "-C", str(top), f"--git-dir={own}", "--work-tree=."
     if theirs:
         (own / "objects/info/alternates").write_bytes(os.fsencode(theirs.objects) + b"\n")
         history, listing = theirs.history(), theirs.listing()
@@ -93,26 +98,38 @@ def _take(folder: Path, url: str, lock: Path) -> WorkingTree:
     if lock.is_relative_to(folder):
         # An apply writes it, and would find that it has to build again.
         listing.unsettled.discard(str(lock.relative_to(folder)))
+    for outer in around:
+        ignored = outer.ignored([folder / path for path in listing.unsettled - listing.tracked.keys()])
+        listing.unsettled -= {str(path.relative_to(folder)) for path in ignored}
     to_read = _files_to_read(folder, listing)
-    inner = _inner_trees(folder, url, lock, listing)
+    inner = _inner_trees(folder, url, lock, listing, theirs, around)
     entries = {path: each for path, each in listing.tracked.items() if path not in listing.repositories}
     entries = {path: each for path, each in entries.items() if path in to_read or path not in listing.unsettled}
     git = Git(*place, *settings({**listing.disk_settings, "core.safecrlf": "false", "core.fsync": "none"}))
-    content = _write_tree(git, entries | {path: Entry(GITLINK, tree.commit) for path, tree in inner.items()}, to_read)
+    links = {path: Entry(GITLINK, tree.commit) for path, tree in inner.items()}
+    content = _write_tree(git, folder.relative_to(top), entries | links, to_read)
     head, shallow, tags = history or (None, [], {})
     source = Sendable(url, _commit(git, content, head), str(own), shallow, tags)
-    return WorkingTree([*(each for tree in inner.values() for each in tree.sources), source], head)
+    files = frozenset(folder / path for path in {*entries, *to_read}).union(*(tree.files for tree in inner.values()))
+    return WorkingTree([*(each for tree in inner.values() for each in tree.sources), source], head, files)
 
 
-def _inner_trees(folder: Path, url: str, lock: Path, listing: Listing) -> dict[str, WorkingTree]:
+def _inner_trees(
+    folder: Path, url: str, lock: Path, listing: Listing, theirs: Repository | None, around: Sequence[Repository]
+) -> dict[str, WorkingTree]:
     found = {}
     for path in sorted(listing.repositories):
-        if (folder / path / ".git").exists():
-            found[path] = _take(folder / path, tree_urls.inside(url, path), lock)
+        inner, inner_url = folder / path, tree_urls.inside(url, path)
+        if (inner / ".git").exists():
+            if theirs is None or path in listing.tracked:
+                found[path] = _take(inner, inner_url, lock, around)
+            elif Repository(inner, inner).objects != theirs.objects:  # Else it is another branch's worktree.
+                found[path] = _take(inner, inner_url, lock, [*around, theirs])
         elif path not in listing.unwanted:
             there = f"git -C {shlex.quote(str(folder))}"
             raise Failure(
                 f"The submodule {path} is not checked out. Run `{there} submodule update --init --recursive`. "
+                "In a sparse checkout, add its folder too. "
                 "To build without it, set its `submodule.NAME.update` to `none` with `git config`."
             )
     return found
@@ -157,11 +174,22 @@ def _require_within_limits(sizes: dict[str, int]) -> None:
         )
 
 
-def _write_tree(git: Git, entries: dict[str, Entry], to_read: Collection[str]) -> str:
-    index = "".join(f"{entry.mode} {entry.object}\t{path}\0" for path, entry in entries.items())
+def _write_tree(git: Git, subfolder: Path, entries: dict[str, Entry], to_read: Collection[str]) -> str:
+    prefix = f"{subfolder}/" if subfolder.parts and (entries or to_read) else ""
+    index = "".join(f"{entry.mode} {entry.object}\t{prefix}{path}\0" for path, entry in entries.items())
     git.run("update-index", "-z", "--index-info", stdin=index)
-    git.run("update-index", "--add", "--replace", "--remove", "-z", "--stdin", stdin="\0".join(sorted(to_read)))
-    return git.line("write-tree")
+    paths = "\0".join(prefix + path for path in sorted(to_read))
+    git.run("update-index", "--add", "--replace", "--remove", "-z", "--stdin", stdin=paths)
+    try:
+        return git.line("write-tree", f"--prefix={prefix}")
+    except Failure as failure:
+        if any("invalid object" in line for line in failure.log):
+            raise Failure(
+                "The clone lacks some of its files, as a partial one does outside its sparse checkout. "
+                "`git sparse-checkout disable` fetches them.",
+                failure.log[:1],
+            ) from None
+        raise
 
 
 def _commit(git: Git, content: str, head: str | None) -> str:

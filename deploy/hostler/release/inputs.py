@@ -17,6 +17,7 @@ from ..pins import working_trees
 from ..pins.lockfile import Lockfile, Pin, Ref, refs_of
 from . import mounts, naming, uploads
 from .mounts import Key, Mount
+from .secret_values import references
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,20 @@ def _of_service(
         except Invalid as error:
             problems.append(host.problem(("services", name, *key), error.message))
     unpinned = {key: ref for key, ref in refs.items() if pins[key] is None}
-    return replace(of_image(project.root, name, service, pins.get(("image",))), mounts=found, unpinned=unpinned)
+    made_of = of_image(project.root, name, service, pins.get(("image",)))
+    if secret := _secret_in(made_of.working_tree, project):
+        why = f"image.path: {service.image.path} holds the secret {secret}, which the build would get."
+        made_of = replace(made_of, working_tree=HostlerError(f"{why} Have git ignore that file, or move it out."))
+    return replace(made_of, mounts=found, unpinned=unpinned)
+
+
+def _secret_in(tree: working_trees.WorkingTree | HostlerError | None, project: Project) -> str | None:
+    """A file that any service of the selected hosts reads a secret from."""
+    if not isinstance(tree, working_trees.WorkingTree):
+        return None
+    services = (service for host in project.hosts.values() for service in host.config.services.values())
+    named = sorted({each.file for service in services for _, each in references(service).values() if each.file})
+    return next((name for name in named if local_path(project.root, name).resolve() in tree.files), None)
 
 
 def of_image(root: Path, name: str, service: Service, pin: Pin | None) -> Inputs:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Callable
 
 from . import failure_words
+from .concealing import without_logins
 from .failure import Failure
 
 LOG_TAIL = 30
@@ -70,14 +71,14 @@ def stream(argv: list[str], on_line: Callable[[str], None], env: Mapping[str, st
     ) as process:
         for line in process.stdout or ():
             if line.strip():
-                tail = [*tail[-LOG_TAIL:], line.rstrip()]
+                tail = [*tail[-LOG_TAIL:], without_logins(line.rstrip())]
                 on_line(tail[-1])
     if process.returncode:
         raise failed(argv, process.returncode, tail)
 
 
 def failed(argv: list[str], code: int, lines: list[str]) -> Failure:
-    tail = lines[-LOG_TAIL:]
+    tail = list(map(without_logins, lines[-LOG_TAIL:]))
     kind = failure_words.kind(os.path.basename(argv[0]), _verb(argv), tail)
     return Failure(f"`{_name(argv)}` failed with exit code {code}.", tail, kind)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 from .excerpts import CUT
 
@@ -21,6 +22,11 @@ def conceal(text: str, hidden: list[str]) -> str:
         for form in forms:
             text = _beside_cuts(text, form)
     return text
+
+
+def without_logins(line: str) -> str:
+    """A program may quote a URL that got its token from the user's own settings, as git-lfs does."""
+    return re.sub(r"(?i)(https?://)[^/\s]+@", r"\1", line)
 
 
 def _beside_cuts(text: str, secret: str) -> str:

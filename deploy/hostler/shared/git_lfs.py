@@ -25,7 +25,7 @@ _NAMED = 3
 
 def fill(folder: str, url: str, mirror: str, progress: Progress) -> None:
     """The mirror keeps the content. A file that cannot be had is no failure, since the build may never read it."""
-    pointers = _pointers(folder)
+    pointers = _pointers(folder, url)
     lacking = {digest for digest in set(pointers.values()) if not _has(mirror, digest)}
     why = _fetch(folder, url, mirror, progress) if lacking else ""
     lacking = {digest for digest in lacking if not _has(mirror, digest)}
@@ -40,12 +40,14 @@ def fill(folder: str, url: str, mirror: str, progress: Progress) -> None:
         progress("note", f"The build gets Git LFS pointers, not the content, for {names} of {url}. {why}")
 
 
-def _pointers(folder: str) -> dict[str, str]:
+def _pointers(folder: str, url: str) -> dict[str, str]:
     """The hash that each names, by file."""
     found = {}
-    for name in in_checkout(folder).records("ls-files", "-z", "--", ":(attr:filter=lfs)"):
+    # A working tree may be a subfolder, which comes without the attributes above it.
+    among = "." if tree_urls.is_one(url) else ":(attr:filter=lfs)"
+    for name in in_checkout(folder).records("ls-files", "-z", "--", among):
         path = f"{folder}/{name}"
-        is_small = not os.path.islink(path) and os.path.getsize(path) < _MOST_POINTER_BYTES
+        is_small = not os.path.islink(path) and os.path.isfile(path) and os.path.getsize(path) < _MOST_POINTER_BYTES
         if is_small and (pointer := _POINTER.fullmatch(disk.peek(path))):
             found[name] = pointer[1]
     return found
