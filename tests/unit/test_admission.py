@@ -75,3 +75,10 @@ def test_a_policy_that_cannot_be_read_allows_nothing(monkeypatch, text):
     monkeypatch.setattr(commands, "run", lambda argv: text if "trust" in argv else "{}")
     with pytest.raises(Failure, match="policy for images cannot be read"):
         admission.find_objection(QUESTION, print)
+
+
+@pytest.mark.parametrize("name", ["docker.io/library/a", "index.docker.io/library/a", "index.docker.io/a"])
+def test_another_name_for_docker_hub_meets_the_same_rules(name):
+    pull = PULL.replace(NAME, name)
+    assert objection(transports={"docker": {"docker.io/library/a": REJECT}}, pull=pull)
+    assert objection(registries={"docker.io": table()}, pull=pull)

@@ -26,6 +26,8 @@ SSH_END = "\nfatal: Could not read from remote repository.\nPlease make sure you
         (f"{GET}: read tcp 10.0.0.2:1->10.0.0.1:443: read: connection reset by peer", "no-route"),
         (f"{GET}: EOF", "no-route"),
         (f"{GET}: Forbidden", "no-route"),
+        (f"{GET}: Access violation", "no-route"),
+        (f"{GET}: remote error: tls: certificate required", "no-login"),
         (f"{READ}: unauthorized", "no-login"),
         (f"{READ}: requested access to the resource is denied", "no-login"),
         (f"{PING}: denied: not yours", "no-login"),

@@ -161,12 +161,13 @@ def test_a_credential_helper(controller, way):
     assert server.resolve() == DIGEST
 
 
-@pytest.mark.parametrize("key", ["docker.io", "https://index.docker.io/v1/", "registry-1.docker.io"])
-def test_docker_hub_has_several_names(controller, key):
+@pytest.mark.parametrize("key", ["docker.io", "docker.io/v2/", "https://index.docker.io/v1/", "registry-1.docker.io"])
+@pytest.mark.parametrize("name", ["docker.io", "index.docker.io", "registry-1.docker.io"])
+def test_docker_hub_has_several_names(controller, key, name):
     def found():
-        return [each.headers for each in registry_logins.find(registry_settings.Settings("docker.io", "library/a"))]
+        return [each.headers for each in registry_logins.find(registry_settings.Settings(name, "library/a"))]
 
-    controller.write(DOCKER, {"auths": {key: ENTRY}})
+    controller.write(DOCKER, {"auths": {"other": {"auth": None}, key: ENTRY}})
     assert found() == [{"Authorization": GOOD}]
     controller.helper("vault", "https://index.docker.io/v1/")
     controller.write(DOCKER, {"credHelpers": {key: "vault"}})

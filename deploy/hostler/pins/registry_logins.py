@@ -34,10 +34,10 @@ class Login:
 
 
 class _Entry(BaseModel):
-    auth: str = ""
-    username: str = ""
-    password: str = ""
-    identitytoken: str = ""
+    auth: str | None = None
+    username: str | None = None
+    password: str | None = None
+    identitytoken: str | None = None
 
 
 class _LoginFile(BaseModel):
@@ -74,32 +74,33 @@ def _in_files(settings: Settings) -> Iterator[Login]:
     for path in _files():
         if file := read(path, _LoginFile.model_validate_json, settings.problems):
             helpers = {_scope(key): helper for key, helper in (file.credHelpers or {}).items()}
-            if helper := helpers.get(settings.registry, file.credsStore):
+            if helper := helpers.get(_scope(settings.registry), file.credsStore):
                 yield from _from_helper(helper, settings)
-            for scope in registry_scopes.namespaces(settings.name):
+            for scope in registry_scopes.namespaces(_scope(settings.name)):
                 for key, entry in (file.auths or {}).items():
                     if _scope(key) == scope:
                         yield from _decoded(entry, path, settings)
 
 
 def _scope(key: str) -> str:
-    """A key that is a URL is about the whole registry, whatever its path."""
+    """A key that is a URL, or that ends in a slash, is about the whole registry, whatever its path."""
     bare = key.removeprefix("https://").removeprefix("http://")
-    scope = key if bare == key else bare.partition("/")[0]
-    return "docker.io" if scope in _DOCKER_HUB_ALIASES else scope
+    registry, slash, path = bare.partition("/")
+    registry = "docker.io" if registry in _DOCKER_HUB_ALIASES else registry
+    return registry + slash + path if bare == key and not key.endswith("/") else registry
 
 
 def _decoded(entry: _Entry, path: Path, settings: Settings) -> Iterator[Login]:
     try:
-        basic = base64.b64decode(entry.auth).rstrip(b"\0")
+        basic = base64.b64decode(entry.auth or "").rstrip(b"\0")
     except ValueError:
         settings.problems.append(f"The login for {settings.registry} in {path} is not base64.")
         return
     if entry.password and not basic:
-        basic = f"{entry.username}:{entry.password}".encode()
+        basic = f"{entry.username or ''}:{entry.password}".encode()
     # Docker leaves an empty entry where a helper has the login.
     if basic or entry.identitytoken:
-        yield Login(str(path), basic, entry.identitytoken)
+        yield Login(str(path), basic, entry.identitytoken or "")
 
 
 def _from_helper(helper: str, settings: Settings) -> Iterator[Login]:
@@ -109,7 +110,8 @@ def _from_helper(helper: str, settings: Settings) -> Iterator[Login]:
     if not shutil.which(program):
         settings.problems.append(f"The credential helper {program} is not on the PATH.")
         return
-    for server in [settings.registry, *([_DOCKER_HUB_URL] if settings.registry == "docker.io" else [])]:
+    hub_names = ["docker.io", _DOCKER_HUB_URL] if _scope(settings.registry) == "docker.io" else []
+    for server in dict.fromkeys([settings.registry, *hub_names]):
         try:
             answer = credentials.Store(helper).get(server)  # type: ignore[no-untyped-call]
             user, secret = str(answer["Username"]), str(answer["Secret"])

@@ -13,19 +13,21 @@ if TYPE_CHECKING:
 _NO_CONNECTION = (
     r"connection (refused|reset|timed out)|no route to host|network is (unreachable|down)|operation timed out"
 )
+_NO_CLIENT_CERTIFICATE = "certificate required|bad certificate"
 # In each table the first match counts. What matches nothing has no kind, and so is never taken for a missing route.
 # Podman's patterns have spaces or punctuation that the name of an image cannot have.
 _PODMAN: dict[FailureKind, str] = {
     "policy": r"source image rejected|registry \S+ is blocked in ",
-    "untrusted": r" x509: | tls: |server gave http response to https client",
+    "untrusted": rf" x509: | tls: (?!{_NO_CLIENT_CERTIFICATE})|server gave http response to https client",
     "no-login": (
         r": (unauthorized|denied)(: |$)|authentication required|requested access to the resource is denied"
         r"|invalid username/password|getting credentials|status ?code[^\n]{0,20}\b40[13]\b|status: 40[13]\b"
+        rf"|{_NO_CLIENT_CERTIFICATE}"
     ),
     "no-route": (
         rf"{_NO_CONNECTION}|dial (tcp|udp)[ :]|i/o timeout|tls handshake timeout|proxyconnect "
-        # A firewall that hangs up, and a proxy that will not connect.
-        r'|(get|head) "[^"]+": (eof|forbidden|bad gateway|service unavailable|gateway time-?out)$'
+        # A firewall that hangs up, and a proxy that will not connect, which says so in words of its own.
+        r'|(get|head) "[^"]+": [a-z -]+$'
     ),
 }
 _GIT: dict[FailureKind, str] = {

@@ -6,6 +6,13 @@ import re
 from collections.abc import Iterable
 
 
+def as_podman_names(reference: str) -> str:
+    """Podman writes out Docker Hub's short forms before it looks at any rule."""
+    return re.sub(
+        r"^(index\.)?docker\.io/", "docker.io/library/" if reference.count("/") == 1 else "docker.io/", reference
+    )
+
+
 def namespaces(name: str) -> list[str]:
     """`a/b/c`, `a/b` and `a`."""
     parts = name.split("/")

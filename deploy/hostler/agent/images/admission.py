@@ -38,7 +38,8 @@ def find_objection(question: AdmissionQuestion, progress: Progress) -> str | Non
 
 
 def objection(question: AdmissionQuestion, policy: dict[str, Any], registries: dict[str, Any]) -> str | None:
-    if reference := question["pull"]:
+    if question["pull"]:
+        reference = registry_scopes.as_podman_names(question["pull"])
         name = reference.partition("@")[0]
         if prefix := _blocking_prefix(registries, name):
             return f"This host's registries.conf blocks {prefix}."
