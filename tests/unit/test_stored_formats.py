@@ -1,6 +1,7 @@
 """What each format version stored, as a lab host and its project had it. These files never change."""
 
 import json
+import os
 import shutil
 import typing
 from pathlib import Path
@@ -64,6 +65,9 @@ def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
     history = documents.load(ledgers.path_of("history/chat"))
     require_shape(history, list[HistoryEntry], "history")
     assert history[0]["source"]["changes"] == "working tree + 1 patch"
+    (release_id,) = os.listdir(folder / "releases/chat")
+    require_shape(release := deployed.release(str(folder), "chat", release_id), Release, "release")
+    assert release["dialect"] == 3
     monkeypatch.setattr(commands, "attempt", lambda argv, timeout: removed.append(argv[-1]))
     monkeypatch.setattr(commands, "run", lambda argv: "[]")
     unsynced_images.discard(print)

@@ -117,6 +117,8 @@ def test_the_engine_sees_the_gpus_in_the_order_of_the_config(host, names, indexe
         ([arc(target="amd-7551")], {"had": [amd()]}, "running on rocm"),
         ([RYZEN], {"had": [amd()]}, "gfx1036 at 0000:0e:00.0 is a small integrated GPU"),
         ([uhd()], {"had": [arc()]}, "has been running on one"),
+        ([uhd()], {"backend": "vulkan", "had": [arc()]}, "has been running on one"),
+        ([RYZEN], {"backend": "rocm", "had": [amd()]}, "has been running on one"),
     ],
 )
 def test_nothing_moves_to_another_kind_of_gpu_in_silence(host, keys, message):
@@ -268,6 +270,11 @@ def test_an_upgrade_restarts_nothing_and_the_next_change_finds_the_card(tmp_path
     assert (plans.work(changed), changed.services["chat"].wanted.hardware.backend) == ({"restart"}, after)
 
 
+def test_giving_up_the_cpu_is_a_change_and_no_upgrade(tmp_path):
+    host = plans.deployed(tmp_path, plans.local_yaml(chat="gpus: none"), gpus=[arc()])
+    assert plans.work(plans.plan(tmp_path, plans.local_yaml(chat="gpus: all"), host)) == {"restart"}
+
+
 @pytest.mark.parametrize("key", ["backend: vulkan", "gpus: 0"])
 def test_asking_for_the_card_after_an_upgrade_is_a_change(tmp_path, key):
     host = deployed_before(tmp_path, 2, [arc()], chat="port: 8000")
@@ -302,7 +309,7 @@ VLLM_ON_INTEL = "[Container]\nImage=docker.io/intel/vllm\nExec=vllm serve org/mo
     [
         (f"{SERVES}AddDevice=/dev/dri", "vulkan", "all", None),
         (f"{SERVES}AddDevice=-/dev/dri", "vulkan", "all", None),
-        (f"{SERVES}AddDevice=/dev/dri/renderD129 /dev/dri/card1", "vulkan", ["1"], None),
+        (f"{SERVES}AddDevice=/dev/dri/renderD129 /dev/dri/card1", "vulkan", "all", None),
         (f"{SERVES}AddDevice=/dev/dri/by-path/pci-0000:0a:00.0-render", "vulkan", ["0000:0a:00.0"], None),
         ("[Container]\nImage=localhost/mine\nPodmanArgs=--device /dev/dri:/dev/dri", "vulkan", "all", None),
         (f"{SERVES}AddDevice=/dev/dri /dev/kfd", "rocm", "all", None),

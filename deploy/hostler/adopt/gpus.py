@@ -32,7 +32,7 @@ def carry_over(container: Container, env: dict[str, Word], has_vulkan: bool, pro
         if found := _NVIDIA.fullmatch(path):
             backend, name = "cuda", found[1] or found[2]
         elif dri_backend and ((found := _DRI.fullmatch(path)) or path == "/dev/kfd"):
-            backend, name = dri_backend, _dri_name(found, proposal) if found else None
+            backend, name = dri_backend, _dri_name(found, dri_backend, proposal) if found else None
         else:
             proposal.keep("Container", "AddDevice", unit_syntax.as_word(word.text), word.places)
             continue
@@ -87,7 +87,11 @@ def _put_vulkan(names: list[str], env: dict[str, Word], proposal: Proposal) -> N
         proposal.doubt(("env", VULKAN_ORDER), "Its numbers may shift. Remove it, and name PCI addresses in `gpus`.")
 
 
-def _dri_name(found: re.Match[str], proposal: Proposal) -> str | None:
+def _dri_name(found: re.Match[str], backend: str, proposal: Proposal) -> str | None:
+    if found[1] and backend == "vulkan":
+        # Beside an Intel processor's renderD128, a Radeon is renderD129 and GPU 0.
+        proposal.doubt(("gpus",), f"To use only renderD{found[1]}, give its PCI address from /dev/dri/by-path.")
+        return "all"
     if found[1]:
         proposal.doubt(("gpus",), "renderD128 is taken to be GPU 0, and so on. Compare with `hostler doctor`.")
         return str(int(found[1]) - _FIRST_RENDER_NODE)

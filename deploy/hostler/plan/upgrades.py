@@ -16,7 +16,8 @@ def choose(assemble: Callable[[int], Wanted], status: ServiceStatus) -> tuple[Wa
         return today, None
     if record["state"] != "running" and today.inputs.service.state == "running":
         return today, None  # It starts anyway.
-    for dialect in reversed(range(1, DIALECT)):
+    # In a dialect before its own, a real change could pass for an upgrade.
+    for dialect in reversed(range(installed.get("dialect", 1), DIALECT)):
         if (earlier := assemble(dialect)).release["id"] == installed["id"]:
             return earlier, today
     return today, None

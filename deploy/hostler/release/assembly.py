@@ -97,6 +97,7 @@ def assemble(
     release: Release = {
         "id": release_id,
         "edition": inputs.edition,
+        "dialect": inputs.dialect,
         "service": inputs.name,
         "unit": unit_text,
         "entrypoint": script,

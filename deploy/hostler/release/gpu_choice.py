@@ -22,7 +22,7 @@ def of(service: Service, snapshot: Snapshot, had_gpus: Sequence[Gpu]) -> list[Gp
     if service.gpus != "all":
         chosen = [_named(name, cards) for name in service.gpus]
     else:
-        chosen = _all(cards) if service.backend else _by_default(service, cards, had_gpus)
+        chosen = _of_backend(service, cards, had_gpus) if service.backend else _by_default(service, cards, had_gpus)
     if not chosen and (service.backend or had_gpus):
         raise HostlerError(_why_none(service, cards))
     _require_one_backend(service, chosen, had_gpus)
@@ -80,6 +80,12 @@ def _require_nvidias_answer(service: Service, cards: list[Gpu], error: str | Non
         raise HostlerError(f"The NVIDIA driver does not answer: {error} Repair it, or {way_round}.")
 
 
+def _of_backend(service: Service, cards: list[Gpu], had_gpus: Sequence[Gpu]) -> list[Gpu]:
+    """A small GPU does not step in for a card that is lost."""
+    had_card = any(gpu["backend"] == service.backend and not _is_small(gpu) for gpu in had_gpus)
+    return _all([gpu for gpu in cards if not (had_card and _is_small(gpu))])
+
+
 def _by_default(service: Service, cards: list[Gpu], had_gpus: Sequence[Gpu]) -> list[Gpu]:
     """A service keeps a small GPU that it runs on: its image and its flags were chosen for that."""
     kept = {(gpu["backend"], gpu["target"]) for gpu in had_gpus}
@@ -99,7 +105,7 @@ def _all(cards: list[Gpu]) -> list[Gpu]:
 
 def _why_none(service: Service, cards: list[Gpu]) -> str:
     fix = "Check its driver, or set `gpus: none` to run on the CPU."
-    if service.backend:
+    if service.backend and not cards:
         return f"The host has no {service.backend} GPU. {fix}"
     if not cards:
         return f"The host has no GPU now, and the service has been running on one. {fix}"

@@ -16,8 +16,8 @@ _VENDORS = {"amdgpu": "amd", "i915": "intel", "xe": "intel"}
 # How the PCI IDs of Intel's cards begin: DG1, Alchemist and Battlemage. An address would mislead in a virtual machine.
 _INTEL_CARDS = ("490", "56", "e2")
 # The GiB of those whose memory is no power of two, and so is smaller than their window:
-# A730M, A380, Pro A40 and A50, Pro A60, B580, B570 and Pro B60.
-_INTEL_SIZES = {"5691": 12, "56a5": 6, "56b1": 6, "56b3": 12, "e20b": 12, "e20c": 10, "e211": 24}
+# A730M, A380, Pro A40 and A50, Pro A60, A380E, Flex 140, B580, B570 and Pro B60.
+_INTEL_SIZES = {"5691": 12, "56a5": 6, "56b1": 6, "56b3": 12, "56ba": 6, "56c1": 6, "e20b": 12, "e20c": 10, "e211": 24}
 _MEMORY_BAR = 2
 # No card has less. A smaller window has not been resized, and says nothing.
 _SMALLEST_CARD = 4 * GIB

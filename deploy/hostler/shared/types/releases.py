@@ -82,6 +82,8 @@ class PinnedSource(_SourceExtras):
 
 
 class _ReleaseExtras(TypedDict, total=False):
+    # The wording that it was made in. Earlier than 3, it may be missing.
+    dialect: int
     # None unless the image was built. Reading a release from a store fills it in for one that predates it.
     source: PinnedSource | None
 
