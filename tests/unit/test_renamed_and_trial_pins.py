@@ -95,12 +95,12 @@ def test_pins_move_on_while_the_key_stays_and_come_along_when_renaming_back(tmp_
         assert used(apply(tmp_path, services), new) == digit
 
 
-def test_a_rename_that_was_given_up_gets_the_pins_of_its_next_try(tmp_path, origins):
+def test_moving_the_old_names_pins_for_other_hosts_leaves_the_new_names_alone(tmp_path, origins):
     apply(tmp_path, {"old": service()})
     apply(tmp_path, {"new": service(renamed_from="old")})
     origins.at = "2"
     update(tmp_path, {"old": service()})
-    assert used(apply(tmp_path, {"new": service(renamed_from="old")}), "new") == "2"
+    assert used(apply(tmp_path, {"new": service(renamed_from="old")}), "new") == "1"
 
 
 def test_pins_follow_a_chain(tmp_path, origins):

@@ -2,11 +2,16 @@
 
 import json
 import re
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
 
 from hostler.cli import main
+from hostler.pins.lockfile import Lockfile
+from hostler.run.fleet.overviews import overviews
+from hostler.run.prepare import node_links
+from hostler.shared import actions
 from unit_support import nvidia, plans, projects, snapshots, write
 from unit_support.stand_in_hosts import Project, service
 
@@ -109,6 +114,9 @@ def test_rollbacks_go_back_through_the_rename_and_an_apply_returns(project, decl
     assert rollback(project) == {"old": "v2"}
     assert project.host.events == ["stop new v2", "start old v2", "prove old v2"]
     assert "was rolled back" in findings()["brings-back"]
+    (host,) = project._session(mock.Mock(limit=(), services=())).hosts
+    assert list(overviews(host, is_narrowed=True)) == list(overviews(host, is_narrowed=False)) == ["old"]
+    assert project.host.call(actions.FIND_PRESENT_NAMES, ["new"]) == ["old"]
     assert rollback(project, "--service", "new") == {"old": "v1"}
     assert history("--service", "new")["new"][2:] == ["apply new committed", *["rollback old committed"] * 2]
     rollback(project, code=FAILED)
@@ -265,6 +273,10 @@ def test_the_old_name_can_be_used_again_and_is_not_rolled_back_over(project):
     project.apply(new=service("v2"), old=service("v7", port=8001))
     assert {name: len(entries) for name, entries in history().items()} == {"new": 3, "old": 1}
     assert "which another service of alpha has now" in output("rollback", "-y", "--service", "new", code=INVALID)
+    others = project.host.record("new")["passed"][0]
+    assert "No selected host has a release" in output(
+        "rollback", "-y", "--service", "old", "--to", others, code=INVALID
+    )
     assert output("prune", "--dry") == "Nothing to prune.\n"
     assert project.host.serving == {"new": "v2", "old": "v7"}
 
@@ -357,6 +369,33 @@ def test_a_lost_gpu_is_noticed_under_the_new_name(tmp_path):
     site = site_to_rename(tmp_path, {**GPU_SERVICE, "engine": "custom", "command": ["serve"]}, gpus=[nvidia()])
     site.host["gpus"] = []
     assert plans.kinds(site.plan()) == {"cannot-run"}
+    site.services["new"]["state"] = "stopped"
+    ((change,),) = site.plan().switches()
+    assert (change["service"], change["state"], change["release"]) == ("old", "stopped", site.status("old")["release"])
+
+
+def test_a_pin_that_differs_between_the_names_is_pointed_out(tmp_path):
+    site = site_to_rename(tmp_path, {**GPU_SERVICE, "model": {"hub": "org/model"}}, gpus=[nvidia()])
+    assert "lock --update" not in site.plan().findings[0].detail
+    lockfile = Lockfile(tmp_path)
+    lockfile.hand_over("old", "new")
+    lockfile.save()
+    site.pin("9" * 40)
+    assert re.search("pin for model is not the one that old runs.*--update new", site.plan().findings[0].detail)
+
+
+def test_a_rename_shows_the_upgrade_that_it_brings_in(tmp_path):
+    with mock.patch("hostler.plan.upgrades.DIALECT", 1):
+        site = site_to_rename(tmp_path, {**GPU_SERVICE, "served_name": "old"}, gpus=[nvidia()])
+    assert plans.kinds(site.plan()) == {"renamed", "config-changed"}
+
+
+def test_a_running_group_is_not_asked_for_the_ports_that_it_holds(tmp_path, monkeypatch):
+    site = site_to_rename(tmp_path, {**GPU_SERVICE, "nodes": ["a", "b"]}, names="ab", gpus=[nvidia()])
+    hosts = {host.name: host for host in site._survey()}
+    monkeypatch.setattr(node_links, "_unreached", unreached := mock.Mock(return_value=[]))
+    node_links.try_all(mock.Mock(hosts=hosts), hosts["a"])
+    unreached.assert_called_once_with(list(hosts.values()), mock.ANY, True)
 
 
 def test_a_rename_does_not_move_a_service_to_another_store_scope_or_account(tmp_path):

@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
@@ -78,7 +77,6 @@ class Lockfile:
         self._trials: dict[tuple[str, str], Pin] = {}
         # Each as the old name and the new one.
         self._new_renames: list[tuple[str, str]] = []
-        self._undone_renames: list[tuple[str, str]] = []
 
     def get(self, service: str, ref: Ref) -> Pin | None:
         return ref.own_pin or self._trials.get((service, str(ref))) or self._kept(service).get(str(ref))
@@ -106,10 +104,6 @@ class Lockfile:
         if not is_trial:
             self._new_renames.append((old, new))
 
-    def take_back(self, old: str, declared: Collection[str]) -> None:
-        """For a former name whose pins move on, as after a rename that failed. A later try then gets the new ones."""
-        self._undone_renames += [(old, new) for new in self._heirs.get(old, []) if new not in declared]
-
     def holders(self, ref: Ref) -> dict[str, Pin]:
         """The names under which the file has this ref, less those that have been renamed."""
         renamed = {*self._heirs, *(old for old, _ in self._new_renames)}
@@ -129,12 +123,9 @@ class Lockfile:
             pins, heirs = self._read()
             for (service, key), pin in self._new.items():
                 pins.setdefault(service, {})[key] = pin
-            for old, new in self._undone_renames:
-                heirs[old] = [name for name in heirs.get(old, []) if name != new]
             for old, new in self._new_renames:
                 heirs[old] = sorted({*heirs.get(old, []), new})
                 heirs.pop(new, None)  # That name is in use again, so it may be handed over again.
-            heirs = {old: names for old, names in heirs.items() if names}
             document = {"format": FORMAT, "pins": pins, **({"renamed": heirs} if heirs else {})}
             text = json.dumps(document, indent=2, sort_keys=True) + "\n"
             disk.write(os.path.realpath(self.path), text)
@@ -143,7 +134,7 @@ class Lockfile:
         finally:
             os.close(folder)
         self._pins, self._heirs = pins, heirs
-        self._new, self._new_renames, self._undone_renames = {}, [], []
+        self._new, self._new_renames = {}, []
 
     def _read(self) -> tuple[dict[str, dict[str, Pin]], dict[str, list[str]]]:
         """The pins, and the names to which each former name has handed its pins."""

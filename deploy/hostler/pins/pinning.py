@@ -130,8 +130,6 @@ def pin(project: Project, lockfile: Lockfile, update: Sequence[str] = (), only_t
             continue
         if after != before:
             lockfile.set(use.service, use.ref, after, use.is_trial)
-            if not use.is_trial:
-                lockfile.take_back(use.service, _declared(project))
             moves.append(Move(use, before, after))
     if problems:
         raise BadConfig(problems)

@@ -191,8 +191,8 @@ class Planner:
             seen = renames.as_if_renamed(name, former, snapshot) if former else snapshot
             return assembly.assemble(in_dialect, seen, values, self.templates, offloaders, place())
 
-        def assemble_as(former: Former, dialect: int) -> assembly.Wanted:
-            unrenamed, node = replace(inputs, name=former.name, dialect=dialect), renames.node_before(place(), former)
+        def assemble_as(former: Former) -> assembly.Wanted:
+            unrenamed, node = replace(inputs, name=former.name), renames.node_before(place(), former)
             return assembly.assemble(unrenamed, snapshot, values, self.templates, offloaders, node)
 
         try:
@@ -200,13 +200,13 @@ class Planner:
         except Invalid:
             raise
         except HostlerError as error:
-            if inputs.service.state == "stopped" and status["release"]:
-                return service.to_stop_as_it_is(inputs, snapshot)
+            if inputs.service.state == "stopped" and (former.status if former else status)["release"]:
+                return service.to_stop_as_it_is(inputs, snapshot, former)
             kind = Kind.LOCAL_IMAGE_MISSING if isinstance(error, image.NotOnHost) else Kind.CANNOT_RUN
             return ServicePlan(inputs, status, findings=[Finding(name, kind, error.message)], former=former)
         plan = service.to_install(wanted, snapshot, smoke_failure)
         if former:
-            renames.carry_on(plan, former, upgrades.choose(partial(assemble_as, former), former.status)[0])
+            renames.carry_on(plan, former, assemble_as(former))
         if newer:
             plan.newer = newer.release
             plan.findings.append(upgrades.note(wanted, newer, snapshot["missing_init"]))

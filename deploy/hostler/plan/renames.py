@@ -61,13 +61,23 @@ def carry_on(plan: ServicePlan, former: Former, unrenamed: Wanted) -> None:
 
 def _findings(wanted: Wanted, former: Former) -> Iterator[Finding]:
     name, record, old = wanted.inputs.name, former.status["record"], former.status["release"]
-    yield Finding(name, Kind.RENAMED, f"it takes the place of {former.name}, with its history and its way back")
+    detail = f"it takes the place of {former.name}, with its history and its way back"
+    if old and (apart := _pinned_apart(wanted.release["origins"], old["origins"])):
+        detail += f". Its pin for {', '.join(apart)} is not the one that {former.name} runs, and may be older"
+        detail += f"; `hostler lock --update {name}` moves it on"
+    yield Finding(name, Kind.RENAMED, detail)
     was, now = old and old["checks"]["model"], wanted.release["checks"]["model"]
     if was and now and was != now:
         detail = f"the API will list the model as {now}, so clients that ask for {was} may fail"
         yield Finding(name, Kind.SERVED_NAME_CHANGES, f"{detail}. To keep that name, set `served_name: {was}`.")
     if record and wanted.complete:
         yield from declared_plan.comebacks(name, wanted.release, record, None)
+
+
+def _pinned_apart(new: dict[str, str], old: dict[str, str]) -> list[str]:
+    """What has the same ref at another pin. The old name's pins may have moved since it handed them over."""
+    refs = {what: origin.rpartition(" at ")[0] for what, origin in old.items() if new.get(what) != origin}
+    return [what for what, ref in refs.items() if ref and new.get(what, "").rpartition(" at ")[0] == ref]
 
 
 def remove(plan: ServicePlan, former: Former) -> None:

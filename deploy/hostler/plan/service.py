@@ -65,20 +65,22 @@ class ServicePlan:
 
     def changes(self) -> list[Change]:
         if self.former is None:
-            return [self._change()]
+            return [self._change(self.status)]
         name, record, waived = self.former.name, self.former.status["record"], self.inputs.service.ignore
         if self.inputs.service.state == "absent":
             return [removal(name, record, "; ".join(self.reasons), waived)]
+        if self.wanted is None:  # It is only stopped, and the rename waits.
+            return [{**self._change(self.present), "service": name}]
         leaving = removal(name, record, f"it becomes {self.inputs.name}", waived)
-        return [leaving, {**self._change(), "renamed_from": name}]
+        return [leaving, {**self._change(self.status), "renamed_from": name}]
 
-    def _change(self) -> Change:
-        record, is_kept = self.status["record"], self.inputs.service.state == "stopped"
+    def _change(self, status: ServiceStatus) -> Change:
+        record, is_kept = status["record"], self.inputs.service.state == "stopped"
         return {
             "service": self.inputs.name,
             "generation": record["generation"] if record else 0,
             "state": self.inputs.service.state,
-            "release": self.wanted.release if self.wanted else self.status["release"] if is_kept else None,
+            "release": self.wanted.release if self.wanted else status["release"] if is_kept else None,
             "restart": self.starts,
             "recheck": self.recheck,
             "replaces": self.replaces,
@@ -97,12 +99,12 @@ def to_remove(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
     return plan
 
 
-def to_stop_as_it_is(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:
+def to_stop_as_it_is(inputs: Inputs, snapshot: Snapshot, former: Former | None) -> ServicePlan:
     """For a host that could not run the service now, as with a dead GPU. That must not keep it from being stopped."""
     name, status = inputs.name, snapshot["services"][inputs.name]
-    plan = ServicePlan(inputs, status, findings=list(declared.placement(inputs, status, snapshot)))
-    plan.stops = installed.is_running(status)
-    if plan.stops or (status["record"] and status["record"]["state"] != "stopped"):
+    plan = ServicePlan(inputs, status, findings=list(declared.placement(inputs, status, snapshot)), former=former)
+    plan.stops, record = installed.is_running(plan.present), plan.present["record"]
+    if plan.stops or (record and record["state"] != "stopped"):
         plan.findings.append(Finding(name, Kind.STATE_CHANGED, "it is to be stopped, with the release that it has"))
     return plan
 

@@ -56,6 +56,7 @@ if TYPE_CHECKING:
 TAKE_SNAPSHOT: Call[SnapshotRequest, Snapshot] = Call("observe.snapshot", "take")
 READ_OVERVIEW: Call[list[str], dict[str, Overview]] = Call("observe.overview", "read")
 READ_GPUS: Call[None, list[Gpu]] = Call("system.gpus", "read")
+FIND_PRESENT_NAMES: Call[list[str], list[str]] = Call("observe.overview", "present_names")
 FIND_ACCOUNTS: Call[list[str], dict[str, str]] = Call("observe.accounts", "find")
 MEASURE_MEMORY: Call[int, int | None] = Call("observe.memory_use", "resident")
 READ_HISTORY: Call[list[str], dict[str, Past]] = Call("state.history", "read")

@@ -12,7 +12,6 @@ from ..console import terminal
 from ..errors import Exit, HostlerError, Unreachable
 from ..remote import containers
 from ..run.fleet.host import Host, on_each
-from ..run.fleet.overviews import overviews
 from ..run.fleet.secret_sources import Resolver
 from ..shared import actions
 from ..shared.concealing import conceal
@@ -69,8 +68,9 @@ def show(hosts: Sequence[Host], secrets: Resolver, last: int, follow: bool) -> N
 
 def _read_host(host: Host, last: int, follow: bool, emit: Callable[[str, str], None]) -> None:
     names = services_of(host)
-    if any(map(host.declared.former_names, names)):  # The host may still run one under its former name.
-        names = list(dict.fromkeys([*overviews(host, is_narrowed=True), *names]))
+    asked = [each for name in names for each in (name, *host.declared.former_names(name))]
+    # The host may run one under a former name.
+    names = list(dict.fromkeys([*host.link.call(actions.FIND_PRESENT_NAMES, asked), *names]))
     with closing(containers.Containers(host.link)) as podman:
         found = {}
         try:

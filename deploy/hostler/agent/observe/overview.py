@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 @actions.READ_OVERVIEW.handler
 def read(only: list[str], progress: Progress) -> dict[str, Overview]:
+    only = [deployed.present_name(name) for name in only]
     records = {name: deployed.record(name) for name in deployed.services() if not only or name in only}
     names = []
     for name, record in records.items():
@@ -37,6 +38,14 @@ def read(only: list[str], progress: Progress) -> dict[str, Overview]:
     }
 
 
+@actions.FIND_PRESENT_NAMES.handler
+def present_names(asked: list[str], progress: Progress) -> list[str]:
+    """What those that are deployed are called here. Unlike an overview, it needs no store and waits for no server."""
+    return [
+        name for name in map(deployed.present_name, asked) if (record := deployed.record(name)) and record["release"]
+    ]
+
+
 def _summary(service: ServiceStatus, record: Record, release: Release) -> Overview:
     unit, container = service["unit"], service["container"]
     running = container if container and container["running"] else None
@@ -50,6 +59,7 @@ def _summary(service: ServiceStatus, record: Record, release: Release) -> Overvi
         "checks": release["checks"],
         "answers": state == "running" and not is_headless(release["checks"]),
         "restarts": unit["restarts"] if unit else None,
+        "rolled_back_from": record.get("rolled_back_from", []),
         "uptime": service["uptime"],
         "pid": running["pid"] if running else None,
     }

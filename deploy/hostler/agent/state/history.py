@@ -139,6 +139,9 @@ def _past(name: str) -> Past:
     if record.get("other_names"):
         # Not all that is stored under those names, since another service may have taken one since.
         candidates = sorted({*candidates, *deployed.releases_made(name)})
+    if any(each["release"] and name in each.get("other_names", []) for each in deployed.records().values()):
+        # It is the one that has taken such a name.
+        candidates = sorted(deployed.releases_made(name))
     stored = (deployed.release_under_any_name(name, record, each) for each in candidates)
     first = kept(record["takeover"])
     replaced = first["stop"] if first else []

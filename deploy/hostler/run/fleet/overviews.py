@@ -15,8 +15,10 @@ def overviews(host: Host, is_narrowed: bool) -> dict[str, Overview | None]:
     names = {name: [name, *host.declared.former_names(name)] for name in host.inputs}
     asked = [each for group in names.values() for each in group] if is_narrowed else []
     found = host.link.call(actions.READ_OVERVIEW, asked, limit=_SECONDS)
+    runs_as = {left: name for name, each in found.items() if name not in names for left in each["rolled_back_from"]}
+    runs_as |= {name: name for name in found}
     declared = [
-        next((each for each in group if each in found), name)
+        next((runs_as[each] for each in group if each in runs_as), name)
         for name, group in names.items()
         if host.inputs[name].service.state != "absent"
     ]

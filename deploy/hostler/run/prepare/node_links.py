@@ -20,7 +20,7 @@ def try_all(fleet: Fleet, head: Host) -> None:
             places = [each.wanted.hardware.node for each in plans if each.wanted and each.wanted.hardware.node]
             if len(places) == len(members) and any(each.is_examined for each in plans):
                 # It also counts as running between two tries of a restart loop, or as a hand-written unit.
-                is_running = installed.is_running(plan.status) or bool(plan.replaces)
+                is_running = installed.is_running(plan.present) or bool(plan.replaces)
                 head.preflight_facts[fact_keys.reach_key(name)] = _unreached(members, places, is_running)
                 fleet.replan(head)
 

@@ -198,6 +198,8 @@ class Overview(TypedDict):
     checks: Checks
     answers: bool
     restarts: int | None
+    # The later names that a rollback has left. The config may still use one.
+    rolled_back_from: list[str]
     # These two are None unless a container runs.
     uptime: float | None
     pid: int | None
