@@ -26,6 +26,7 @@ def seen(state="running", image="localhost/e:1", model="org/m at 0123456789ab", 
         "checks": {"port": 8000, "node": node},
         "answers": not rank,
         "restarts": 2,
+        "rolled_back_from": [],
         "uptime": 7200.0,
         "pid": 1,
     }
