@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hostler.errors import HostlerError
-from hostler.pins import working_trees
+from hostler.pins import tree_listing, working_trees
 from hostler.shared.failure import Failure
 from lab.git import Checkout
 from unit_support.sources import LFS_ATTRIBUTES, Store, files_of, needs_lfs, own_home, read_tree
@@ -244,6 +244,13 @@ def test_a_repository_that_only_lies_in_the_tree_brings_nothing_ignored_and_no_o
     repo.git("worktree", "add", "-b", "private", "trees/private")
     Checkout(repo.folder / "tool").write({"kept": "x", "x.o": "ignored above", "build/y": "ignored above"})
     assert set(files_of(store.receive(read()))) == {".gitignore", "a", "src/b", "tool/kept"}
+
+
+def test_a_git_that_fails_is_not_taken_to_ignore_nothing(repo, tmp_path):
+    outer = tree_listing.repository_of(repo.folder)
+    assert outer.ignored([repo.folder / "kept"]) == outer.ignored([]) == set()
+    with pytest.raises(Failure, match="check-ignore"):
+        outer.ignored([tmp_path / "outside", repo.folder / "x.o"])
 
 
 def test_a_conflict_is_built_as_it_stands_on_disk(repo, store, read):

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -91,9 +90,12 @@ class Repository:
     def ignored(self, paths: Collection[Path]) -> set[Path]:
         """Also for files of another repository that lies in this one."""
         asked = "\0".join(map(str, paths))
-        with suppress(Failure):  # It fails to say that there are none.
+        try:
             return set(map(Path, self.git.records("check-ignore", "--no-index", "-z", "--stdin", stdin=asked)))
-        return set()
+        except Failure as failure:
+            if failure.log:
+                raise
+            return set()  # It fails without a word to say that there are none.
 
     def _filtered(self, paths: list[str]) -> set[str]:
         answers = self.git.records("check-attr", "-z", "--stdin", "filter", stdin="\0".join(paths))
