@@ -111,6 +111,31 @@ def test_a_rename_fetches_nothing_and_keeps_all_that_a_rollback_needs(lab, proje
 
 
 @pytest.mark.long
+def test_a_service_that_is_back_under_its_old_name_is_found_and_can_be_stopped(project, new_host):
+    host = new_host()
+    project.use(host)
+    for services in ({"old": edition("one")}, {"new": edition("one", renamed_from="old")}):
+        project.services = services
+        project.apply()
+    project.services = {"new": edition("one")}
+    project.hostler("rollback", "-y")
+
+    def states():
+        rows = project.hostler("status", "--json", "--service", "new").json["hosts"][host.name]["services"]
+        return {name: row["state"] for name, row in rows.items()}
+
+    assert states() == {"old": "running"} and f"{host.name} old" in project.hostler("logs").stdout
+    project.hostler("smoke")
+    # The host has no GPU, so no release can be made under the new name.
+    project.services = {"new": edition("one", state="stopped", backend="rocm", gpus="all")}
+    project.apply()
+    assert (running(host), states(), project.kinds()) == ([], {"old": "stopped"}, set())
+    project.services = {"new": edition("one")}
+    project.apply()
+    assert (running(host), installed(host), serving(host)) == (["new"], ["new"], "one")
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("fault", ["power cut", "killed job", "power cut between two writes"])
 def test_a_rename_that_is_cut_off_ends_under_one_name(project, new_host, fault):
     host = new_host(lossy_disk=True)

@@ -126,6 +126,16 @@ def test_rollbacks_go_back_through_the_rename_and_an_apply_returns(project, decl
     assert (project.host.serving, findings(0), len(history()["new"])) == ({"new": "v2"}, {}, 7)
 
 
+def test_stopping_what_a_rollback_brought_back_keeps_the_rename_waiting(project):
+    deploy_and_rename(project)
+    declare(project, new=service("v2"))
+    rollback(project)
+    project.apply(new=service("v2", state="stopped", backend="rocm"))
+    assert (project.host.serving, findings(0)) == ({}, {})
+    project.apply(new=service("v2"))
+    assert (project.host.serving, list(history())) == ({"new": "v2"}, ["new"])
+
+
 def test_to_names_a_release_of_either_name(project):
     first, _, last = deploy_and_rename(project)
     assert rollback(project, "--to", first[:8]) == {"old": "v1"}

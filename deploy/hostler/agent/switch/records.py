@@ -39,7 +39,9 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     release = change["release"]
     record: Record = {**before, "generation": before["generation"] + 1, "store": store, "state": change["state"]}
     record["undo"] = switch["id"]
-    if release is None or switch["action"] == "apply":
+    # An apply that only stops it may be one for a later name, which this host cannot run now.
+    only_stops = change["state"] == "stopped" and release is not None and release["id"] == before["release"]
+    if release is None or (switch["action"] == "apply" and not only_stops):
         record.pop("rolled_back_from", None)
     if release is None:
         return {**record, "release": None, "proof": None, "inputs": {}, "passed": [], "takeover": None}

@@ -118,7 +118,7 @@ class Proof(TypedDict):
 class _RecordExtras(TypedDict, total=False):
     # The other names that the service has had here. The store has each release under the name that it was made for.
     other_names: list[str]
-    # Those of them that a rollback has left since the last apply. The config may still use one.
+    # Those of them that a rollback has left, until an apply does more than stop it. The config may still use one.
     rolled_back_from: list[str]
 
 
