@@ -42,7 +42,7 @@ class _Building:
         own_file = prepare_source(store, build, self.checkout, progress)
         self.text = disk.read(own_file) or ""
         self.fit = Fit(build_files.read(own_file, self.text), build, os.uname().machine)
-        self.file = cache_keys.completed(own_file, self.checkout, tag, scratch)
+        self.file = cache_keys.completed(own_file, self.text, self.checkout, tag, scratch)
         self.env = {"TMPDIR": workspace.scratch, **short_names.variables(scratch)}
 
     def run(self) -> None:

@@ -17,9 +17,8 @@ from ..runtime import podman
 from . import build_files
 
 
-def completed(file: str, checkout: str, tag: str, scratch: str) -> str:
+def completed(file: str, text: str, checkout: str, tag: str, scratch: str) -> str:
     """The file to build from: `file` itself if it has no such step."""
-    text = disk.read(file) or ""
     if (keyed := with_keys(text, checkout, tag, podman.version())) == text:
         return file
     copy = f"{scratch}/keyed/{os.path.basename(file)}"

@@ -135,13 +135,11 @@ def _past(name: str) -> Past:
     record = deployed.record(name)
     if record is None:
         return {"entries": _entries(name), "releases": {}, "predecessors": []}
-    candidates = disk.names(f"{record['store']}/releases/{name}")
-    if record.get("other_names"):
-        # Not all that is stored under those names, since another service may have taken one since.
+    # Where a name has passed from one service to another, the store holds the releases of both under it.
+    was_anothers = any(each["release"] and name in each.get("other_names", []) for each in deployed.records().values())
+    candidates = [] if was_anothers else disk.names(f"{record['store']}/releases/{name}")
+    if was_anothers or record.get("other_names"):
         candidates = sorted({*candidates, *deployed.releases_made(name)})
-    if any(each["release"] and name in each.get("other_names", []) for each in deployed.records().values()):
-        # It is the one that has taken such a name.
-        candidates = sorted(deployed.releases_made(name))
     stored = (deployed.release_under_any_name(name, record, each) for each in candidates)
     first = kept(record["takeover"])
     replaced = first["stop"] if first else []
