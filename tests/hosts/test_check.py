@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from driving import DOORS, standin_service
+from driving import standin_service
 from lab.standin import weights
 
 # Podman's own bookkeeping is left out.
@@ -65,7 +65,7 @@ def test_a_check_is_one_command_and_changes_nothing(lab, project, new_host):
     assert "Permission denied" in project.check("--deep", code=1).stdout
 
 
-@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("door", ["hostler", pytest.param("pyinfra", marks=pytest.mark.long)])
 def test_hosts_that_fail_are_named_and_hide_no_others(project, new_host, door):
     hosts = [new_host(name) for name in ("alpha", "beta")]
     with socket.create_server(("127.0.0.1", 0)) as mute:
@@ -93,6 +93,7 @@ def test_a_host_whose_podman_hangs_is_named(project, new_host):
     assert "did not finish within" in project.check(code=1, seconds=60).stdout
 
 
+@pytest.mark.long
 def test_a_login_script_that_prints_is_harmless(project, new_host):
     host = new_host()
     host.write(".bashrc", "printf 'Welcome\\377\\033[2J'\n")

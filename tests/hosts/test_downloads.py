@@ -45,6 +45,7 @@ def host(project, new_host):
     return host
 
 
+@pytest.mark.long
 def test_servers_that_ration_expire_links_or_have_no_ranges(lab, project, host):
     origins = [
         lab.origin(model(1), refusals=3),

@@ -177,7 +177,8 @@ def test_drift_is_found_and_healed(deployed, case):
         assert "chat-before-" in host.run("podman ps -a --format '{{.Names}}'").stdout
 
 
-@pytest.mark.parametrize("user", ["op", pytest.param("root", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("user", ["op", "root"])
 def test_a_fast_restart_loop_does_not_keep_its_successor_from_the_port(project, new_host, user):
     host = new_host(user=user)
     faults = host.run("mkdir faults; echo $PWD/faults").stdout.strip()
@@ -217,6 +218,7 @@ def test_stale_cdi_spec(project, new_host):
     assert container_id(host) == before
 
 
+@pytest.mark.long
 def test_removed_image_is_built_again(lab, project, new_host):
     host = new_host(user="root")
     repo = lab.git.repo("lab/removed")
@@ -234,6 +236,7 @@ def test_removed_image_is_built_again(lab, project, new_host):
     assert lab.git.connections == contacts
 
 
+@pytest.mark.long
 def test_missing_pin(lab, project, new_host):
     host = new_host()
     lab.hub.publish("lab/unpinned", {"m.gguf": weights.gguf()})

@@ -178,6 +178,7 @@ def scene(lab, project, settled, user):
             host.remove()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("user", "course", "code"), [("op", "switch", 0), ("root", "restore", 1)])
 def test_the_matrix_has_every_step(scene, course, code):
     scene.begin(course)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from driving import container_id, standin, standin_service
 
 PATCH = "--- a/VERSION\n+++ b/VERSION\n@@ -1 +1 @@\n-1\n+patched\n"
@@ -68,6 +70,7 @@ def test_a_pulled_tag_is_pinned_to_its_digest_and_env_beats_the_images_own(lab, 
     assert (env["EDITION"], env["MINE"]) == ("first", "config")
 
 
+@pytest.mark.long
 def test_false_is_the_negative_flag_only_if_the_engine_has_one(project, new_host):
     host = new_host()
     project.use(host)

@@ -78,7 +78,9 @@ def test_one_changed_argument_restarts_that_service_only(lab, project, new_host)
     assert "build" not in result.stderr and host.run("podman images -q").stdout == images
 
 
-@pytest.mark.parametrize(("user", "rootful"), [("op", False), ("op", True), ("root", False)])
+@pytest.mark.parametrize(
+    ("user", "rootful"), [("op", False), ("op", True), pytest.param("root", False, marks=pytest.mark.long)]
+)
 def test_service_comes_back_after_a_reboot(project, new_host, user, rootful):
     host = new_host(user=user)
     project.use(host)

@@ -34,6 +34,7 @@ def test_a_pulled_image_and_its_model_come_through_the_controller(lab, project, 
     project.check()
 
 
+@pytest.mark.long
 def test_a_source_and_its_submodule_come_through_the_controller_and_get_their_preflight(lab, project, island):
     host = island()
     library, repo = lab.git.repo("lab/island-library"), lab.git.repo("lab/island")

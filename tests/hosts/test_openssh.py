@@ -97,6 +97,7 @@ def test_only_post_quantum_key_exchange_with_the_deploys_own_operations(project,
     assert right.ssh_logins() == logins + 1 and right.run("rm quantum") and ssh.reaches("gpu1") == "right"
 
 
+@pytest.mark.long
 def test_an_approval_that_takes_22_seconds(ssh, right, hostler_reaches):
     # sshd asks twice for each login, and is its parent both times.
     approve = "#!/bin/sh\nmkdir /tmp/approved-$PPID 2>/dev/null && sleep 22\ncat /home/op/.ssh/authorized_keys\n"

@@ -79,6 +79,7 @@ def test_each_step_reports_only_the_hosts_that_it_changed(lab, project, new_host
     assert changes(project) == {"alpha": ["stage_models"], "beta": ["write_units", "switch"]}
 
 
+@pytest.mark.long
 def test_a_build_and_a_download_overlap_and_a_failure_is_its_own_steps(lab, project, new_host):
     host = new_host()
     project.use(host)
@@ -121,6 +122,7 @@ def test_did_change_is_false_after_no_drift(project, fleet):
     assert all(host.run("test -e reloads", check=False).returncode for host in fleet)
 
 
+@pytest.mark.long
 def test_a_step_sees_what_the_deploys_own_operations_did_before_it(project, fleet):
     stop = "server.shell('systemctl --user stop chat', _if=lambda: host.name == 'one')\n"
     before = [container_id(host) for host in fleet]

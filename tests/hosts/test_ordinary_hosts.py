@@ -299,6 +299,7 @@ def serve_on_ipv6(pair, project, services):
         assert answers_at(client, OWN_V6, service["port"]) != is_local
 
 
+@pytest.mark.long
 def test_rootless_on_every_ipv6_address(ipv6_pair, project):
     serve_on_ipv6(ipv6_pair, project, {"any": ipv6_service("::", 8000)})
 

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from driving import REPOSITORY, answer, container_id, standin_service
 from driving.project import INVENTORY
 
@@ -32,6 +34,7 @@ def test_the_proxy_is_reloaded_only_on_the_host_that_changed(project, new_host):
     assert reloads_after_a_deploy() == [1, 2]
 
 
+@pytest.mark.long
 def test_the_example_deploy(project, new_host):
     gpu, front = new_host(), new_host("beta")
     copy_example(project)

@@ -129,6 +129,7 @@ def test_a_device_that_the_service_cannot_open_is_refused(lab, site):
         site.host.run("chgrp render /dev/dri/renderD130", "root")
 
 
+@pytest.mark.long
 def test_a_waiver_lets_a_launch_through_and_the_drift_check_stays_one_command(lab, site):
     model = hub_model(lab, "waived", weights.gguf("deepseek41"))
     site.declare(model=model)

@@ -1,11 +1,14 @@
 """SGLang from its source to an answer. The engine and the GPUs are stand-ins."""
 
+import pytest
+
 from driving import answer, get
 from lab.standin import weights
 
 KEY = "k3y-that-ps-must-not-show"
 
 
+@pytest.mark.long
 def test_it_spans_the_gpus_and_enforces_a_key_that_no_command_line_shows(lab, project, new_host):
     host = new_host(gpus="frank")
     repo = lab.git.repo("lab/sglang")

@@ -17,6 +17,7 @@ def agent(lab):
         yield socket
 
 
+@pytest.mark.long
 def test_an_alias_behind_a_jump_host_with_the_agent_and_strict_keys(project, new_host, agent, tmp_path):
     host = new_host()
     # The second port is open on the host's loopback only, so the one way to it is a jump.

@@ -55,6 +55,7 @@ def test_an_image_is_built_once_from_its_pin_and_outlives_a_prune(lab, project, 
     assert host.run(version).stdout == "2\n"
 
 
+@pytest.mark.long
 def test_an_image_is_pulled_as_root_by_way_of_a_builder(lab, project, new_host, changed):
     host, builder = new_host(), new_host("beta")
     project.use(host, builder)
@@ -101,6 +102,7 @@ def test_a_model_is_staged_verified_and_repaired_on_a_host_with_no_podman(lab, p
     assert "Change its owner, or add `_sudo=True`" in changed.text
 
 
+@pytest.mark.long
 def test_a_download_resumes_after_a_reboot(lab, project, new_host, changed):
     host, size = new_host(), 24 << 20
     project.use(host)

@@ -120,6 +120,7 @@ def test_a_port_that_is_taken_is_refused_before_the_stop(project, host):
     assert container_id(host) == before
 
 
+@pytest.mark.long
 def test_deadlines_and_checks_restart_nothing(project, host):
     before = container_id(host)
     project.services["chat"] |= {"load_timeout": "15m", "stop_timeout": 5, "smoke": {"expect": "France"}}

@@ -1,5 +1,7 @@
 """People who log in as themselves, and manage one account's rootless services."""
 
+import pytest
+
 from driving import edition, serving, standin_service, wait_until
 from driving.project import INVENTORY
 from lab.standin import weights
@@ -45,6 +47,7 @@ def test_a_service_under_another_account_is_named_and_run_as_manages_it(project,
     assert [entry["who"].split()[0] for entry in entries[1:]] == ["bob", "op"] and serving(host) == "first"
 
 
+@pytest.mark.long
 def test_an_account_that_has_never_logged_in(lab, project, new_host):
     host = new_host()
     repo = lab.git.repo("lab/team")

@@ -1,10 +1,13 @@
 """A check tells the truth about a host with a wrong clock or lost state, and during somebody else's rollout."""
 
+import pytest
+
 from driving import edition, serving
 
 STATE = ".local/state/hostler"
 
 
+@pytest.mark.long
 def test_a_clock_that_was_behind_at_boot_and_a_lost_naming_key(project, new_host):
     host = new_host()
     project.use(host)
