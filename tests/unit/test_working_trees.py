@@ -253,6 +253,12 @@ def test_a_git_that_fails_is_not_taken_to_ignore_nothing(repo, tmp_path):
         outer.ignored([tmp_path / "outside", repo.folder / "x.o"])
 
 
+def test_a_warning_of_git_is_no_failure(repo, store, read):
+    Checkout(repo.folder / "src/tool").write({"kept": "x"})
+    (repo.folder / "src/.gitignore").symlink_to("../.gitignore")  # git warns that it does not follow this.
+    assert "src/tool/kept" in files_of(store.receive(read()))
+
+
 def test_a_conflict_is_built_as_it_stands_on_disk(repo, store, read):
     repo.write({"a": "stashed\n"})
     repo.git("stash")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..shared import git_shipments
-from ..shared.failure import Failure
 from ..shared.git_commands import AS_USER, Git, settings
 
 GITLINK = "160000"
@@ -90,12 +89,8 @@ class Repository:
     def ignored(self, paths: Collection[Path]) -> set[Path]:
         """Also for files of another repository that lies in this one."""
         asked = "\0".join(map(str, paths))
-        try:
-            return set(map(Path, self.git.records("check-ignore", "--no-index", "-z", "--stdin", stdin=asked)))
-        except Failure as failure:
-            if failure.log:
-                raise
-            return set()  # It fails without a word to say that there are none.
+        # It exits 1 to say that there are none.
+        return set(map(Path, self.git.records("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, ok=(0, 1))))
 
     def _filtered(self, paths: list[str]) -> set[str]:
         answers = self.git.records("check-attr", "-z", "--stdin", "filter", stdin="\0".join(paths))

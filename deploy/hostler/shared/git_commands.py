@@ -57,7 +57,13 @@ class Git:
     def having(self, *options: str, **variables: str) -> Git:
         return Git(*self._options, *options, env={**self._env, **variables})
 
-    def run(self, *words: str, stdin: str | bytes | IO[bytes] = b"", into: IO[bytes] | None = None) -> str:
+    def run(
+        self,
+        *words: str,
+        stdin: str | bytes | IO[bytes] = b"",
+        into: IO[bytes] | None = None,
+        ok: tuple[int, ...] = (0,),
+    ) -> str:
         argv = [*PROGRAM, *self._options, *words]
         given: dict[str, Any] = {"input": os.fsencode(stdin)} if isinstance(stdin, (str, bytes)) else {"stdin": stdin}
         try:
@@ -74,16 +80,16 @@ class Git:
             raise Failure("git is not installed. Install it.") from None
         except subprocess.TimeoutExpired:
             raise Failure(f"`git {words[0]}` did not finish within {_SECONDS} s.") from None
-        if done.returncode:
+        if done.returncode not in ok:
             raise commands.failed(["git", *words], done.returncode, done.stderr.decode(errors="replace").splitlines())
         return os.fsdecode(done.stdout or b"")
 
     def line(self, *words: str, stdin: str = "") -> str:
         return self.run(*words, stdin=stdin).removesuffix("\n")
 
-    def records(self, *words: str, stdin: str = "") -> list[str]:
+    def records(self, *words: str, stdin: str = "", ok: tuple[int, ...] = (0,)) -> list[str]:
         """For a verb that was given -z."""
-        return self.run(*words, stdin=stdin).split("\0")[:-1]
+        return self.run(*words, stdin=stdin, ok=ok).split("\0")[:-1]
 
     def answer(self, *words: str) -> str | None:
         """For a verb that fails to say no."""
