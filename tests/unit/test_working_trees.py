@@ -253,6 +253,12 @@ def test_a_git_that_fails_is_not_taken_to_ignore_nothing(repo, tmp_path):
         outer.ignored([tmp_path / "outside", repo.folder / "x.o"])
 
 
+def test_a_folder_that_git_will_not_list_is_not_taken_for_an_empty_one(repo, read):
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    repo.write({"lib/server/Containerfile": "FROM scratch\n"})
+    assert "is in submodule 'lib'" in read("engine/lib/server").message
+
+
 def test_a_warning_of_git_is_no_failure(repo, store, read):
     Checkout(repo.folder / "src/tool").write({"kept": "x"})
     (repo.folder / "src/.gitignore").symlink_to("../.gitignore")  # git warns that it does not follow this.

@@ -117,7 +117,7 @@ def repository_of(folder: Path) -> Repository | None:
     if top is None:
         return None
     found = Repository(folder, top)
-    is_ignored = folder != top and found.git.answer("check-ignore", "--quiet", "--", str(folder)) is not None
+    is_ignored = folder != top and found.git.run("check-ignore", "--", str(folder), ok=(0, 1))
     return None if is_ignored else found
 
 
