@@ -53,7 +53,8 @@ def test_scratch_and_caches_are_kept_in_the_store_and_a_full_disk_ends_only_the_
     project.apply()
     first, server = seen(host), container_id(host)
     assert (first["score"], first["nvcc_threads"], first["shm"]) == ("1000", "1", 100 << 20)
-    assert 1 <= int(first["max_jobs"]) <= CORES and first["files"] > 1024
+    assert 1 <= int(first["max_jobs"]) <= CORES
+    assert first["files"] == min(int(host.run("ulimit -Hn").stdout), 1 << 20)
     assert host.run(f"ls {WORKSPACES}/looking/tmp; ls /var/tmp | grep -c buildah", check=False).stdout.split() == [
         *("buildah-cache-1000", "0")
     ]
