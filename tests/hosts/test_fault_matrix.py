@@ -4,16 +4,14 @@ import os
 import random
 import signal
 import uuid
-from pathlib import Path
 
 import pytest
 
-from driving import DOORS, answer, standin, standin_service, wait_until
+from driving import DOORS, answer, standin, standin_service
+from driving.faults import ENDS_THE_JOB, FAULTS, PausedApply, add_pausing, cut_power
 
 USERS = ["op", "root"]
-STATE = {"op": "/home/op/.local/state/hostler", "root": "/var/lib/hostler/state"}
 QUADLETS = {"op": "/home/op/.config/containers/systemd", "root": "/etc/containers/systemd"}
-PAUSING = "/var/lib/pausing"
 
 LAUNCH = ["stop", "daemon-reload", "start", "load", "smoke"]
 # The last reload ends the commit or the restore.
@@ -34,50 +32,24 @@ def serving(host):
     return started_with["env"]["EDITION"] if started_with and "Paris" in (answer(host) or "") else None
 
 
-def exists(host, path):
-    """Looks from outside, as a command for each poll would slow the host."""
-    return (host.folder / ("" if path.startswith("/home/") else "upper") / path.lstrip("/")).exists()
-
-
-class Scene:
+class Scene(PausedApply):
     """A host that serves the edition `old`, and an apply that is to replace it with `new`."""
 
     def __init__(self, project, host, old):
-        self.project, self.host, self.old, self.new = project, host, old, uuid.uuid4().hex[:8]
-        self.controller = None
+        super().__init__(project, host)
+        self.old, self.new = old, uuid.uuid4().hex[:8]
         self.is_settled = False
 
     def begin(self, course, pause=0, door="hostler"):
-        self.host.run(f"cd {PAUSING}; rm -f paused; : >steps; chmod 666 steps; echo {pause} >pause", "root")
         self.project.settings = {"rollout": {"soak": 1}}
         self.project.services = {"chat": edition(self.new, "error500" if course == "restore" else "")}
-        self.controller = self.project.start_apply(door=door)
+        self.start(pause, door)
         if pause:
-            wait_until(lambda: exists(self.host, f"{PAUSING}/paused") or self.has_exited(), what="the pause")
             assert self.steps() == STEPS[course][:pause], self.controller.text
             assert self.is_in_mid_switch()
 
-    def has_exited(self):
-        return self.controller.process.poll() is not None
-
-    def steps(self):
-        return self.host.read(f"{PAUSING}/steps").split()
-
-    def unpause(self):
-        self.host.run(f"rm {PAUSING}/paused", "root")
-
-    def freeze_controller(self):
-        """Otherwise it would log in again and help the host."""
-        self.controller.process.send_signal(signal.SIGSTOP)
-
-    def is_in_mid_switch(self):
-        return exists(self.host, f"{STATE[self.host.user]}/journal.json")
-
-    def await_end(self):
-        wait_until(lambda: not self.is_in_mid_switch(), what="the switch to end")
-
     def converge(self):
-        self.host.run(f"echo 0 >{PAUSING}/pause", "root")
+        self.pause_no_more()
         self.project.settings = {}
         self.project.services = {"chat": edition(self.new)}
         text = self.project.apply().text
@@ -95,42 +67,6 @@ class Scene:
             "find /run/systemd /run/user/*/systemd /etc/systemd ~/.config/systemd"
             " -path '*.control/chat*' -o -name 'hostler-recover.service' -not -path '/run/*' 2>/dev/null; true"
         ).stdout.splitlines()
-
-
-def kill_controller(scene):
-    scene.controller.kill()
-    scene.unpause()
-
-
-def press_ctrl_c(scene):
-    scene.controller.process.send_signal(signal.SIGINT)
-    text = scene.controller.finish(130)
-    assert "Interrupted" in text and "Traceback" not in text
-    scene.unpause()
-
-
-def cut_link(scene):
-    scene.freeze_controller()
-    scene.host.cut_link()
-    scene.unpause()
-    scene.await_end()
-    scene.host.kill_ssh_sessions()  # As after a long outage; else TCP would just carry on.
-    scene.host.restore_link()
-
-
-def cut_power(scene):
-    scene.freeze_controller()
-    scene.host.power_cut()
-    scene.host.boot()
-
-
-def kill_job(scene):
-    scene.freeze_controller()
-    scene.host.run(f'kill -KILL "$(cat {PAUSING}/paused)"', "root")
-
-
-FAULTS = [kill_controller, press_ctrl_c, cut_link, cut_power, kill_job]
-ENDS_THE_JOB = [cut_power, kill_job]
 
 
 def cases():
@@ -163,11 +99,7 @@ def scene(lab, project, settled, user):
     try:
         project.use(host)
         if old is None:
-            host.run(f"install -d -m 777 {PAUSING}; install -m 666 /dev/null {PAUSING}/steps", "root")
-            host.write(f"{PAUSING}/pause", "0", user="root")
-            wrapper = Path(__file__).with_name("pausing_systemctl.sh").read_text()
-            host.write("/usr/local/bin/systemctl", wrapper, 0o755, "root")
-            host.sync()
+            add_pausing(host)
             project.services = {"chat": edition(scene.old)}
             project.apply()
         yield scene

@@ -1,16 +1,15 @@
 """`renamed_from`, and trials with `--data`. The engine and the origins are stand-ins."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from driving import DOORS, answer, container_id, edition, get, serving, standin, standin_service, wait_until
+from driving.faults import PAUSING, add_pausing
 from driving.project import INVENTORY
 from lab.standin import weights
 
 KEY = "k3y-0f-both-names"
-PAUSING = "/var/lib/pausing"
 STEPS = ["stop", "stop", "daemon-reload", "start", "load", "smoke", "daemon-reload"]
 
 
@@ -140,9 +139,7 @@ def test_a_service_that_is_back_under_its_old_name_is_found_and_can_be_stopped(p
 def test_a_rename_that_is_cut_off_ends_under_one_name(project, new_host, fault):
     host = new_host(lossy_disk=True)
     project.use(host)
-    host.run(f"install -d -m 777 {PAUSING}; install -m 666 /dev/null {PAUSING}/steps", "root")
-    host.write(f"{PAUSING}/pause", "0", user="root")
-    host.write("/usr/local/bin/systemctl", Path(__file__).with_name("pausing_systemctl.sh").read_text(), 0o755, "root")
+    add_pausing(host)
     project.services = {"old": edition("one", stop_timeout=2)}
     project.apply()
     unit = ".config/containers/systemd/old.container"

@@ -6,7 +6,7 @@ import secrets
 from urllib.parse import urlsplit
 
 from lab.serving import Server
-from lab.standin.images import Index, standin_image
+from lab.standin.images import Image, Index, standin_image
 
 
 class Registry:
@@ -25,8 +25,13 @@ class Registry:
 
     def push_standin(self, name, env=None):
         """Move name:tag to a new stand-in image, with these variables baked in. Returns the full reference."""
+        return self._push(name, standin_image(env, labels={"lab.push": secrets.token_hex(8)}))
+
+    def push_layer(self, name, archive):
+        return self._push(name, Image([archive.read_bytes()], ["sh"], {"PATH": "/bin"}))
+
+    def _push(self, name, image):
         repository, tag = _split(name)
-        image = standin_image(env, labels={"lab.push": secrets.token_hex(8)})
         self._images[repository, tag] = self._images[repository, image.digest] = image
         return f"{self.address}/{repository}:{tag}"
 

@@ -99,6 +99,7 @@ def snapshot(rootful=False, **overrides):
         "secrets": {},
         "services": {},
         "replaced": {},
+        "rotation": None,
         "holder": None,
         "unfinished": False,
         "unreported": [],

@@ -75,6 +75,11 @@ class HostConnection:
         connector = self._connector
         return connector.connection.reconnections if connector else 0
 
+    @property
+    def host_name(self) -> str:
+        connector = self._connector
+        return connector.connection.host_name if connector else "localhost"
+
     def sudo_password(self) -> str:
         host = self._host
         given = host.connector_data.get(_SUDO_PASSWORD) or host.data.get("_sudo_password")

@@ -63,6 +63,7 @@ for _command in (
     watch.status,
     watch.logs,
     watch.smoke,
+    describe.endpoints,
     describe.show,
     describe.lock,
     recover.history,

@@ -1,4 +1,4 @@
-"""`hostler show` and `hostler lock`: the commands that need no host."""
+"""`hostler show`, `hostler endpoints` and `hostler lock`: the commands that need no host."""
 
 import sys
 from collections.abc import Sequence
@@ -30,6 +30,34 @@ def show(scope: Scope, as_json: bool, origins: bool) -> None:
         terminal.print_json(merged_config.as_json(selection, origins))
     else:
         terminal.say(merged_config.as_text(selection, origins))
+
+
+@click.command()
+@takes_inventory
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["json", "prometheus", "litellm", "nginx"]),
+    default="json",
+    help="For scripts, or for that program's config. Default: json.",
+)
+def endpoints(scope: Scope, form: str) -> None:
+    """Print where each model is served, by the config. Contacts no host.
+
+    \b
+    Examples:
+      hostler endpoints inventories/fleet.py
+      hostler endpoints inventories/fleet.py --format nginx
+    """
+    session = scope.session(viewing=True)
+    from ..run.fleet import endpoints as found
+    from ..views.endpoints import FORMATS
+
+    servers = [each for host in session.hosts for each in found.of_servers(session.fleet, host)]
+    gateways = [each for host in session.hosts if (each := found.of_gateway(session.fleet, host.name))]
+    terminal.say(FORMATS[form](servers, gateways))
+    if form != "json" and (local := [f"{each.service} on {each.host}" for each in servers if each.is_local]):
+        terminal.tell(f"Only its own host reaches {', '.join(local)}. For others, set `listen: 0.0.0.0`.", "yellow")
 
 
 @click.command()

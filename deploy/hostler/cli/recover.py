@@ -33,7 +33,7 @@ def _read_pasts(session: "Session") -> None:
 def _carry_out(session: "Session", orders: "dict[Host, Order]", question: str, yes: bool) -> Exit:
     from ..console import interruption
     from ..run import ending
-    from ..run.rollout import waves
+    from ..run.rollout import rollout
 
     for host, order in orders.items():
         for line in [*(f"{change['service']}: {change['reasons'][0]}" for change in order.changes), *order.undo_words]:
@@ -41,7 +41,7 @@ def _carry_out(session: "Session", orders: "dict[Host, Order]", question: str, y
     if not yes:
         terminal.confirm(question)
     interruption.handle()
-    waves.roll_out(orders)
+    rollout.roll_out(session.fleet, orders)
     return ending.finish(session.hosts, orders)
 
 
@@ -61,7 +61,7 @@ def rollback_command(scope: Scope, yes: bool, to: str | None) -> None:
     from ..run.rollout import rollback
 
     _read_pasts(session)
-    orders = rollback.orders(session.hosts, to)
+    orders = rollback.orders(session.hosts, to, with_gateway=bool(scope.services or to))
     if not orders:
         if error := rollback.nothing_to_roll_back(session.hosts, to):
             raise error

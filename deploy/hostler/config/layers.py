@@ -60,6 +60,11 @@ def from_file(path: Path, name: str) -> Layer:
             case ("services", _, mapping, _) if mapping in _INSTEAD_OF_BLANK:
                 message = f"has no value. Write {_INSTEAD_OF_BLANK[mapping]}, or null to remove it."
                 layer.problems.append(Problem(layer.place(blank), blank, message))
+            case ("gateway",) | ("gateway", "keys") | ("gateway", "keys", _) | ("gateway", "tls"):
+                # As null, these would leave a host with no gateway, or a gateway open to all.
+                example = "{}" if len(blank) == 1 else "its keys" if len(blank) == 2 else "{env: NAME}"
+                message = f"has no value. Write {example}, or null to remove it."
+                layer.problems.append(Problem(layer.place(blank), blank, message))
     return _prepared(layer)
 
 
@@ -168,8 +173,10 @@ def _merge(below: dict[str, Any], above: dict[str, Any], path: tuple[str, ...]) 
 def _replaces(path: tuple[str, ...], above: dict[str, Any]) -> bool:
     """A new secret reference or source replaces the old one whole, because the keys of two kinds cannot be mixed."""
     match path:
-        case ("services", _, "api_key") | ("services", _, "secrets", _):
+        case ("services", _, "api_key") | ("services", _, "secrets", _) | ("gateway", "keys" | "tls", _):
             return True
+        case ("gateway", "image"):
+            return any(above.get(key) is not None for key in _SOURCE_KEYS)
         case ("services", _, "image" | "model" | "draft") | ("services", _, "adapters" | "files", _):
             return any(above.get(key) is not None for key in _SOURCE_KEYS)
     return False

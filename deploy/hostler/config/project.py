@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Invalid
-from . import layers, renames, rules
+from ..shared.gateway_terms import GATEWAY
+from . import gateway_service, layers, renames, rules
 from .layers import Layer
 from .problems import BadConfig, KeyPath, Problem, did_you_mean
-from .schema import HostConfig, Service
+from .schema import Gateway, HostConfig, Service
 from .validation import KeyProblem, validate
 
 # What must hold for every service, given the project's folder. The layers above supply it, since it needs the engines.
@@ -31,6 +32,14 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Rotation:
+    """The socket on which a host answers gateways."""
+
+    # As systemd's ListenStream takes it. None if the host is to have none.
+    listen: str | None
+
+
+@dataclass(frozen=True)
 class Declared:
     """One host's config. `services` holds the selected ones; `config.services` holds all."""
 
@@ -38,6 +47,8 @@ class Declared:
     config: HostConfig
     services: dict[str, Service]
     layers: Sequence[Layer]
+    # None leaves the host as it is: the gateway that it answers may be in another inventory.
+    rotation: Rotation | None = None
 
     def builder_of(self, service: str) -> str | None:
         """Another host that makes the service's image."""
@@ -50,10 +61,14 @@ class Declared:
 
     def without_overrides(self, service: str) -> Service:
         """The service as it is without `--data`, less any key that is not valid by itself."""
-        path = ("services", service)
+        path = self._written_as(("services", service))
         if not any(layer.is_override and layer.has(path) for layer in self.layers):
             return self.config.services[service]
-        services = layers.merge([layer for layer in self.layers if not layer.is_override]).get("services")
+        in_files = layers.merge([layer for layer in self.layers if not layer.is_override])
+        if path == (GATEWAY,):
+            gateway = validate(Gateway, in_files.get(GATEWAY))[0]
+            return gateway_service.of(gateway) if gateway else Service()
+        services = in_files.get("services")
         data = services.get(service) if isinstance(services, dict) else None
         keys = data.items() if isinstance(data, dict) else ()
         return (
@@ -61,7 +76,11 @@ class Declared:
         )
 
     def problem(self, path: KeyPath, message: str) -> Problem:
+        path = self._written_as(path)
         return Problem(layers.locate(self.layers, path), path, message)
+
+    def _written_as(self, path: KeyPath) -> KeyPath:
+        return gateway_service.written_as(path, self.config.services.get(GATEWAY))
 
 
 @dataclass
@@ -69,6 +88,8 @@ class Project:
     root: Path
     hosts: dict[str, Declared] = field(default_factory=dict)
     whole_hosts: bool = True
+    # Where the inventory has a gateway: all of its hosts, selected or not.
+    everyone: dict[str, Declared] = field(default_factory=dict)
 
 
 def root_of(inventory: str) -> Path:
@@ -87,8 +108,12 @@ def load(
     overrides: Sequence[str] = (),
     only: Sequence[str] = (),
     demands: Demands = lambda service: (),
+    inventory: Iterable[Member] = (),
 ) -> Project:
-    """Raises for all the problems of all these hosts at once. `demands` is a further rule for selected services."""
+    """Raises for all the problems of all these hosts at once. `demands` is a further rule for selected services.
+
+    The rest of the `inventory` is read only if it has a gateway, whose config follows from all hosts.
+    """
     loader = _Loader(
         root,
         service_rules,
@@ -104,6 +129,7 @@ def load(
             project.hosts[member.name] = Declared(member.name, config, selected, stack)
     if loader.problems:
         raise BadConfig(loader.problems)
+    project.everyone = _behind_gateways(_Loader(root, service_rules, loader.overrides), project, list(inventory))
     known = {name for host in project.hosts.values() for name in host.config.services}
     for name in only:
         if name not in known:
@@ -118,6 +144,20 @@ def load(
     if only:
         project.hosts = {name: host for name, host in project.hosts.items() if host.services}
     return project
+
+
+def _behind_gateways(loader: "_Loader", project: Project, inventory: Sequence[Member]) -> dict[str, Declared]:
+    others = {member.name: loader.stack(member) for member in inventory if member.name not in project.hosts}
+    stacks = {*others.values(), *(tuple(host.layers) for host in project.hosts.values())}
+    if not any(layer.data.get(GATEWAY) is not None for stack in stacks for layer in stack):
+        return {}
+    found = dict(project.hosts)
+    for name, stack in others.items():
+        if config := loader.config(stack):
+            found[name] = Declared(name, _less_other_hosts_services(config, name), {}, stack)
+    if loader.problems:
+        raise BadConfig(loader.problems)
+    return {name: found[name] for name in [*(member.name for member in inventory), *found]}
 
 
 def _new_name_hint(project: Project, old: str) -> str:
@@ -138,9 +178,7 @@ def _less_other_hosts_services(config: HostConfig, host: str) -> HostConfig:
 
 def load_helper(root: Path, member: Member, service_rules: ServiceRules, overrides: Sequence[str]) -> Declared:
     """A host outside the selection that only builds. None of its services is selected."""
-    loader = _Loader(
-        root, service_rules, [layers.from_command_line(pair) for pair in overrides], lambda name, service: ()
-    )
+    loader = _Loader(root, service_rules, [layers.from_command_line(pair) for pair in overrides])
     stack = loader.stack(member)
     config = loader.config(stack)
     if config is None or loader.problems:
@@ -156,7 +194,7 @@ class _Loader:
         root: Path,
         service_rules: ServiceRules,
         overrides: list[Layer],
-        demands: Callable[[str, Service], Iterable[KeyProblem]],
+        demands: Callable[[str, Service], Iterable[KeyProblem]] = lambda name, service: (),
     ) -> None:
         self.root = root
         self.service_rules = service_rules
@@ -209,6 +247,11 @@ class _Loader:
             data["services"] = {name: service or Service() for name, service in found.items()}
         config, key_problems = validate(HostConfig, data)
         self._note(stack, (), [*key_problems, *rules.of_host(services), *(rules.of_account(config) if config else ())])
+        if config and config.gateway:
+            gateway = gateway_service.of(config.gateway)
+            self._note(stack, (), rules.of_gateway(gateway, config))
+            self._note(stack, (GATEWAY,), self.service_rules(gateway, self.root))
+            return config.model_copy(update={"services": {**config.services, GATEWAY: gateway}})
         return config
 
     def _service(self, name: str, data: Any, stack: tuple[Layer, ...]) -> Service | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from pathlib import Path
 
+from ..shared.gateway_terms import GATEWAY
 from . import renames
 from .schema import HostConfig, Service
 from .validation import KeyProblem
@@ -71,13 +72,25 @@ def of_unit(service: Service) -> Iterator[KeyProblem]:
                 yield ("unit", section, key), "is empty, which would drop Hostler's own lines too. Remove it."
 
 
+def _clash(one: Service, other: Service) -> bool:
+    everywhere = any(ipaddress.ip_address(each.listen).is_unspecified for each in (one, other))
+    return one.port == other.port and (everywhere or one.listen == other.listen)
+
+
+def of_gateway(gateway: Service, config: HostConfig) -> Iterator[KeyProblem]:
+    if GATEWAY in config.services:
+        yield ("services", GATEWAY), "is the name of this host's gateway. Give the service another name."
+    for name, service in config.services.items():
+        if gateway.state == service.state == "running" and _clash(gateway, service):
+            yield (GATEWAY, "port"), f"{name} runs on port {service.port} too. Choose another port."
+
+
 def of_host(services: Mapping[str, Service]) -> Iterator[KeyProblem]:
     running = [
         (name, service) for name, service in services.items() if service.state == "running" and not service.nodes
     ]
     for (first, one), (second, other) in combinations(running, 2):
-        everywhere = any(ipaddress.ip_address(each.listen).is_unspecified for each in (one, other))
-        if one.port == other.port and (everywhere or one.listen == other.listen):
+        if _clash(one, other):
             message = f"{first} runs on port {one.port} too. Choose another port, or give one `state: stopped`."
             yield ("services", second, "port"), message
     for name, service in services.items():

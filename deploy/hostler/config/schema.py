@@ -8,6 +8,7 @@ from . import values as v
 
 Backend = Literal["rocm", "cuda", "vulkan", "cpu"]
 Deadline = Annotated[v.Seconds, Field(gt=0, le=7 * 24 * 3600)]
+Wait = Annotated[v.Seconds, Field(le=24 * 3600)]
 
 
 class Section(BaseModel):
@@ -190,6 +191,9 @@ class Service(Section):
     stop_timeout: Deadline | None = Field(
         None, description="From SIGTERM to SIGKILL. The default depends on the engine."
     )
+    drain: Wait | None = Field(
+        None, description="The longest wait for requests in flight before a stop. Behind a proxy the default is 5m."
+    )
     smoke: Smoke = Field(default_factory=Smoke, description="The check that a release has to pass.")
     unit: dict[v.UnitWord, dict[v.UnitWord, v.Many[v.UnitLine]]] = Field(
         {}, description="Quadlet and systemd keys by section, passed through as they are."
@@ -217,6 +221,33 @@ class Rollout(Section):
     )
     soak: v.Seconds = Field(0, description="How long the canary is checked again and again before it counts as good.")
     on_failure: Literal["halt", "revert"] = Field("halt", description="`revert` also takes the finished hosts back.")
+    before: v.Many[v.Text] = Field(
+        [], description="A command on the controller before each host's switch: a shell line, or a list of words."
+    )
+    after: v.Many[v.Text] = Field([], description="The same, after it.")
+
+
+class Tls(Section):
+    cert: SecretRef = Field(description="The certificate in PEM, followed by its chain.")
+    key: SecretRef = Field(description="Its private key in PEM, with no passphrase.")
+
+
+class Gateway(Section):
+    state: Literal["running", "stopped", "absent"] = Field("running", description="As for a service.")
+    listen: v.Address = Field("127.0.0.1", description="The host's address on which it listens.")
+    port: v.Whole = Field(4000, ge=1, le=65535, description="The port of its URL.")
+    services: v.Many[v.ServiceName] | None = Field(
+        None, description="The services to serve. The default is all of the inventory that it can reach."
+    )
+    keys: dict[v.Name, SecretRef] = Field({}, description="The keys of its clients, by name. With none, it is open.")
+    tls: Tls | None = Field(None, description="Serve HTTPS instead of HTTP.")
+    hold: Wait = Field(300, description="How long a request waits when no replica can take it.")
+    max_body_mib: v.Whole = Field(32, ge=1, le=128, description="The largest request, in MiB.")
+    image: Image | None = Field(
+        None, description="Any image with `sh`, and HAProxy 3.0 or newer with Lua. The default is HAProxy's own 3.2."
+    )
+    drain: Wait | None = Field(None, description="As for a service, where the gateway itself has to stop.")
+    ignore: v.Many[v.Name] = Field([], description="Ids of findings to waive.")
 
 
 class HostConfig(Section):
@@ -237,6 +268,13 @@ class HostConfig(Section):
     )
     sharing_port: v.Whole | None = Field(
         None, ge=1, le=65535, description="The port for that. The default is any free one."
+    )
+    address: v.Address | None = Field(
+        None, description="How other hosts reach this one. The default is the address at which SSH reaches it."
+    )
+    gateway: Gateway | None = Field(None, description="Run a gateway on this host. `{}` is enough.")
+    rotation_port: v.Whole = Field(
+        4019, ge=1024, le=65535, description="Where this host tells gateways which of its servers are in rotation."
     )
     keep_releases: v.Whole = Field(2, description="How many earlier releases that passed `hostler prune` keeps.")
     rollout: Rollout = Field(default_factory=Rollout, description="How a change spreads over the fleet.")

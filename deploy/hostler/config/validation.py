@@ -6,13 +6,14 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from .problems import KeyPath, did_you_mean
-from .schema import HostConfig, Image, SecretRef, Service, Source, Tuning
+from .schema import Gateway, HostConfig, Image, SecretRef, Service, Source, Tuning
 
 Model = TypeVar("Model", bound=BaseModel)
 # A Problem before it is traced to a file and a line: the key, and what is wrong with it.
 KeyProblem = tuple[KeyPath, str]
 
 _SHAPES = {
+    Gateway: "must be a mapping. `gateway: {}` runs one with the defaults.",
     SecretRef: "must not hold the secret itself. Write {env: NAME}, {file: PATH} or {command: LINE}.",
     Image: "must be a mapping with one of git, pull or local, such as {pull: docker.io/org/name:tag}.",
     Source: "must be a mapping with one of hub, url, path or upload, such as {hub: Qwen/Qwen3-8B}.",
@@ -35,6 +36,7 @@ _MESSAGES = {
     "dict_type": "must be a mapping of `name: value` lines, not a list or a single value.",
     "model_type": "must be a mapping of `name: value` lines, not a list or a single value.",
     "list_type": "must be a list, such as [a, b].",
+    "missing": "is missing.",
     "bool_parsing": "must be true or false.",
     "bool_type": "must be true or false.",
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..gateway import routing
 from ..release.assembly import UNKNOWN_ID, Wanted
 from ..release.inputs import Inputs
 from ..shared.types.hosts import ServiceStatus, Snapshot, UnitStatus
@@ -23,7 +24,7 @@ def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
         yield Finding(name, Kind.STATE_CHANGED, f"{record['state']} -> {wanted.inputs.service.state}")
     if old is None:
         written = (status["unit_file"] or {}).get("text", "")
-        yield Finding(name, Kind.NOT_INSTALLED, "the host does not have it", _diff(written, "", new))
+        yield Finding(name, Kind.NOT_INSTALLED, "the host does not have it", _diff(written, None, new))
     elif not wanted.inputs.unpinned and new != old:
         yield from _changes(wanted, old)
     if record and wanted.complete:
@@ -51,7 +52,8 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
         as_before = as_before.replace(new["secrets"][variable] + line, old["secrets"][variable] + line)
     as_before = as_before.replace(new["id"], old["id"])
     if not rotated or (as_before, new["entrypoint"]) != (old["unit"], old["entrypoint"]):
-        yield Finding(name, Kind.CONFIG_CHANGED, "; ".join(moved) or "its unit or command line differs", diff)
+        what = "its routes, keys or unit differ" if "gateway" in new else "its unit or command line differs"
+        yield Finding(name, Kind.CONFIG_CHANGED, "; ".join(moved) or what, diff)
 
 
 def _rotated(new: Release, old: Release) -> list[str]:
@@ -61,15 +63,16 @@ def _rotated(new: Release, old: Release) -> list[str]:
 
 def difference(old: Release, new: Release) -> str:
     # The lines that hold the release's name differ whenever anything does.
-    return _diff(old["unit"].replace(old["id"], new["id"]), old["entrypoint"], new)
+    return _diff(old["unit"].replace(old["id"], new["id"]), old, new)
 
 
-def _diff(unit: str, entrypoint: str, new: Release) -> str:
-    parts = (
-        diffs.between(unit, new["unit"], f"{new['service']}.container"),
-        diffs.between(entrypoint, new["entrypoint"], "entrypoint.sh"),
-    )
-    return "\n".join(filter(None, parts))
+def _diff(unit: str, old: Release | None, new: Release) -> str:
+    script = diffs.between(old["entrypoint"] if old else "", new["entrypoint"], "entrypoint.sh")
+    if "gateway" in new:
+        # Its entrypoint holds all of HAProxy's files, which say the same at length.
+        before = routing.in_words(old["gateway"]["routing"]) if old and "gateway" in old else ""
+        script = diffs.between(before, routing.in_words(new["gateway"]["routing"]), "routes") or script
+    return "\n".join(filter(None, [diffs.between(unit, new["unit"], f"{new['service']}.container"), script]))
 
 
 def comebacks(name: str, new: Release, record: Record, old: Release | None) -> Iterator[Finding]:

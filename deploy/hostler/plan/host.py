@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from .. import engines
+from ..config.gateway_service import GatewayService
 from ..config.project import Declared
 from ..errors import HostlerError, Invalid
 from ..release import assembly, image, nodes, secret_values
 from ..release.inputs import Inputs
 from ..release.rendering import Templates
 from ..release.secret_values import Secrets, Unresolved
-from ..shared.types.hosts import Snapshot, SnapshotRequest
+from ..shared.types.hosts import ServiceStatus, Snapshot, SnapshotRequest
 from ..shared.types.releases import Node
 from ..shared.types.switches import Change
 from . import declared as declared_plan
@@ -26,6 +27,7 @@ _HOST_WORK = (
     Kind.INIT_MISSING,
     Kind.LINGER_OFF,
     Kind.CDI_STALE,
+    Kind.ROTATION_SOCKET,
     Kind.SWITCH_UNFINISHED,
 )
 # What a switch itself causes while it is under way.
@@ -59,6 +61,10 @@ class HostPlan:
     def with_effect(self, *effects: Effect) -> list[Finding]:
         return [finding for finding in self.findings if finding.effect in effects]
 
+    def status_of(self, name: str) -> ServiceStatus | None:
+        """Also for a service that is not selected, if it is deployed."""
+        return self.services[name].present if name in self.services else self.snapshot["services"].get(name)
+
     def has(self, kind: Kind) -> bool:
         return any(finding.kind == kind for finding in self.own_findings)
 
@@ -91,7 +97,7 @@ def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patien
         "local_images": sorted({each.image.local for each in services if each.image and each.image.local}),
         "trees": {mount.tree: mount.wanted for mount in mounts if mount.tree},
         "paths": {mount.watched_path: mount.path_digest for mount in mounts if mount.watched_path},
-        "naming_key": any(secret_values.references(each) for each in services),
+        "naming_key": any(secret_values.references(each) or isinstance(each, GatewayService) for each in services),
         "deep": deep,
         "patience": patience,
     }
@@ -155,6 +161,7 @@ class Planner:
         for name, detail in deep.busy.items():
             services[name].findings.append(Finding(name, Kind.BUSY, detail))
         findings = [*machine.of_machine(declared, snapshot, list(services.values())), *machine.of_switches(snapshot)]
+        findings += machine.of_rotation(declared, snapshot)
         if self.whole_hosts:
             leaving = {former.name for former in formers.values()}
             findings += (each for each in machine.undeclared(declared, snapshot) if each.service not in leaving)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ..config.project import Declared
-from ..shared import podman_support
+from ..shared import gateway_terms, podman_support
 from ..shared.switch_terms import describe_holder
+from ..shared.types.gateways import GatewayStatus
 from ..shared.types.hosts import Snapshot
 from ..shared.types.switches import Outcome
 from . import service
@@ -64,6 +65,27 @@ def undeclared(declared: Declared, snapshot: Snapshot) -> Iterator[Finding]:
         if name not in declared.config.services and service.is_deployed(status):
             detail = f"it is not declared for this host. Declare it, or remove it with `{name}: {{state: absent}}`."
             yield Finding(name, Kind.UNDECLARED, detail)
+
+
+def of_rotation(declared: Declared, snapshot: Snapshot) -> Iterator[Finding]:
+    if declared.rotation is None:
+        return
+    wanted, found = declared.rotation.listen, snapshot["rotation"]
+    if wanted is None:
+        if found:
+            yield Finding(None, Kind.ROTATION_SOCKET, "no gateway serves this host, so its socket for them is to go")
+    elif found is None or found["listen"] != wanted:
+        where = wanted if ":" in wanted else f"port {wanted}"
+        yield Finding(None, Kind.ROTATION_SOCKET, f"it does not answer gateways on {where} yet")
+    elif not (found["is_sound"] or snapshot["holder"]):
+        yield Finding(None, Kind.ROTATION_SOCKET, "the socket that answers gateways is stopped, damaged or out of date")
+
+
+def of_replicas(gateway: GatewayStatus | None) -> Iterator[Finding]:
+    for each in gateway["replicas"] if gateway else ():
+        if each["is_expected"] and each["state"] in gateway_terms.UNUSABLE:
+            detail = f"it cannot use {each['service']} on {each['host']}. {gateway_terms.explain(each)}"
+            yield Finding(gateway_terms.GATEWAY, Kind.REPLICA_UNREACHED, detail)
 
 
 def of_switches(snapshot: Snapshot) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from ..engines.api.verdicts import Verdict
 from ..release.assembly import Wanted
 from ..release.inputs import Inputs
 from ..shared import installed_files
-from ..shared.switch_terms import removal
+from ..shared.switch_terms import can_reload, removal
 from ..shared.types.hosts import ServiceStatus, Snapshot
 from ..shared.types.releases import Record, Release
 from ..shared.types.switches import Change
@@ -58,6 +58,11 @@ class ServicePlan:
             for finding in self.findings
             if finding.effect is Effect.HEALED and finding.kind not in _SUPPLY_KINDS
         ]
+
+    @property
+    def reloads(self) -> bool:
+        """Whether its start is only a gateway's reload."""
+        return self.starts and self.wanted is not None and can_reload(self.status, self.wanted.release)
 
     @property
     def switches(self) -> bool:

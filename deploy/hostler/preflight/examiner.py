@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from .. import engines
 from ..engines.api.verdicts import RULES, Rule, Verdict
+from ..shared.gateway_terms import LAST_REPLICA
 from ..shared.switch_terms import NO_WAY_BACK
 from . import flags, machine, memory, model, source
 from .candidate import Candidate
 
 Rule(NO_WAY_BACK, "What runs now could not be started again if the new release failed.")
+Rule(LAST_REPLICA, "A rollout would take a model's last replica while another is down.")
 Rule("other-account", "Another account of the host has a service of this name.")
 _ORDER = ("refuse", "warn", "unknown", "info")
 

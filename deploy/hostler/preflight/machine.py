@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
+from ..config.gateway_service import GatewayService
 from ..engines.api.verdicts import Rule, Verdict
 from ..release import gpu_choice, listening
 from ..release.hardware import VULKAN_ORDER
@@ -29,7 +30,7 @@ DRIVER = Rule("gpu-driver", "The NVIDIA driver is older than the image's CUDA ne
 DISK = Rule("disk-space", "The files to download do not fit in the store.")
 IDS = Rule("subordinate-ids", "The user has no subordinate IDs, without which podman cannot unpack most images.")
 IPV6 = Rule("listen-ipv6", "Rootful podman cannot publish the port on this IPv6 address.")
-OPEN_PORT = Rule("open-port", "The port is open to the network with no `api_key`.")
+OPEN_PORT = Rule("open-port", "The port is open to the network with no `api_key`, or a gateway's with no `keys`.")
 
 _ROCM_SIGNS = ("PYTORCH_ROCM_ARCH", "AMDGPU_TARGETS", "ROCM_VERSION", "ROCM_PATH", "HIP_PATH")
 _CUDA_SIGNS = ("CUDA_VERSION", "NVIDIA_REQUIRE_CUDA")
@@ -85,6 +86,12 @@ def _disk(candidate: Candidate) -> Iterator[Verdict]:
 
 def _port(candidate: Candidate) -> Iterator[Verdict]:
     service, variable = candidate.service, candidate.engine.key_variable
+    if isinstance(service, GatewayService):
+        if not (ipaddress.ip_address(service.listen).is_loopback or service.gateway.keys):
+            yield OPEN_PORT.warn(
+                f"Whoever can reach port {service.port} can use every model.", "Set `keys`.", ("listen",)
+            )
+        return
     has_key = (
         service.api_key
         or variable in service.secrets

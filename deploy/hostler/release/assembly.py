@@ -14,6 +14,7 @@ from . import (
     command,
     entrypoint,
     fact_keys,
+    gateway,
     hardware,
     image,
     naming,
@@ -60,7 +61,11 @@ def assemble(
     order = image.order(inputs, chosen, snapshot)
     status = snapshot["images"].get(order["tag"]) if order else None
     record = status["record"] if status else None
-    names = _secret_names(inputs.name, secrets, snapshot["naming_key"], current)
+    names = _secret_names(
+        inputs.name, {**secrets, **gateway.own_secrets(inputs, snapshot)}, snapshot["naming_key"], current
+    )
+    as_gateway = gateway.of(inputs, snapshot, names, current, templates)
+    names = as_gateway.secrets if as_gateway else names
     complete = (
         not inputs.unpinned
         and all(snapshot["trees"][mount.tree]["borrowed"] is not None for mount in inputs.mounts.values() if mount.tree)
@@ -71,15 +76,19 @@ def assemble(
     tag = order["tag"] if order else UNKNOWN_ID
     built_from = source.origin_of_tree(inputs) or image.origin(inputs)
     origins = {"image": built_from, **{mount.label: mount.origin for mount in inputs.mounts.values()}}
-    unit_text = templates.render(
-        rendering.UNIT, {**unit.values(inputs, chosen, words.launch, snapshot, tag, names), "origins": origins}
+    values = {**unit.values(inputs, chosen, words.launch, snapshot, tag, names), "origins": origins}
+    unit_text = unnamed_unit = templates.render(
+        rendering.UNIT, as_gateway.unit_values(values) if as_gateway else values
     )
     if installed_files.UNIT_MARK + unit.RELEASE not in unit_text:
         raise Invalid(
             f"templates/{rendering.UNIT} must keep the line `Label={installed_files.UNIT_MARK}{{{{ release }}}}`."
         )
     image_env = record["facts"]["env"] if record else {}
-    script = templates.render(rendering.ENTRYPOINT, entrypoint.values(inputs.name, words, image_env))
+    if as_gateway:
+        script = as_gateway.entrypoint
+    else:
+        script = templates.render(rendering.ENTRYPOINT, entrypoint.values(inputs.name, words, image_env))
     paths = {
         store_paths.expand_home(mount.watched_path, snapshot["home"]): mount.path_digest
         for mount in inputs.mounts.values()
@@ -110,6 +119,8 @@ def assemble(
         "gpus": list(chosen.gpus),
         "checks": checks,
     }
+    if as_gateway:
+        release["checks"], release["gateway"] = as_gateway.checks(checks, release_id), as_gateway.part(unnamed_unit)
     return Wanted(inputs, chosen, order, words, release, complete)
 
 
@@ -134,6 +145,7 @@ def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[ModelKind
     if known is None and mount and current:
         known = current["checks"]
     read, reasons = (known.get("kind"), known.get("reasons", False)) if known else (None, False)
+    assert read != "gateway", "it has no model"
     flagged = smoke_kind.of_flags(inputs.engine, words.args, words.env)
     return inputs.service.smoke.kind or smoke_kind.choose(inputs.engine, flagged, read), reasons
 

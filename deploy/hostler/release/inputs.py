@@ -1,7 +1,8 @@
 """What a service is made of before any host is known. Worked out once for all hosts that share the service."""
 
 import base64
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -32,6 +33,8 @@ class Inputs:
     dialect: int = DIALECT
     # For `image.path`: what was read, or why it could not be.
     working_tree: working_trees.WorkingTree | HostlerError | None = None
+    # For a gateway: the address at which SSH reaches each of its hosts, if that is known.
+    addresses: Mapping[str, str | None] = field(default_factory=dict)
 
     @cached_property
     def edition(self) -> str:

@@ -10,7 +10,7 @@ import requests
 import urllib3
 
 from ..errors import HostlerError, Unreachable
-from ..shared import actions
+from ..shared import actions, own_tls
 from ..shared.concealing import conceal
 from ..shared.failure import Failure
 from ..shared.smoke import smoke_check
@@ -88,11 +88,12 @@ def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
 
     def connect() -> socket.socket:
         endpoint = Endpoint(address=checks["address"], port=checks["port"])
-        return tunnel.open_socket(link, actions.CONNECT_TO_PORT, endpoint, lambda step, detail: patience.tick())
+        plain = tunnel.open_socket(link, actions.CONNECT_TO_PORT, endpoint, lambda step, detail: patience.tick())
+        return own_tls.wrap(plain) if checks.get("tls") else plain
 
     with requests.Session() as session:
         session.trust_env = False
-        session.mount("http://", SocketAdapter(connect, patience.response_class()))
+        session.mount("http://", SocketAdapter(connect, patience.response_class(checks)))
         try:
             return patience.insist(lambda: smoke_check.run(send, checks), checks["timeout"])
         except Unreachable:

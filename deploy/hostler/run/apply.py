@@ -14,8 +14,8 @@ from .fleet.fleet import Fleet
 from .fleet.host import Host, any_failed, on_each
 from .prepare import preparation
 from .prepare.preparation import Preparation
-from .report import drift
-from .rollout import switching, waves
+from .report import drift, invitation
+from .rollout import gateways, rollout, switching
 from .rollout.order import Order
 
 Steps = Set[DeployStep]
@@ -113,7 +113,7 @@ class Apply:
             return
         orders = {host: order for host in hosts if (order := preparation.order_for(self.fleet, host)).switches}
         self.orders.update(orders)
-        waves.roll_out(orders)
+        rollout.roll_out(self.fleet, orders)
         for host in filter(switching.has_changed, orders):
             self.changes[host].add(DeployStep.SWITCH)
 
@@ -128,6 +128,9 @@ class Apply:
                 host.error = host.error or failure
 
     def finish(self, as_json: bool) -> Exit:
+        if not any_failed(self.hosts) and any(self.changes.values()):
+            running = [host for host in self.hosts if host.gateway and host.gateway.state == "running"]
+            on_each(running, lambda host: gateways.review(self.fleet, host))
         code = ending.finish(self.hosts, self.orders, as_json, self._shown)
         surveyed = [host for host in self.hosts if host.latest_plan]
         for host in surveyed:
@@ -138,6 +141,8 @@ class Apply:
         waiting = [host.name for host in surveyed if host.plan.switches() and host not in self.orders]
         if waiting and not any_failed(self.hosts):
             terminal.tell(f"Not switched yet: {', '.join(waiting)}. `hostler apply` does the rest.")
+        elif code is Exit.OK and not as_json:
+            invitation.show(self.fleet, surveyed)
         return code
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         TreeJob,
         WantedFile,
     )
+    from .types.gateways import GatewayStatus
     from .types.hosts import (
         DeviceAccess,
         LeftForRoot,
@@ -71,6 +72,10 @@ SET_UP_AS_USER: Call[str, LeftForRoot] = Call("runtime.setup", "without_root")
 SET_UP_AS_ROOT: Call[RootWork, None] = Call("runtime.setup", "as_root")
 FINISH_SETUP: Call[None, None] = Call("runtime.setup", "finish")
 AWAIT_SYSTEMD: Call[None, None] = Call("runtime.setup", "await_systemd")
+
+# Gateways
+SET_UP_ROTATION: Call[str | None, None] = Call("runtime.rotation", "set_up")
+READ_GATEWAY: Call[None, GatewayStatus | None] = Call("observe.gateway_status", "read")
 
 # Facts for preflight
 TRY_DEVICES: Call[list[str], DeviceAccess | None] = Call("runtime.devices", "access")

@@ -6,8 +6,8 @@ import time
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .types.hosts import Holder
-    from .types.releases import Checks, Record
+    from .types.hosts import Holder, ServiceStatus
+    from .types.releases import Checks, Record, Release
     from .types.switches import Change
 
 
@@ -43,6 +43,14 @@ def removal(service: str, record: Record | None, reason: str, waived: list[str])
         "waived": waived,
         "reasons": [reason],
     }
+
+
+def can_reload(status: ServiceStatus, wanted: Release) -> bool:
+    """Whether a gateway that runs can take up this release with no restart."""
+    running = status["release"]
+    if not (status["genuine"] and status["answers"] and running and "gateway" in running and "gateway" in wanted):
+        return False
+    return running["gateway"]["frame"] == wanted["gateway"]["frame"]
 
 
 def is_headless(checks: Checks) -> bool:

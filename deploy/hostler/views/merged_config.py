@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..config import builder_rules, layers, node_rules
+from ..config.gateway_service import GatewayService
 from ..config.problems import BadConfig, KeyPath, dotted
 from ..config.project import Declared
 from ..config.yaml_loader import Plain
@@ -34,7 +35,8 @@ def _hosts(selection: "Selection") -> Iterator[tuple[Declared, dict[str, Inputs]
 
 def _merged(declared: Declared) -> dict[str, Any]:
     data = layers.merge(declared.layers)
-    return {**data, "services": {name: data["services"][name] for name in declared.services}}
+    written = data.get("services", {})
+    return {**data, "services": {name: written[name] for name in declared.services if name in written}}
 
 
 def _launch(each: Inputs) -> dict[str, Any]:
@@ -63,6 +65,7 @@ def as_json(selection: "Selection", with_places: bool) -> dict[str, Any]:
         shown["services"] = {
             name: {**each.service.model_dump(mode="json", exclude_none=True), **_launch(each)}
             for name, each in services.items()
+            if not isinstance(each.service, GatewayService)
         }
         if with_places:
             shown["origins"] = {

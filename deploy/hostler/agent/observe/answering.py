@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ...shared import own_tls
 from ...shared.switch_terms import is_headless
 from ..system.ports import reachable, socket_for
 
@@ -29,6 +30,8 @@ def serves(checks: Checks, timeout: float = USUAL_SECONDS) -> bool:
     """
     if is_headless(checks):
         return True
+    if checks.get("kind") == "gateway":
+        return _is_healthy_gateway(checks, timeout)
     with socket_for(checks["address"]) as connection:
         steps = _call(connection, checks)
         if (status := next(steps)) is not None and status != _TURNED_AWAY:
@@ -44,6 +47,15 @@ def serves(checks: Checks, timeout: float = USUAL_SECONDS) -> bool:
                     break
                 status = next(steps)
             return bool(watch.moved_at) or 0 < (status or 0) < 500
+
+
+def _is_healthy_gateway(checks: Checks, timeout: float) -> bool:
+    with suppress(OSError):
+        plain = socket.create_connection((reachable(checks["address"]), checks["port"]), timeout)
+        with plain, own_tls.wrap(plain) if checks.get("tls") else plain as connection:
+            connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+            return connection.recv(64).startswith(b"HTTP/1.1 200")
+    return False
 
 
 def _call(connection: socket.socket, checks: Checks) -> Iterator[int | None]:

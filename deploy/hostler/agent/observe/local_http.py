@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...shared.smoke import smoke_check
+from ...shared import own_tls
+from ...shared.smoke import routing, smoke_check
 from ...shared.smoke.patience import Patience
 from ..runtime import secrets
 from ..system import ports
 from . import headway
 
 if TYPE_CHECKING:
+    from ...shared.types.gateways import GatewayStatus
     from ...shared.types.progress import Progress
     from ...shared.types.releases import Checks, Figures
 
@@ -41,6 +43,9 @@ class SmokeClient:
         finally:
             self.patience.close()
 
+    def gateway_status(self) -> GatewayStatus:
+        return routing.status(self._send, self._checks)
+
     def _connect(self) -> socket.socket:
         endpoint = ports.reachable(self._checks["address"]), self._checks["port"]
         while True:
@@ -52,9 +57,11 @@ class SmokeClient:
     def _send(self, path: str, body: bytes | None, timeout: float) -> tuple[int, Iterator[bytes]]:
         self.patience.begin(path, timeout)
         connection = http.client.HTTPConnection(ports.reachable(self._checks["address"]), self._checks["port"])
-        connection.response_class = self.patience.response_class()
+        connection.response_class = self.patience.response_class(self._checks)
         connection.sock = self._connect()
         connection.sock.settimeout(timeout)
+        if self._checks.get("tls"):
+            connection.sock = own_tls.wrap(connection.sock)
         try:
             connection.request("POST" if body else "GET", path, body, self._headers)
             response = connection.getresponse()

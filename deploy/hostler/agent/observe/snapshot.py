@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import actions, commands, podman_support
 from ...shared.failure import Failure
-from ..runtime import podman, prerequisites, secrets, unit_files
+from ..runtime import podman, prerequisites, rotation, secrets, unit_files
 from ..state import deployed, history, identity, layout, ledgers, lock
 from ..store import stores, weights
 from ..system import gpus, machine, ports, systemd
@@ -88,6 +88,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "secrets": secrets.survey(storage) if usable else {},
         "services": found,
         "replaced": {unit: units[unit] for unit in request["replaces"] if unit in units},
+        "rotation": rotation.status(),
         "holder": holder or lock.holder(),
         "unfinished": unfinished,
         "unreported": history.unreported(),

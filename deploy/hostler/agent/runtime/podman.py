@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...shared import commands, disk
 from ...shared.failure import Failure
+from ...shared.gateway_terms import LIVE, LIVE_INSIDE
 from ...shared.versions import version_numbers
 from ..state import layout, ledgers
 from ..system import environment
@@ -187,7 +188,7 @@ def _container(item: dict[str, Any]) -> Container:
         "pid": item["State"]["Pid"],
         "image_id": item["Image"],
         "image_name": item["ImageName"],
-        "release": labels.get(RELEASE_LABEL),
+        "release": _reloaded_release(item) or labels.get(RELEASE_LABEL),
         "unit": labels.get("PODMAN_SYSTEMD_UNIT"),
         # A digest, because a hand-written command line can hold credentials.
         # Sorted, because Quadlet puts some options in another order at each reload.
@@ -200,6 +201,12 @@ def _container(item: dict[str, Any]) -> Container:
         # StaticDir is STORAGE/DRIVER-containers/ID/userdata.
         "storage": (item.get("StaticDir") or "").rsplit("/", 3)[0],
     }
+
+
+def _reloaded_release(item: dict[str, Any]) -> str | None:
+    """A label cannot change, so a gateway's files say which release it was last given."""
+    is_gateway = any(mount.get("Destination") == LIVE_INSIDE for mount in item.get("Mounts") or [])
+    return disk.peek(f"{layout.RUNTIME}/{LIVE}/release") if is_gateway and item["State"]["Running"] else None
 
 
 def _start_time(found: dict[str, Any]) -> float | None:

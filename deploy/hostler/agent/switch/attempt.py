@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ...shared.sizes import MIB
 from ...shared.switch_terms import NODE_LOST
 from ..system import gpus
-from . import commit, gpu_memory, journal, restore, room, servers
+from . import commit, gpu_memory, journal, reloading, restore, room, servers
 from .gates import Gates
 from .proving import Trial
 
@@ -39,6 +39,7 @@ class Attempt:
         self.ceilings: dict[str, int] = {}
         self.trials: list[Trial] = []
         self.on_trial: Trial | None = None
+        self.reached = reloading.reached_by(switch["stop"])
 
     def make(self, soak: float) -> Outcome:
         try:
@@ -57,7 +58,7 @@ class Attempt:
         used = gpus.memory_in_use(self.cards)
         for unit in self.switch["quiet"]:
             servers.halt_unit(unit, _QUIET_SECONDS)
-        for server in self.switch["stop"]:
+        for server in (server for server in self.switch["stop"] if not server.get("reloads")):
             self.progress("stop", servers.name_of(server))
             servers.halt(server)
         self._await_gpu_memory(used)
@@ -86,9 +87,11 @@ class Attempt:
         idle = gpus.memory_in_use(server["gpus"])
         trial = self.on_trial = Trial(server, self._report_and_listen)
         if start:
-            self.progress("start", trial.name)
+            self.progress("reload" if server.get("reloads") else "start", trial.name)
             servers.start(server)
         proof = trial.prove()
+        if "variables" in server:
+            reloading.require_reach(server, self.reached, self.progress)
         if proof["figures"] and self.switch["action"] == "apply":
             trial.require_speed(proof["figures"], self._speed_before(server) if start else None)
         if start:

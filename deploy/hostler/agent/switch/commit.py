@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ..runtime import podman, secrets, unit_files
 from ..state import history, ledgers, prepared
 from ..system import systemd
-from . import journal, overrides, records, room, servers
+from . import draining, journal, overrides, records, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -74,13 +74,15 @@ def resume(switch: Switch, progress: Progress) -> Outcome:
         return put_off(switch, outcome, error)
     starting = [server["unit"] for server in switch["start"]]
     try:
-        for server in switch["stop"]:
-            if server["unit"] not in starting:
-                servers.halt(server)
+        leaving = [server for server in switch["stop"] if server["unit"] not in starting]
+        draining.clear(switch, leaving, progress)
+        for server in leaving:
+            servers.halt(server)
         for server in switch["start"]:
             running = podman.container(server["container"]) if server["container"] else None
             trial = Trial(server, progress)
             if not (running and running["running"] and running["release"] == server["release"]):
+                draining.clear(switch, [server], progress)
                 servers.halt(server)
                 servers.start(server)
             trial.prove()
@@ -126,6 +128,8 @@ def outcome_of(switch: Switch, result: SwitchResult, failure: Failure | None = N
         "figures": {name: proof["figures"] for name, proof in proofs.items() if proof and proof["figures"]},
         "aside": aside if result == "committed" else {},
     }
+    if reloaded := [servers.name_of(server) for server in switch["start"] if server.get("reloads")]:
+        outcome["reloaded"] = reloaded
     if failure and failure.kind:
         outcome["error_kind"] = failure.kind
     return outcome

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import disk, documents, installed_files, store_paths
 from ...shared.failure import Failure
-from ...shared.switch_terms import NO_WAY_BACK, is_headless, removal
+from ...shared.switch_terms import NO_WAY_BACK, can_reload, is_headless, removal
 from ..observe import services
 from ..runtime import generator, podman, prerequisites, unit_files
 from ..state import deployed, layout, ledgers
@@ -36,6 +36,8 @@ class Composer:
         # podman's storage folder. It is taken from a container if there is one, since `podman info` is slow.
         self.storage = ""
         self.waived: set[str] = set()
+        self.drains = request["drain"]
+        self.observed: dict[str, ServiceStatus] = {}
         self.switch: Switch = {
             "id": switch_id,
             "who": request["who"],
@@ -89,7 +91,7 @@ class Composer:
                 if release is None:
                     raise Failure(f"Release {server['release']} of {name} has been pruned, so it cannot come back.")
                 fragment = generator.convert(name, release["unit"])
-            self.switch["start"].append({**server, "fragment": fragment, "obstacle": None})
+            self.switch["start"].append({**server, "fragment": fragment, "obstacle": None, "reloads": False})
         self.switch["renames"] = servers.reverse(done.get("renames", []))
         return self._finish()
 
@@ -107,6 +109,7 @@ class Composer:
 
     def _observe(self, name: str) -> ServiceStatus:
         service = services.observe(name, systemd.status(f"{name}.service"), podman.container(name))
+        self.observed[name] = service
         self.switch["records_before"][name] = service["record"]
         self.storage = service["container"]["storage"] if service["container"] else self.storage
         return service
@@ -211,7 +214,10 @@ class Composer:
         # A head waits for its workers, so two hosts that are each other's workers must start those first.
         for listed in (switch["start"], switch["stop"]):
             listed.sort(key=lambda server: not is_headless(server["checks"]))
-        for server in switch["start"]:
+        self._choose_reloads()
+        if asked := [self.drains[name] for name in switch["records"] if name in self.drains]:
+            switch["drain"] = max(asked)
+        for server in (server for server in switch["start"] if not server.get("reloads")):
             if server["release"] and (namesake := podman.container(server["container"] or "")):
                 self._make_way(server, namesake)
             if server["checks"]["port"] and not is_headless(server["checks"]):
@@ -221,6 +227,15 @@ class Composer:
             switch["storage"] = self.storage or podman.storage_folder()
         room.require(switch)
         return switch
+
+    def _choose_reloads(self) -> None:
+        for old in (server for server in self.switch["stop"] if "variables" in server):
+            name = old["container"] or ""
+            for new in (server for server in self.switch["start"] if server["unit"] == old["unit"]):
+                releases = [*self.switch["releases"], deployed.release(self.store, name, new["release"] or "")]
+                wanted = next((each for each in releases if each and each["id"] == new["release"]), None)
+                if wanted and can_reload({**self.observed[name], "answers": old["serving"]}, wanted):
+                    old["reloads"] = new["reloads"] = True
 
     def _require_way_back(self) -> None:
         for server in self.switch["stop"]:

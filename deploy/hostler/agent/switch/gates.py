@@ -35,10 +35,12 @@ def _signal_file(job: str, signal: Signal) -> str:
 
 
 class Gates:
-    """The points at which a switch waits for the controller. A switch that starts no node never waits."""
+    """The points at which a switch waits for the controller. A switch of no node never waits."""
 
     def __init__(self, job: str, switch: Switch, progress: Progress) -> None:
-        limits = [server["checks"]["load_timeout"] for server in switch["start"] if server["checks"]["node"]]
+        # No node may stop while its head still answers clients.
+        servers = switch["start"] + (switch["stop"] if "drain" in switch else [])
+        limits = [server["checks"]["load_timeout"] for server in servers if server["checks"]["node"]]
         self._limit = min(_SILENCE_SECONDS, *limits) if limits else None
         self._job, self._progress, self._heard = job, progress, time.monotonic()
 

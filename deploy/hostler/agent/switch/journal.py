@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import disk, documents
 from ...shared.failure import Failure
+from ..runtime import rotation
 from ..state import layout, ledgers
 from ..system import jobs, own_code, systemd
 
@@ -34,12 +35,12 @@ RestartSec=10
 """
 
 
-def begin(switch: Switch) -> None:
+def arm() -> None:
+    """Installs the recovery. With no journal yet, all that it does is put the servers back in rotation."""
     disk.write(_PROGRAM, own_code.as_job_program())
-    command = " ".join(map(_quote, [sys.executable, "-I", "-S", _PROGRAM, jobs.RECOVER]))
+    command = " ".join(map(systemd.quote, [sys.executable, "-I", "-S", _PROGRAM, jobs.RECOVER]))
     disk.write(_UNIT, _UNIT_TEXT.format(program=_PROGRAM.replace("%", "%%"), command=command))
     disk.put(_LINK, {"link": _UNIT})
-    save(switch)
 
 
 def save(switch: Switch) -> None:
@@ -53,6 +54,7 @@ def unfinished() -> Switch | None:
 
 def hold_over(switch: Switch, outcome: Outcome) -> None:
     """Notes how the servers ended, for a switch whose files cannot be finished now."""
+    rotation.put_back()
     with suppress(Failure, OSError):
         documents.save(_HELD_OVER, [switch, outcome])
 
@@ -63,9 +65,6 @@ def held_over() -> tuple[Switch, Outcome] | None:
 
 
 def end() -> None:
+    rotation.put_back()
     for path in (_PATH, _HELD_OVER, _LINK, _UNIT, _PROGRAM):
         disk.remove(path)
-
-
-def _quote(word: str) -> str:
-    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("$", "$$") + '"'

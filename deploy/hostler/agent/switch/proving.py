@@ -59,11 +59,11 @@ class Trial:
                 figures["ready_seconds"] = ready
         container = self._container()
         installed = podman.describe()
+        # With the trial's log options, or from before a reload, its command would make the next start look like drift.
+        is_as_installed = not (kept_logs.exist(self.server["unit"]) or self.server.get("reloads"))
         return {
             "container": container["id"] if container else None,
-            # A command with the trial's log options is not recorded. The next start lacks them, and would look like
-            # drift.
-            "command": container["command"] if container and not kept_logs.exist(self.server["unit"]) else None,
+            "command": container["command"] if container and is_as_installed else None,
             "podman": installed["version"] if installed else None,
             "figures": figures,
             "vram": {},

@@ -11,7 +11,7 @@ from ...shared.failure import Failure
 from ..state import ledgers
 from ..store import stores
 from ..system import systemd
-from . import commit, gpu_memory, journal, overrides, records, room, servers
+from . import commit, draining, gpu_memory, journal, overrides, records, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
     for server in switch["stop"]:
         name = servers.name_of(server)
         try:
-            proofs[server["unit"]] = _bring_back(server, progress)
+            proofs[server["unit"]] = _bring_back(switch, server, progress)
             outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
         except Exception as error:
             errors.append(f"{name}: {commit.concealed(switch, Failure.of(error)).message}")
@@ -71,6 +71,8 @@ def _stop_candidates(switch: Switch) -> list[str]:
     for server in switch["start"]:
         # After a reboot no override is left, and a unit of the same name is the old server.
         also_old = any(old["unit"] == server["unit"] for old in switch["stop"])
+        if server.get("reloads"):
+            continue
         if overrides.exists(server["unit"]) or (server["fragment"] is None and not also_old):
             try:
                 servers.discard(server)
@@ -107,14 +109,16 @@ def _put_back(switch: Switch, path: str) -> None:
             os.rmdir(os.path.dirname(path))
 
 
-def _bring_back(server: Server, progress: Progress) -> Proof:
+def _bring_back(switch: Switch, server: Server, progress: Progress) -> Proof:
     # A node restarts if it meets another node that has not been restored yet.
     is_node = server["checks"]["node"] is not None
     trial = Trial(server, lambda step, detail: progress("restore", f"{step}: {detail}"), may_restart=is_node)
     try:
         if not servers.is_untouched(server):
             if server["fragment"] is not None:
-                servers.halt(server)  # A boot may have started it from files that are not what ran.
+                # A boot may have started it from files that are not what ran.
+                draining.clear(switch, [server], progress)
+                servers.halt(server)
             servers.define([server])
             servers.start(server)
         if server["parked_as"] and not server["container_id"]:

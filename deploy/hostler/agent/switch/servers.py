@@ -9,7 +9,7 @@ from ...shared import commands, disk
 from ...shared.failure import Failure
 from ..runtime import podman
 from ..system import systemd
-from . import overrides
+from . import overrides, reloading
 
 if TYPE_CHECKING:
     from ...shared.types.switches import Rename, Server
@@ -27,6 +27,8 @@ def name_of(server: Server) -> str:
 
 
 def halt(server: Server) -> None:
+    if server.get("reloads"):
+        return
     if server["parked_as"]:
         _park(server, server["parked_as"])
     else:
@@ -94,7 +96,8 @@ def define(servers: list[Server]) -> None:
     for server in servers:
         for path, content in server["files"].items():
             disk.put(path, content)
-        overrides.install(server)
+        if not server.get("reloads"):
+            overrides.install(server)
     systemd.reload()
 
 
@@ -103,7 +106,10 @@ def start(server: Server) -> None:
         return _unpark(server, server["parked_as"])
     systemd.forget_failure(server["unit"])
     timeout = server["checks"]["load_timeout"] + _START_GRACE_SECONDS
+    # A gateway that is to reload runs already, unless it has crashed or the host has just booted.
     commands.run([*systemd.SYSTEMCTL, "start", "--", server["unit"]], timeout=timeout)
+    if server.get("reloads"):
+        reloading.reload(server)
 
 
 def _unpark(server: Server, parked_as: str) -> None:
@@ -125,6 +131,6 @@ def leave_running(unit: str) -> None:
 def is_untouched(server: Server) -> bool:
     """Whether the container that ran before the switch still runs, and its unit is not stopping."""
     found = podman.container(server["container"]) if server["container"] else None
-    if not (found and found["running"] and found["id"] == server["container_id"]):
+    if server.get("reloads") or not (found and found["running"] and found["id"] == server["container_id"]):
         return False
     return bool(server["parked_as"]) or systemd.status(server["unit"])["active"] == "active"

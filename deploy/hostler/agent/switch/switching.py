@@ -13,7 +13,7 @@ from ...shared.failure import Failure
 from ...shared.switch_terms import switch_id_of, switch_job
 from ..runtime import secrets
 from ..state import history, lock
-from . import commit, journal, recovery, way_back
+from . import commit, draining, journal, recovery, reloading, way_back
 from .attempt import Attempt
 from .composing import Composer
 from .gates import Gates
@@ -55,8 +55,12 @@ def _compose_and_make(request: SwitchRequest, number: int, order: str | list[Cha
         _take_baselines(switch, progress)
         gates = Gates(switch_job(request["id"]), switch, progress)
         _recheck_running_servers(switch, gates, progress)
+        for server in switch["start"]:
+            reloading.require_accepted(switch, server, progress)
+        journal.arm()
+        draining.clear(switch, switch["stop"], progress, gates.listen)
         gates.wait("gate-stop")
-        journal.begin(switch)
+        journal.save(switch)
     except (Failure, OSError) as error:
         return _refuse(composer.switch, error)
     return Attempt(switch, gates, progress).make(request["soak"])
@@ -81,7 +85,7 @@ def _recheck_running_servers(switch: Switch, gates: Gates, progress: Progress) -
 
 
 def _refuse(switch: Switch, error: Exception) -> Outcome:
-    """No server has been stopped yet, so only a half-written journal can need removing."""
+    """No server has been stopped yet, so only a drain and a half-written journal can need undoing."""
     with suppress(OSError):
         journal.end()
     return commit.outcome_of(switch, "refused", Failure.of(error))

@@ -48,7 +48,7 @@ _UNKNOWN: Checks = {
 
 def server_of(store: str, release: Release, fragment: str | None) -> Server:
     name = release["service"]
-    return {
+    server: Server = {
         **_blank(f"{name}.service", name, release["checks"]),
         "release": release["id"],
         "fragment": fragment,
@@ -59,6 +59,9 @@ def server_of(store: str, release: Release, fragment: str | None) -> Server:
         "gpus": release["gpus"],
         "secrets": list(release["secrets"].values()),
     }
+    if "gateway" in release:
+        server["variables"] = release["secrets"]
+    return server
 
 
 def _blank(unit: str, container: str | None, checks: Checks) -> Server:

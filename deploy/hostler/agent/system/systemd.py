@@ -68,3 +68,8 @@ def reload() -> None:
 def forget_failure(unit: str) -> None:
     """Also resets the start limit and the count of restarts."""
     commands.attempt([*SYSTEMCTL, "reset-failed", "--", unit])
+
+
+def quote(word: str) -> str:
+    """For a word of a unit's command."""
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("$", "$$") + '"'

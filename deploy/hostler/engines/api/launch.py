@@ -13,7 +13,7 @@ MODEL = "\0model\0"
 DRAFT = "\0draft\0"
 # How Hostler words units and command lines. A release that an older Hostler made keeps running for as long as the
 # config gives it in that Hostler's dialect, so whatever words them differently has to ask for the dialect.
-DIALECT = 3
+DIALECT = 4
 CACHE = "/hostler/cache"
 # Enough for PyTorch's queues and NCCL. It is a limit, and only what is used takes RAM.
 SHARED_GIB = 16

@@ -20,6 +20,8 @@ from .spellings import CONTEXT, DATA, FLAG_FORMS, PIPELINE, TENSOR, among
 from .user_flags import flags_of
 
 _NEVER_NEGATED = ("--no-disable-log-stats", "--no-headless", "--no-aggregate-engine-logging", "--no-grpc")
+# It fits in the default `stop_timeout`. It cannot follow that key, whose change restarts nothing.
+_SHUTDOWN, _SHUTDOWN_SECONDS = "--shutdown-timeout", 45
 _TASKS: dict[str, ModelKind] = {"embed": "embedding", "embedding": "embedding", "score": "rerank", "classify": "rerank"}
 
 
@@ -96,6 +98,9 @@ class Vllm(Engine):
         if len(launch.gpus) > 1 and not flags_of(launch).flag(*conflicts.SPLITS, "--config"):
             args[TENSOR] = str(len(launch.gpus))
         args.update(nodes.args(launch))
+        # Without it, a stop cuts every answer. The nodes of a group stop together, so it would not help them.
+        if launch.dialect > 3 and not launch.node and launch.answer and _SHUTDOWN in launch.answer["flags"]:
+            args[_SHUTDOWN] = str(_SHUTDOWN_SECONDS)
         if launch.draft:
             args[SPECULATIVE] = {"model": launch.draft, "num_speculative_tokens": 3}
         args.update(args_of(tuning.decide(launch)))

@@ -49,6 +49,11 @@ class Connection:
     def _settings(self) -> Settings:
         return settings.read(self._target)
 
+    @property
+    def host_name(self) -> str:
+        """The name or address that the SSH config leads to."""
+        return self._settings.values["hostname"]
+
     def master(self, number: int = 0) -> Master:
         """It may turn out to be dead."""
         with self._turn:

@@ -8,22 +8,26 @@ from typing import Any
 import gevent.lock
 
 from ...config import builder_rules, node_rules, project
+from ...config.gateway_service import GatewayService
 from ...config.problems import BadConfig
 from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
 from ...pins import pinning
 from ...pins.lockfile import Lockfile
 from ...plan import host as host_plan
-from ...plan import node_groups
+from ...plan import machine, node_groups
 from ...preflight import config_rules
 from ...release import inputs, uploads
 from ...release.rendering import Templates
 from ...remote.commands import Connection
 from ...remote.link import Link
 from ...shared import actions
+from ...shared.gateway_terms import GATEWAY
 from ...shared.switch_terms import is_headless
+from ...shared.types.gateways import GatewayStatus
 from ...shared.types.hosts import Snapshot
-from .host import Host
+from . import addresses
+from .host import Host, side_by_side
 from .secret_sources import Resolver
 from .selection import Selection
 
@@ -74,6 +78,7 @@ class Fleet:
         self.hosts = {
             name: Host(declared, gathered[name], self._link(declared)) for name, declared in self.project.hosts.items()
         }
+        self._addresses: dict[str, str | None] = {}
 
     def widen(self) -> None:
         """Selects every service of the selected hosts."""
@@ -92,6 +97,29 @@ class Fleet:
     def _link(self, declared: project.Declared) -> Link:
         return Link(self._connection_to(declared.name), declared.config.rootful, declared.config.run_as)
 
+    def link_to(self, name: str) -> Link:
+        """For any host of an inventory that has a gateway."""
+        return self.hosts[name].link if name in self.hosts else self._link(self.project.everyone[name])
+
+    def address_of(self, name: str) -> str | None:
+        with self._turns[f"address {name}"]:
+            if name not in self._addresses:
+                self._addresses[name] = addresses.of(self._connection_to(name))
+            return self._addresses[name]
+
+    def ask_gateway(self, host: Host) -> GatewayStatus | None:
+        host.gateway_status = host.link.call(actions.READ_GATEWAY, None, limit=_SNAPSHOT_SECONDS)
+        return host.gateway_status
+
+    def _survey_gateway(self, host: Host, gateway: GatewayService, snapshot: Snapshot) -> None:
+        unknown = [each.host for each in gateway.served if each.address is None]
+        side_by_side(self.address_of, unknown)
+        host.inputs[GATEWAY] = replace(
+            host.inputs[GATEWAY], addresses={name: self.address_of(name) for name in unknown}
+        )
+        if gateway.state == "running" and snapshot["services"][GATEWAY]["answers"]:
+            self.ask_gateway(host)
+
     def survey(self, host: Host, patience: float = _PORT_SECONDS) -> None:
         """Takes the host's snapshot, and plans for it."""
         # Staging hashes what it changes, so a survey after it need not be deep again.
@@ -100,6 +128,8 @@ class Fleet:
         snapshot = host.link.call(actions.TAKE_SNAPSHOT, request, limit=_SNAPSHOT_SECONDS + patience)
         if deep:
             _smoke_check(host, snapshot)
+        if gateway := host.gateway:
+            self._survey_gateway(host, gateway, snapshot)
         self.replan(host, snapshot)
 
     def replan(self, host: Host, snapshot: Snapshot | None = None) -> None:
@@ -118,6 +148,7 @@ class Fleet:
             each.latest_plan = self.planner.plan(
                 each.declared, each.inputs, secrets, self._surveyed[each.name][1], each.deep_check, self._surveyed
             )
+            each.plan.own_findings += machine.of_replicas(each.gateway_status)
         for name, nodes in dict.fromkeys(group for each in affected for group in _node_groups(each)):
             if all(node in self._surveyed for node in nodes):
                 node_groups.reconcile(

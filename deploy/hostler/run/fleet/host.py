@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import gevent.lock
 import gevent.pool
 
+from ...config.gateway_service import GatewayService
 from ...config.project import Declared
 from ...errors import HostlerError
 from ...plan.host import DeepCheck, HostPlan
@@ -14,6 +15,8 @@ from ...plan.service import ServicePlan
 from ...plan.steps import DeployStep
 from ...release.inputs import Inputs
 from ...remote.link import Link
+from ...shared.gateway_terms import GATEWAY
+from ...shared.types.gateways import GatewayStatus
 from ...shared.types.switches import Outcome
 
 if TYPE_CHECKING:
@@ -49,6 +52,10 @@ class Host:
     was_supplied: bool = False
     was_switched: bool = False
     outcomes: list[Outcome] = field(default_factory=list)
+    # How many of those are no longer to be taken back.
+    settled_outcomes: int = 0
+    # What its gateway last said, if that is selected.
+    gateway_status: GatewayStatus | None = None
     # The release that each service ran, if any, when the host was asked after a switch that did not end cleanly.
     serving: dict[str, str | None] = field(default_factory=dict)
     # The switches that this run has undone, and those that undid them.
@@ -62,6 +69,12 @@ class Host:
     def plan(self) -> HostPlan:
         assert self.latest_plan is not None, "the host has not been surveyed"
         return self.latest_plan
+
+    @property
+    def gateway(self) -> GatewayService | None:
+        """If it has one, and that is selected."""
+        service = self.inputs[GATEWAY].service if GATEWAY in self.inputs else None
+        return service if isinstance(service, GatewayService) else None
 
     def nodes_of(self, name: str) -> list[str]:
         """For a selected service, by its declared name or by any that it has had on this host."""

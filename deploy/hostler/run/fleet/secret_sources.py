@@ -1,5 +1,6 @@
 """Reads secrets on the controller, each once. Values are never printed or stored."""
 
+import hashlib
 import os
 import subprocess
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import gevent.lock
 
+from ...config.gateway_service import ENGINE_KEY, ClientKey, GatewayService
 from ...config.rules import local_path
 from ...config.schema import SecretRef, Service
 from ...config.validation import KeyProblem
@@ -37,23 +39,23 @@ class Resolver:
         with self._turn:
             if key not in self._results:
                 try:
-                    self._results[key] = _checked(self._read(reference))
+                    value = _checked(self._read(reference))
+                    self._results[key] = _hashed(value) if isinstance(reference, ClientKey) else value
                 except Unresolved as error:
                     self._results[key] = error
         return self._results[key]
 
     def problems(self, service: Service) -> Iterator[KeyProblem]:
+        client_keys: dict[str, tuple[str, ...]] = {}
         for key, reference in references(service).values():
             try:
                 value = self.value(reference)
+                if key == ("api_key",) or (isinstance(service, GatewayService) and key[1].startswith(ENGINE_KEY)):
+                    _require_sendable(value)
+                if isinstance(reference, ClientKey) and client_keys.setdefault(value, key) != key:
+                    raise Unresolved("its value is that of another key, so the two could not be told apart.")
             except Unresolved as error:
                 yield key, str(error)
-            else:
-                if key == ("api_key",) and not (value.isascii() and value.isprintable() and value == value.strip()):
-                    yield (
-                        key,
-                        "its value cannot be sent in an HTTP header. Use printable ASCII with no space at its ends.",
-                    )
 
     def _read(self, reference: SecretRef) -> bytes:
         if reference.env:
@@ -93,3 +95,13 @@ def _checked(raw: bytes) -> str:
         return raw.decode()
     except UnicodeDecodeError:
         raise Unresolved("its value is not UTF-8 text. Encode it, for example with base64.") from None
+
+
+def _require_sendable(key: str) -> None:
+    if not (key.isascii() and key.isprintable() and key == key.strip()):
+        raise Unresolved("its value cannot be sent in an HTTP header. Use printable ASCII with no space at its ends.")
+
+
+def _hashed(key: str) -> str:
+    _require_sendable(key)
+    return hashlib.sha256(key.encode()).hexdigest()

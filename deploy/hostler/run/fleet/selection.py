@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...config import project
+from ...config.problems import BadConfig
+from ...gateway import fleet as gateway_fleet
 from ...preflight import config_rules
+from ...shared.gateway_terms import GATEWAY
 
 
 @dataclass(frozen=True)
@@ -18,4 +21,15 @@ class Selection:
     inventory: Mapping[str, project.Member] = field(default_factory=dict)
 
     def load(self, demands: project.Demands = lambda service: ()) -> project.Project:
-        return project.load(self.root, self.members, config_rules.of_service, self.overrides, self.services, demands)
+        rules, inventory = config_rules.of_service, self.inventory.values()
+        loaded = project.load(self.root, self.members, rules, self.overrides, self.services, demands, inventory)
+        gateway_fleet.join(loaded)
+        # Only now does a gateway have its engines' keys.
+        gateways = [host for host in loaded.hosts.values() if host.config.gateway and GATEWAY in host.services]
+        if problems := [
+            host.problem(("services", GATEWAY, *path), message)
+            for host in gateways
+            for path, message in demands(host.services[GATEWAY])
+        ]:
+            raise BadConfig(problems)
+        return loaded

@@ -10,6 +10,7 @@ from ...errors import HostlerError, Invalid, Unreachable
 from ...plan import steps
 from ...plan.findings import Effect, Finding, Kind
 from ...plan.steps import DeployStep
+from ...release import gateway
 from ...release.secret_values import references
 from ...shared import actions
 from ...shared.types.pruning import Claim
@@ -102,6 +103,10 @@ def _set_up(fleet: Fleet, host: Host) -> None:
             for finding in host.plan.own_findings:
                 if finding.kind == Kind.UNREPORTED_SWITCH:
                     progress("note", finding.detail)
+        if host.plan.has(Kind.ROTATION_SOCKET) and host.declared.rotation:
+            progress("set up", "the socket that answers gateways")
+            host.link.call(actions.SET_UP_ROTATION, host.declared.rotation.listen)
+            fleet.survey(host)
     require_not_blocked(host)
     host.claim = host.claim or secrets.token_hex(4)
     host.link.call(actions.STAKE_CLAIM, Claim(run=host.claim, store=host.declared.config.store, needs=needs.of(host)))
@@ -162,10 +167,12 @@ def order_for(fleet: Fleet, host: Host) -> Order:
 
 def _lacking_secrets(fleet: Fleet, host: Host) -> dict[str, str]:
     """The values that the host lacks, by the name of their podman secret."""
+    snapshot = host.plan.snapshot
     return {
-        name: fleet.secrets.value(references(plan.inputs.service)[variable][1])
+        name: gateway.own_secrets(plan.inputs, snapshot).get(variable)
+        or fleet.secrets.value(references(plan.inputs.service)[variable][1])
         for plan in host.plan.services.values()
         if plan.wanted
         for variable, name in plan.wanted.release["secrets"].items()
-        if host.plan.snapshot["secrets"].get(name) != "intact"
+        if snapshot["secrets"].get(name) != "intact"
     }

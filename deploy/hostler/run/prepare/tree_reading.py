@@ -16,6 +16,7 @@ from ...shared.types.sources import MirrorAddress
 
 class _ToController:
     reconnections = 0
+    host_name = "localhost"
 
     def open(self, command: str) -> Channel:
         return LocalChannel(command)

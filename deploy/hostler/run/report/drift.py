@@ -56,7 +56,7 @@ def _json_of(host: Host) -> dict[str, Any]:
         name: {
             "image": plan.supplies.image,
             "download_bytes": None if None in plan.supplies.downloads.values() else plan.supplies.download_bytes,
-            "restart": plan.starts,
+            "restart": plan.starts and not plan.reloads,
         }
         for name, plan in host.plan.services.items()
         if plan.switches or plan.supplies.lacking
@@ -80,7 +80,9 @@ def cost(plan: ServicePlan) -> str:
         steps.append(f"download {' and '.join(sizes)}")
     if supplies.hashed_bytes or supplies.paths_to_hash:
         steps.append(f"hash {amount(supplies.hashed_bytes) if supplies.hashed_bytes else 'a file'}")
-    if plan.starts:
+    if plan.reloads:
+        last = "reload"
+    elif plan.starts:
         last = "restart" if plan.present["uptime"] is not None or plan.replaces else "start"
     elif plan.stops:
         last = "stop"

@@ -13,7 +13,7 @@ from ..rollout.order import Order
 # As the table and the JSON spell them.
 ServiceResult = Literal[
     "unchanged", "not reached", "not switched", "outcome unknown",
-    "switched", "updated in place", "stopped", "absent", "reverted",
+    "switched", "reloaded", "updated in place", "stopped", "absent", "reverted",
     "refused", "failed", "failed, restored", "FAILED, DOWN",
 ]  # fmt: skip
 FIGURE_TITLES = ("READY", "FIRST TOKEN", "TOKENS/S", "ANSWER")
@@ -67,6 +67,8 @@ def _result(outcome: Outcome, change: Change | None) -> ServiceResult:
         return "reverted"
     if change["state"] != "running":
         return change["state"]
+    if change["service"] in outcome.get("reloaded", []):
+        return "reloaded"
     return "switched" if change["restart"] else "updated in place"
 
 

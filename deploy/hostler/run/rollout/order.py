@@ -15,6 +15,10 @@ class Order:
     # Earlier switches to take back.
     undo: list[str] = field(default_factory=list)
     undo_words: list[str] = field(default_factory=list)
+    # All that it does is reload a gateway.
+    only_reloads: bool = False
+    # For an undo, the services that it changes.
+    undone: list[str] = field(default_factory=list)
 
     @property
     def changes(self) -> list[Change]:
@@ -27,6 +31,15 @@ class Order:
     @property
     def interrupts_service(self) -> bool:
         return self.starts_a_server or self.stops or any(change["replaces"] for change in self.changes)
+
+    @property
+    def takes_a_server_down(self) -> bool:
+        return self.interrupts_service and not self.only_reloads
+
+    @property
+    def services(self) -> list[str]:
+        changing = (each["service"] for each in self.changes if each["restart"] or each["state"] != "running")
+        return list(dict.fromkeys([*changing, *self.undone]))
 
     @property
     def only_takes_away(self) -> bool:

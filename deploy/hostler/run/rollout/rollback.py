@@ -27,22 +27,28 @@ def _edition(release: Release) -> tuple[str, str]:
     return release["service"], release["edition"]
 
 
-def orders(hosts: Sequence[Host], to: str | None) -> dict[Host, Order]:
-    """To the release that passed before the current one or, from a first release, to what it took over from."""
+def orders(hosts: Sequence[Host], to: str | None, with_gateway: bool = False) -> dict[Host, Order]:
+    """To the release that passed before the current one or, from a first release, to what it took over from.
+
+    A gateway serves earlier releases too, and its own may have a revoked key. So it goes back only if asked to.
+    """
     everyone = {host.name: host for host in hosts}
     # The first host that runs each edition of each service now.
     current = {
         _edition(release): host.name for host in reversed(hosts) for _, release in installed.deployed(host).values()
     }
-    return {host: order for host in hosts if (order := _rollback_of(host, to, everyone, current)).changes or order.undo}
+    found = {host: _rollback_of(host, to, everyone, current, with_gateway) for host in hosts}
+    return {host: order for host, order in found.items() if order.changes or order.undo}
 
 
 def _rollback_of(
-    host: Host, to: str | None, everyone: Mapping[str, Host], current: Mapping[tuple[str, str], str]
+    host: Host, to: str | None, everyone: Mapping[str, Host], current: Mapping[tuple[str, str], str], with_gateway: bool
 ) -> Order:
-    changes, undo = [], {}
+    changes, undo, undone = [], {}, []
     for name, (record, release) in installed.deployed(host).items():
         past = host.pasts[name]
+        if "gateway" in release and not with_gateway:
+            continue
         if nodes := host.inputs[name].service.nodes:
             chosen = _of_group(name, [everyone[node] for node in nodes], to).get(host.name)
         elif to:
@@ -51,11 +57,14 @@ def _rollback_of(
             _require_level(host, name, release, past["releases"][chosen], current)
         elif record["takeover"] and past["predecessors"]:
             undo[record["takeover"]] = f"{name}: back to {', '.join(past['predecessors'])}"
+            undone.append(name)
         if chosen:
             earlier = past["releases"][chosen]
             changes += installed.changes_to(host, name, earlier, _describe(release, earlier))
     # In one switch, since services that swapped a port or a GPU have to swap it back together.
-    return Order("rollback", [changes] if changes else [], undo=list(undo), undo_words=list(undo.values()))
+    return Order(
+        "rollback", [changes] if changes else [], undo=list(undo), undo_words=list(undo.values()), undone=undone
+    )
 
 
 def _describe(now: Release, earlier: Release) -> str:

@@ -9,6 +9,7 @@ from ...errors import Down, HostlerError, Unreachable
 from ...preflight import causes
 from ...remote import jobs
 from ...shared import actions
+from ...shared.gateway_terms import DRAIN_SECONDS
 from ...shared.switch_terms import switch_job
 from ...shared.types.progress import Progress
 from ...shared.types.switches import Outcome, SwitchRequest
@@ -34,6 +35,20 @@ def _request(host: Host, order: Order, soak: float, shared_id: str | None = None
         "undo": order.undo,
         "secrets": order.secrets,
         "soak": soak,
+        "drain": _drains(host),
+    }
+
+
+def _drains(host: Host) -> dict[str, float]:
+    """A host knows by itself whether a gateway sends it requests, but not whether the user's own proxy does."""
+    config = host.declared.config
+    default = DRAIN_SECONDS if config.rollout.before else None
+    limits = {name: default if each.drain is None else each.drain for name, each in config.services.items()}
+    return {
+        each: limit
+        for name, limit in limits.items()
+        if limit is not None
+        for each in (*host.declared.former_names(name), name)
     }
 
 
@@ -136,7 +151,7 @@ def can_take_back(host: Host) -> list[str]:
     """This run's switches that were committed and not undone, latest first."""
     return [
         outcome["switch"]
-        for outcome in reversed(host.outcomes)
+        for outcome in reversed(host.outcomes[host.settled_outcomes :])
         if outcome["switch"] not in host.taken_back
         and outcome["result"] == "committed"
         and not _only_healed(host, outcome)

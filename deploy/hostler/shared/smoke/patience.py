@@ -16,6 +16,7 @@ from .exchanges import NotReady, TurnedAway
 if TYPE_CHECKING:
     from ..types.network import Look
     from ..types.progress import Progress
+    from ..types.releases import Checks
 
 
 # Takes how many connections are the watcher's own, and how long it would wait for a sign.
@@ -128,8 +129,11 @@ class Patience:
                 time.sleep(_TICK_SECONDS)
             return bool(watch.moved_at or watch.awaited)
 
-    def response_class(self) -> Any:
+    def response_class(self, checks: Checks) -> Any:
         """For a connection of http.client. Its response ticks while it waits, and so keeps its place in the queue."""
+        if checks.get("tls"):
+            # select cannot see what TLS has read ahead. A gateway has no queue, so the socket's time limit will do.
+            return http.client.HTTPResponse
 
         def response(sock: Any, *arguments: Any, **named: Any) -> http.client.HTTPResponse:
             made = http.client.HTTPResponse(sock, *arguments, **named)

@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING
 
 from ..failure import Failure
-from . import generating, scoring
+from . import generating, routing, scoring
 from .exchanges import Loading, NotReady, Transport, excerpt, fetch_json
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ def listed_models(transport: Transport, timeout: float) -> list[str]:
 
 def run(transport: Transport, checks: Checks) -> Figures:
     """Returns the figures of a server that passes, and raises for one that does not."""
+    if checks.get("kind") == "gateway":
+        return routing.gateway(transport, checks, listed_models(transport, checks["timeout"]))
     model = _require_listed(transport, checks)
     return _BY_KIND.get(checks.get("kind", "chat"), generating.completion)(transport, checks, model)
 

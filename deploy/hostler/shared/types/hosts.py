@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict
 
 from .files import PathStatus, TreeStatus, WantedTree
+from .gateways import RotationStatus
 from .images import ImageFacts, ImageStatus
 from .releases import Checks, FileState, Gpu, PinnedSource, Record, Release
 from .switches import Outcome
@@ -159,6 +160,7 @@ class Snapshot(TypedDict):
     secrets: dict[str, Literal["intact", "changed"]]
     services: dict[str, ServiceStatus]
     replaced: dict[str, UnitStatus]
+    rotation: RotationStatus | None
     holder: Holder | None
     unfinished: bool
     unreported: list[Outcome]

@@ -16,7 +16,9 @@ Step = Literal[
     # Files
     "download", "upload", "verify", "hash", "listening",
     # A switch. `load` is also a server's.
-    "save", "stop", "release", "start", "smoke", "busy", "soak", "commit", "restore",
+    "save", "check", "drain", "reload", "stop", "release", "start", "smoke", "busy", "soak", "commit", "restore",
+    # The commands around a switch
+    "before", "after",
     # A node has reached that gate.
     "gate-stop", "gate-commit",
 ]  # fmt: skip

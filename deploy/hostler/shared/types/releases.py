@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from .gateways import GatewayPart
+
 State = Literal["running", "stopped", "absent"]
 # Why a host has given a release up. It reads as part of a sentence, and is stored in that spelling.
 Rejection = Literal["failed", "was rolled back"]
@@ -41,7 +43,12 @@ class Node(TypedDict):
     edition: str
 
 
-class Checks(TypedDict):
+class _ChecksExtras(TypedDict, total=False):
+    # Only a gateway may have it.
+    tls: bool
+
+
+class Checks(_ChecksExtras):
     """How a server is reached and proved, and how long it may take. None of it is part of a release's name."""
 
     address: str
@@ -50,7 +57,7 @@ class Checks(TypedDict):
     adapters: list[str]
     adapter_listing: str
     key_secret: str | None
-    kind: Literal["chat", "base", "embedding", "rerank"]
+    kind: Literal["chat", "base", "embedding", "rerank", "gateway"]
     reasons: bool
     prompt: str
     expect: str | None
@@ -86,6 +93,7 @@ class _ReleaseExtras(TypedDict, total=False):
     dialect: int
     # None unless the image was built. Reading a release from a store fills it in for one that predates it.
     source: PinnedSource | None
+    gateway: GatewayPart
 
 
 class Release(_ReleaseExtras):

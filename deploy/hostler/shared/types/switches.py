@@ -20,6 +20,7 @@ class _OutcomeExtras(TypedDict, total=False):
     # What keeps the host from finishing its files. The servers are as `result` says.
     unfinished: str
     error_kind: FailureKind
+    reloaded: list[str]
 
 
 class Outcome(_OutcomeExtras):
@@ -68,9 +69,18 @@ class SwitchRequest(TypedDict):
     undo: list[str]
     secrets: dict[str, str]
     soak: float
+    # By service, the longest wait for requests in flight. Without it, only a host that answers gateways waits.
+    drain: dict[str, float]
 
 
-class Server(TypedDict):
+class _ServerExtras(TypedDict, total=False):
+    # For a gateway whose container stays. A reload takes the place of its start, and nothing that of its stop.
+    reloads: bool
+    # For a gateway: the names of its secrets by their variables.
+    variables: dict[str, str]
+
+
+class Server(_ServerExtras):
     """All that it takes to start one server again exactly as it was, or a candidate as it will be."""
 
     unit: str
@@ -109,6 +119,8 @@ class _SwitchExtras(TypedDict, total=False):
     failure_kind: FailureKind
     # podman's folder, if a server is started.
     storage: str
+    # The longest wait for the requests of the servers that it stops.
+    drain: float
 
 
 class Switch(_SwitchExtras):

@@ -1,0 +1,85 @@
+"""Where each model of the selected hosts is served, by their config."""
+
+import ipaddress
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ...config.gateway_service import GatewayService
+from ...config.schema import SecretRef, Service
+from ...gateway.files import endpoint
+from ...gateway.fleet import is_loopback, key_of, models_of, servers_of
+from ...release.secret_values import Unresolved
+from ...shared.gateway_terms import GATEWAY
+from .fleet import Fleet
+from .host import Host
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
+    service: str
+    # For a gateway, those of all that it serves.
+    models: tuple[str, ...]
+    scheme: str
+    # ADDRESS:PORT
+    target: str
+    # Whether only its own host reaches it.
+    is_local: bool
+    key: SecretRef | None
+
+    @property
+    def url(self) -> str:
+        return f"{self.scheme}://{self.target}/v1"
+
+
+def of_servers(fleet: Fleet, host: Host) -> list[Endpoint]:
+    running = {name: each for name, each in servers_of(host.declared).items() if each.state == "running"}
+    return [
+        Endpoint(
+            host.name,
+            name,
+            models_of(name, service),
+            "http",
+            endpoint(_address(fleet, host.name, host.declared.config.address, service), service.port),
+            is_loopback(service.listen),
+            key[1] if (key := key_of(service)) else None,
+        )
+        for name, service in running.items()
+        if name in host.inputs
+    ]
+
+
+def of_gateway(fleet: Fleet, host_name: str) -> Endpoint | None:
+    """For any host of the inventory."""
+    declared = fleet.project.everyone.get(host_name)
+    service = declared.config.services.get(GATEWAY) if declared else None
+    if not (declared and isinstance(service, GatewayService) and service.state == "running"):
+        return None
+    address, tls = _address(fleet, host_name, declared.config.address, service), service.gateway.tls
+    return Endpoint(
+        host_name,
+        GATEWAY,
+        tuple(dict.fromkeys(model for each in service.served if each.is_expected for model in each.models)),
+        "https" if tls else "http",
+        endpoint(_certified(fleet, tls.cert, address) if tls else address, service.port),
+        is_loopback(service.listen),
+        next(iter(service.gateway.keys.values()), None),
+    )
+
+
+def _address(fleet: Fleet, host_name: str, written: str | None, service: Service) -> str:
+    if not ipaddress.ip_address(service.listen).is_unspecified:
+        return service.listen
+    return written or fleet.address_of(host_name) or host_name
+
+
+def _certified(fleet: Fleet, certificate: SecretRef, address: str) -> str:
+    """A client verifies the name in the URL, so that has to be one that the certificate has."""
+    from cryptography import x509
+
+    with suppress(Unresolved, ValueError, x509.ExtensionNotFound):
+        extensions = x509.load_pem_x509_certificate(fleet.secrets.value(certificate).encode()).extensions
+        names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        if address not in map(str, names.get_values_for_type(x509.IPAddress)):
+            return next((name for name in names.get_values_for_type(x509.DNSName) if "*" not in name), address)
+    return address

@@ -1,0 +1,53 @@
+"""The last lines of an apply: the URL, the model's name, and a request to try."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from ...console import terminal
+from ..fleet import endpoints
+from ..fleet.endpoints import Endpoint
+from ..fleet.fleet import Fleet
+from ..fleet.host import Host
+
+_MOST_MODELS = 5
+# By the kind of the model's smoke check.
+_REQUESTS: dict[str, tuple[str, dict[str, object]]] = {
+    "chat": ("chat/completions", {"messages": [{"role": "user", "content": "Hello"}]}),
+    "base": ("completions", {"prompt": "Once upon a time", "max_tokens": 32}),
+    "embedding": ("embeddings", {"input": "Hello"}),
+    "rerank": ("rerank", {"query": "Hello", "documents": ["Hi", "Bread"]}),
+}
+
+
+def show(fleet: Fleet, hosts: Sequence[Host]) -> None:
+    """For each model, its gateway or else its first server."""
+    own = {host.name: endpoints.of_servers(fleet, host) for host in hosts}
+    servers = [each for found in own.values() for each in found]
+    # Those that the network reaches come first.
+    names = sorted(fleet.project.everyone, key=lambda name: name not in own)
+    gateways = sorted(
+        filter(None, (endpoints.of_gateway(fleet, name) for name in names)), key=lambda each: each.is_local
+    )
+    selected_gateways = [each for each in gateways if each.host in own]
+    models = dict.fromkeys(model for each in servers or selected_gateways for model in each.models)
+    by_endpoint: dict[Endpoint, list[str]] = {}
+    for model in list(models)[:_MOST_MODELS]:
+        by_endpoint.setdefault(next(each for each in [*gateways, *servers] if model in each.models), []).append(model)
+    for endpoint, served in by_endpoint.items():
+        where = f" (from {endpoint.host} itself)" if endpoint.is_local else ""
+        terminal.tell(f"\nURL:   {endpoint.url}{where}\nModel: {', '.join(served)}")
+        terminal.tell(f"  {curl_line(endpoint, served[0], _kind(hosts, served[0]))}")
+
+
+def _kind(hosts: Sequence[Host], model: str) -> str:
+    releases = (plan.wanted.release for host in hosts for plan in host.plan.services.values() if plan.wanted)
+    kinds = (each["checks"]["kind"] for each in releases if (each["checks"]["model"] or each["service"]) == model)
+    return next((kind for kind in kinds if kind in _REQUESTS), "chat")
+
+
+def curl_line(endpoint: Endpoint, model: str, kind: str) -> str:
+    path, body = _REQUESTS[kind]
+    key = f' -H "Authorization: Bearer ${endpoint.key.env or "KEY"}"' if endpoint.key else ""
+    request = shlex.join(["-H", "Content-Type: application/json", "-d", json.dumps({"model": model, **body})])
+    return f"curl {shlex.quote(f'{endpoint.url}/{path}')}{key} {request}"
