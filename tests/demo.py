@@ -1,4 +1,5 @@
-"""`make demo`: deploy real llama.cpp to a lab host with the plain pyinfra command, and ask it a question."""
+"""`make demo`: deploy real llama.cpp to a lab host with the plain pyinfra command, ask it a question, and change
+a flag while clients stream through its gateway."""
 
 import multiprocessing
 import signal
@@ -9,14 +10,17 @@ import time
 import yaml
 
 from driving import Project, answer
+from driving.gateways import CLIENT_KEY, gateway
 from driving.main_job import llamacpp_service
 from driving.project import BIN, INVENTORY
 from driving.servers import QUESTION
+from driving.streams import Streams, from_real_engine
 from lab import Lab, LabError, models, why_unavailable
 from lab.cache import cache_root
-from lab.real_engines import llamacpp
+from lab.real_engines import haproxy, llamacpp
 
 STARTED = time.monotonic()
+CLIENTS = 2
 
 
 def say(text):
@@ -35,7 +39,7 @@ def fill_caches():
     """In processes, as Ctrl-C could not end a thread in the middle of a download."""
     workers = [
         multiprocessing.Process(target=fill, args=[cache], daemon=True)
-        for cache in (llamacpp.archive, models.gguf_path)
+        for cache in (llamacpp.archive, haproxy.archive, models.gguf_path)
     ]
     for worker in workers:
         worker.start()
@@ -45,12 +49,8 @@ def fill_caches():
         raise LabError("The demo could not fetch what it needs. Run `make demo` again to keep what did arrive.")
 
 
-def deploy(lab, host):
-    config = yaml.safe_dump({"services": {"chat": llamacpp_service(lab, host)}}, sort_keys=False)
-    project = Project(lab.folder / "project", lab.env())
-    project.use(host)
-    project.write("group_data/all.yaml", config)
-    say(f"group_data/all.yaml (the lab answers for the git URL and the Hub, with llama.cpp prebuilt):\n\n{config}")
+def deploy(project, config):
+    project.write("group_data/all.yaml", yaml.safe_dump(config, sort_keys=False))
 
     arguments = [INVENTORY, "deploy.py", "-y"]
     say(f"pyinfra {' '.join(arguments)}")
@@ -58,19 +58,40 @@ def deploy(lab, host):
         raise LabError(f"pyinfra exited with {code}.")
 
 
+def change_under_clients(project, config, host):
+    url, flags = f"http://{host.address}:4000/v1", config["services"]["chat"]["args"]
+    say(f"Starting {CLIENTS} clients that stream from {url} with no retries")
+    with Streams(from_real_engine(url, CLIENT_KEY, "chat"), CLIENTS) as clients:
+        clients.await_more()
+        say(f"Changing ctx-size from {flags['ctx-size']} to 1024, which restarts the only server")
+        flags["ctx-size"] = 1024
+        deploy(project, config)
+        clients.await_more()
+    whole, total = clients.tally["whole"], clients.tally.total()
+    if whole < total:
+        raise LabError(f"Not every stream was whole: {dict(clients.tally)}")
+    say(f"{whole} of {total} streams were whole: none failed or was cut. The slowest took {clients.slowest:.0f} s.")
+
+
 def demonstrate():
     if reason := why_unavailable():
         raise LabError(reason)
-    say(f"Fetching into {cache_root()}, unless already there: Debian 13, llama.cpp and {models.REPO}")
+    say(f"Fetching into {cache_root()}, unless already there: Debian 13, HAProxy, llama.cpp and {models.REPO}")
     fill_caches()
     with Lab() as lab:
         say("Booting a lab host with sshd, systemd and podman")
         host = lab.host("demo", images=False)
-        deploy(lab, host)
+        project = Project(lab.folder / "project", lab.env())
+        project.use(host)
+        config = {"gateway": gateway(project, host), "services": {"chat": llamacpp_service(lab, host)}}
+        shown = yaml.safe_dump(config, sort_keys=False)
+        say(f"group_data/all.yaml (the lab answers for the git URL and the Hub, with llama.cpp prebuilt):\n\n{shown}")
+        deploy(project, config)
         say(f"Asking: {QUESTION['messages'][0]['content']}")
         if (reply := answer(host)) is None:
             raise LabError("The server did not answer.")
         say(f"The model answers: {reply}")
+        change_under_clients(project, config, host)
     say(f"The host is removed. Only the downloads in {cache_root()} are kept, for the next run.")
 
 

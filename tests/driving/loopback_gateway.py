@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import os
+import secrets
 import select
 import shutil
 import signal
@@ -43,7 +44,7 @@ class Engine:
     """It notes what reaches it. A request with `pause` in its query gets one piece, and the rest after `go_on`."""
 
     def __init__(self, key=None):
-        self.key, self.is_loading = key, False
+        self.key, self.is_loading, self.hangs = key, False, False
         self.requests, self.left, self.go_on = [], threading.Event(), threading.Event()
         self.port = 0
         self.start()
@@ -80,6 +81,8 @@ class _EngineRoutes(BaseHTTPRequestHandler):
 
     def do_GET(self):
         engine, body = self.server.engine, self._body()
+        while engine.hangs and not engine.go_on.wait(0.1):
+            pass
         # As in llama.cpp, the list of models is open.
         if engine.key and self.headers.get("Authorization") != f"Bearer {engine.key}" and self.path != "/v1/models":
             return self._send(401, f"{self.headers.get('Authorization')} is not my key")
@@ -152,6 +155,13 @@ class Site:
             loop.kill()
 
 
+def _free_port():
+    """Below those that the kernel hands out, one of which a site could get next."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", 20000 + secrets.randbelow(12000))) as probe:
+            return probe.getsockname()[1]
+
+
 class Reply:
     def __init__(self, response):
         self.status, self.headers, self.body = response.status, response.headers, response.read()
@@ -171,8 +181,7 @@ class LoopbackGateway:
         os.mknod(self._root / "dev/null", stat.S_IFCHR, os.stat(os.devnull).st_rdev)
         (self._root / "dev/null").chmod(0o666)
         self._folder, self._log = folder, folder / "log"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = _free_port()
         self.sites, self.keys, self.hold, self.most_mib = [], {"alice": "alices-key"}, 0, 32
         self._number, self.process = 0, None
 
@@ -227,7 +236,7 @@ class LoopbackGateway:
         def has_it():
             return {each["host"]: each["state"] for each in self.status()["replicas"]}[site.name] == state
 
-        wait_until(has_it, 30, f"{site.name} to be {state}")
+        wait_until(has_it, 60, f"{site.name} to be {state}")
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)

@@ -79,3 +79,35 @@ def _judge(response, sentences):
         return "cut"
     text = "".join(choice["delta"].get("content", "") for event in events for choice in json.loads(event)["choices"])
     return "whole" if text == _SENTENCE * sentences else "wrong"
+
+
+def openai_client(url, key):
+    """It repeats no request, so every failure shows."""
+    import openai  # Slow, and every worker collects the tests.
+
+    direct = openai.DefaultHttpxClient(trust_env=False)  # A proxy cannot reach the lab.
+    return openai.OpenAI(base_url=url, api_key=key, max_retries=0, timeout=900, http_client=direct)
+
+
+def from_real_engine(url, key, model, tokens=96):
+    """An `ask` with the `openai` client. The answer goes on past its end, so that it takes a while."""
+    import openai
+
+    client = openai_client(url, key)
+
+    def ask(number):
+        messages = [{"role": "system", "content": f"You help user {number}."}, *QUESTION["messages"]]
+        request = {"messages": messages, "max_tokens": tokens, "temperature": 0, "extra_body": {"ignore_eos": True}}
+        try:
+            stream = client.chat.completions.create(model=model, stream=True, **request)
+        except openai.OpenAIError as error:
+            return f"failed with {error}"
+        try:
+            choices = [choice for chunk in stream for choice in chunk.choices]
+        except Exception:
+            return "cut"
+        if not choices or choices[-1].finish_reason != "length":
+            return "cut"
+        return "whole" if "Paris" in "".join(each.delta.content or "" for each in choices) else "wrong"
+
+    return ask

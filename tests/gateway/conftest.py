@@ -17,4 +17,4 @@ def gateway(lab, request):
             log = made.log
         finally:
             made.close()
-        assert "runtime error" not in log and "[ALERT]" not in log, log
+        assert "runtime error" not in log and ".lua:" not in log and "[ALERT]" not in log, log

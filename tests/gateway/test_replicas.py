@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from driving import wait_until
 from driving.loopback_gateway import CHAT, Reply
 from hostler.shared.gateway_terms import LEASE_SECONDS
@@ -77,6 +79,26 @@ def test_a_dead_replica_is_skipped_at_once_and_is_not_used_while_it_loads(gatewa
     )
 
 
+def test_a_replica_that_dies_is_found_out_with_no_request(gateway):
+    site = gateway.site("one", "chat")
+    gateway.load()
+    site.engine.stop()
+    gateway.await_state(site, "silent")
+
+
+@pytest.mark.long
+def test_a_replica_that_hangs_with_requests_gets_no_more(gateway):
+    hung, _ = gateway.site("hung", "chat"), gateway.site("alive", "chat")
+    gateway.load()
+    hung.engine.hangs = True
+    waiting = [gateway.send(CHAT, REQUEST) for _ in range(2)]
+    gateway.await_state(hung, "silent")
+    assert {gateway.answerer(turn(user, 0)) for user in range(20)} == {"alive"}
+    hung.engine.go_on.set()
+    assert [each.getresponse().status for each in waiting] == [200, 200]
+    gateway.await_state(hung, "ready")
+
+
 def test_a_host_that_falls_silent_gets_nothing_once_its_lease_is_over(gateway):
     silent, _ = gateway.site("silent", "chat"), gateway.site("other", "chat")
     gateway.load()
@@ -136,7 +158,7 @@ def test_a_replica_gets_only_the_names_that_it_serves_now(gateway):
 
 def test_reloads_cut_no_stream_and_fail_no_request_and_a_revoked_key_ends_at_once(gateway):
     engine = gateway.site("one", "chat").engine
-    gateway.hold, gateway.keys["bob"] = 60, "bobs-key"
+    gateway.keys["bob"] = "bobs-key"
     gateway.load()
     stream = gateway.send(f"{CHAT}?pause", REQUEST)
     response = stream.getresponse()

@@ -8,6 +8,7 @@ from urllib3 import encode_multipart_formdata
 
 from driving import wait_until
 from driving.loopback_gateway import CHAT
+from driving.streams import openai_client
 
 ODD = "org/mo\"d\\el, 100% {x} 'é😀 $HOME"
 PATHS = ["chat/completions", "completions", "responses", "messages", "messages/count_tokens", "embeddings", "rerank"]
@@ -57,6 +58,30 @@ def test_the_model_is_found_in_any_json(gateway):
         cut = text[: draw.randrange(len(text))].encode()
         assert gateway.ask(CHAT, cut).status in (200, 400), cut
     assert gateway.sites[1].engine.requests == []
+
+
+def test_no_shape_of_body_takes_more_than_one_pass(gateway):
+    """HAProxy kills itself, with every stream, if one step of Lua takes seconds."""
+    gateway.site("one", "chat")
+    gateway.load()
+    gap = b" " * 300_000
+    for body in (b'{"model":"chat"%b}', b'{"messages":[%b],"model":"chat"}', b'%b{"model":"chat"}'):
+        assert gateway.answerer(body % gap) == "one"
+    for body in (b'{"model"%b', b"{%b", b'{"messages":[{"role"%b}]}', b"[" * 300_000 + b"%b"):
+        assert gateway.ask(CHAT, body % gap).status == 400
+    for value in (b'"%b"' % (b'\\"' * 1_000_000), b"[%b1]" % (b"1," * 4_000_000)):
+        assert gateway.answerer(b'{"prompt":%b,"model":"chat"}' % value) == "one"
+    form = {"Content-Type": f"multipart/form-data; boundary={'-' * 30_000}x"}
+    assert gateway.ask("/v1/audio/transcriptions", b"-" * 3_000_000, headers=form).status == 400
+
+
+def test_the_openai_clients_other_requests_are_routed(gateway):
+    _, site = gateway.site("other", "chat"), gateway.site("one", ODD)
+    with openai_client(f"http://127.0.0.1:{gateway.load().port}/v1", "alices-key") as client:
+        client.audio.transcriptions.with_raw_response.create(model=ODD, file=("a.wav", bytes(100_000)))
+        client.embeddings.with_raw_response.create(model=ODD, input="text")
+        assert client.models.retrieve(ODD).id == ODD
+    assert [path for path, *_ in site.engine.requests] == ["/v1/audio/transcriptions", "/v1/embeddings"]
 
 
 def test_refusals_have_openais_shape_and_reach_no_engine(gateway):

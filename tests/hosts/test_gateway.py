@@ -78,6 +78,7 @@ def test_nor_a_restart_a_rollback_a_new_port_or_a_stop(project, pair):
         project.hostler("rollback", "-y")
         assert serving(back, key="the-engines-first-key") == "1"
         project.services = {"talk": replica("3", api_key={"env": "CHAT_KEY"}, renamed_from="chat", served_name="chat")}
+        assert "The gateway on front does not know talk" in project.apply("--service", "talk", code=1).text
         project.apply()
         declare(project, back, services={"talk": {"state": "stopped"}})
         project.apply()
@@ -87,16 +88,16 @@ def test_nor_a_restart_a_rollback_a_new_port_or_a_stop(project, pair):
     assert container_id(front, "gateway") == haproxy_container
     assert project.kinds() == set()
     assert project.hostler("status", "--json").json["hosts"]["front"]["services"]["gateway"]["state"] == "running"
-    project.hostler("smoke")
+    for command in ("smoke", "doctor", "show", "history"):
+        assert "gateway" in project.hostler(command).stdout
 
 
 @pytest.mark.long
 def test_the_last_replica_is_not_taken_while_another_is_down(project, pair):
     front, back = pair
     project.apply()
-    with streams(front) as clients:
-        clients.await_more()
     back.run("systemctl stop chat")
+    wait_until(lambda: "replica-unreached" in project.kinds(code=3), what="the gateway to notice")
     with streams(front) as clients:
         before = container_id(front)
         project.services["chat"] = replica("2", api_key={"env": "CHAT_KEY"})
@@ -204,6 +205,22 @@ def test_beside_a_lone_engine_on_loopback_with_tls(lab, project, new_host, tmp_p
     assert models(second) == ["chat"]
 
 
+@pytest.mark.long
+def test_a_new_image_waits_for_a_stream_from_before_a_reload(project, new_host):
+    host = new_host()
+    project.use(host)
+    project.services, project.settings = {"chat": replica("1")}, {"gateway": gateway(project, host)}
+    project.apply()
+    newer = haproxy.add_image(host, "localhost/lab/haproxy:newer", haproxy.NEWER)
+    with ThreadPoolExecutor() as pool:
+        stream = pool.submit(from_standin(host.address, key=CLIENT_KEY, sentences=130), 0)
+        project.hostler("restart", "-y", "--service", "gateway")
+        project.settings["gateway"]["image"] = newer
+        assert "drain: gateway: 1 in flight" in project.apply().text
+        assert stream.result() == "whole"
+    assert project.kinds() == set()
+
+
 def test_a_gateway_is_pulled_pinned_and_removed_without_a_trace(lab, project, new_host):
     host = new_host(user="root")
     project.use(host)
@@ -214,6 +231,8 @@ def test_a_gateway_is_pulled_pinned_and_removed_without_a_trace(lab, project, ne
     engine = container_id(host)
 
     project.settings["gateway"]["state"] = "absent"
+    project.hostler("prepare", "-y")
+    assert ":4019 " in host.run("ss -ltn").stdout
     assert "URL:   http://127.0.0.1:8000/v1" in project.apply().text
     files = "find /etc/systemd /etc/containers /run/hostler -name '*gateway*' -o -name 'hostler-rot*'"
     assert host.run(f"ss -ltn | grep ':40[01][09] '; podman secret ls -q; {files}").stdout == ""

@@ -1,7 +1,6 @@
 """The fault matrix behind a gateway: a fault in a replica's drain or trial, or in the gateway's own reload."""
 
 import signal
-import socket
 import uuid
 from contextlib import ExitStack
 
@@ -95,27 +94,25 @@ def is_in_rotation(host):
 def test_a_replica_ends_in_rotation_and_its_trial_gets_no_client(fleet, user, point, fault):
     host, name = fleet.hosts[user], uuid.uuid4().hex[:8]
     old, paused = serving(host), PausedApply(fleet.project, host)
-    # It keeps the drain from ending, as a request in flight does.
-    holder = socket.create_connection((host.address, 8000))
-    with holder, Streams(from_standin(fleet.other(user).address, key=CLIENT_KEY), 4) as clients:
+    with Streams(from_standin(fleet.other(user).address, key=CLIENT_KEY), 4) as clients:
         if point == "drain":
             fleet.declare(user, name)
             paused.start()
+            # Until the pause ends, this keeps the drain from ending, as a request in flight does.
+            hold = f"exec 3<>/dev/tcp/127.0.0.1/8000; while [ -e {PAUSING}/paused ]; do sleep 0.1; done"
+            host.run(f"touch {PAUSING}/paused; systemd-run --collect bash -c '{hold}'", "root")
             latest = f'tail -n 1 "$(ls -t {STATE[user]}/jobs/switch-*/log | head -n 1)"'
             wait_until(lambda: "chat: 1 in flight" in host.run(latest, "root").stdout, what="the drain")
             host.run(f"pgrep -f '^[^ ]*python.*job.py switch-' >{PAUSING}/paused", "root")
         else:
-            holder.close()
             fleet.declare(user, name, "wrong-answer")
             paused.start(len(TRIAL))
             assert paused.steps() == TRIAL, paused.controller.text
             clients.await_more()
         assert not is_in_rotation(host)
-        unpause = paused.unpause
-        paused.unpause = lambda: (holder.close(), unpause())
         fault(paused)
         paused.await_end()
-        holder.close()
+        paused.unpause()
         expected = name if point == "drain" and fault not in ENDS_THE_JOB else old
         wait_until(lambda: serving(host) == expected, what=f"the edition {expected}")
         assert is_in_rotation(host)
@@ -138,7 +135,9 @@ def test_a_reload_ends_with_the_old_keys_or_the_new_and_cuts_no_stream(fleet, us
         fault(paused)
         paused.await_end()
         passes = fault not in ENDS_THE_JOB or point == len(RELOAD)
-        assert from_standin(host.address, key=key, sentences=1)(0) == ("whole" if passes else "failed with 401")
+        # With its link cut, it may lose the other host's replica before the proof, which fails the reload.
+        endings = {"whole" if passes else "failed with 401", *(["failed with 401"] if fault is cut_link else [])}
+        assert from_standin(host.address, key=key, sentences=1)(0) in endings
         assert from_standin(host.address, key=CLIENT_KEY, sentences=1)(0) == "whole"
         fleet.settle(paused)
     assert from_standin(host.address, key=key, sentences=1)(0) == "whole"

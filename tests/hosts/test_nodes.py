@@ -1,8 +1,12 @@
 """One service on several hosts. The engine is a stand-in; tests/real_engines has real vLLM."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from driving import answer, container_id, standin, standin_service, wait_until
+from driving.gateways import CLIENT_KEY, declare, gateway
+from driving.streams import Streams, from_standin
 from lab.standin import weights
 
 
@@ -157,3 +161,27 @@ def test_nodes_that_cannot_reach_each_other_are_refused(project, group):
     refused = project.apply(code=1).stderr
     assert f"worker cannot reach head at {head.address}" in refused and "[group-reach]" in refused
     assert container_id(head) == before
+
+
+@pytest.mark.long
+def test_behind_a_gateway_no_node_stops_while_the_head_answers(project, group):
+    _, worker = group
+    project.services["chat"] |= {"listen": "0.0.0.0", "env": {"EDITION": "old", "STANDIN_TOKEN_SECONDS": "0.05"}}
+    declare(project, worker, gateway=gateway(project, worker))
+    project.apply()
+    with Streams(from_standin(worker.address, key=CLIENT_KEY), 2) as clients:
+        project.services["chat"]["env"]["EDITION"] = "new"
+        project.apply()
+    clients.assert_unharmed()
+
+    project.services["chat"]["state"] = "stopped"
+    with ThreadPoolExecutor() as pool:
+        stream = pool.submit(from_standin(worker.address, key=CLIENT_KEY, sentences=80), 0)
+        assert "drain: chat: 1 in flight" in project.apply().text
+        assert stream.result() == "whole"
+
+    # Hosts that were nodes, and that the config no longer joins, wait for nobody.
+    project.services["chat"]["state"] = "running"
+    project.apply()
+    project.services["chat"] = {"state": "absent", "drain": 5}
+    project.apply(seconds=120)

@@ -7,6 +7,7 @@ import pytest
 
 from driving import Project, container_id
 from driving.servers import QUESTION
+from driving.streams import openai_client
 from lab.host import Host
 
 
@@ -45,15 +46,7 @@ class Deployment:
             assert project.check().stdout == "No drift: 1 service on 1 host.\n"
 
     def client(self, key=None):
-        import openai  # Slow, and every worker collects this file.
-
-        return openai.OpenAI(
-            base_url=f"http://{self.host.address}:8000/v1",
-            api_key=key or self.project.env["CHAT_KEY"],
-            max_retries=0,
-            timeout=120,
-            http_client=openai.DefaultHttpxClient(trust_env=False),  # A proxy cannot reach the lab.
-        )
+        return openai_client(f"http://{self.host.address}:8000/v1", key or self.project.env["CHAT_KEY"])
 
 
 @pytest.fixture(scope="module")

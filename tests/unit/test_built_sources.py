@@ -67,7 +67,7 @@ def test_a_patched_release_from_before_changes_were_noted_is_no_drift_and_is_sho
     assert plans.work(site.plan()) == {"nothing"}
 
     overview = {**site.status()["release"], **RUNNING}
-    host = Fleet(site._selection(), lambda name: None).hosts["alpha"]
+    host = Fleet(site.selection(), lambda name: None).hosts["alpha"]
     host.link = SimpleNamespace(call=lambda *words, **how: {"chat": overview})
     assert status.read(host, False)["chat"].changes == "1 patch"
     overview["edition"] = "of another config"
@@ -88,7 +88,7 @@ def test_a_tree_that_is_gone_blocks_only_an_apply_and_a_prune_of_images(repo, si
     repo.folder.rename(site.root / "moved")
     found = planned_anew(site)
     assert plans.work(found) == {"blocked"} and "There is no such folder" in found.findings[0].detail
-    host = Fleet(site._selection(), lambda name: None).hosts["alpha"]
+    host = Fleet(site.selection(), lambda name: None).hosts["alpha"]
     host.latest_plan = found
     assert {kind for kind, _ in needs.unknown(host)} == {"image", "build stage", "build cache", "source"}
     site.services["chat"]["state"] = "stopped"

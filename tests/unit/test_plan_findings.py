@@ -70,6 +70,20 @@ def never_deployed(site):
     site.host["services"]["chat"] = snapshots.service_status()
 
 
+def with_gateway(site):
+    site.settings["gateway"] = {}
+    site.deploy()
+
+
+def gateway(**keys):
+    return lambda site: site.settings["gateway"].update(keys)
+
+
+def replica(state):
+    said = {"host": "alpha", "service": "chat", "address": "127.0.0.1", "rotation_port": 4019, "is_expected": True}
+    return lambda site: site.replicas.append({**said, "state": state})
+
+
 def full_disk(site):
     site.host["machine"]["store_free"] = 0
 
@@ -223,6 +237,13 @@ FROM_HOST = [
     ("switch-running", "blocked", holder(watched=True), down),
     ("switch-unfinished", "mend-host", holder(watched=False)),
     ("switch-unfinished", "mend-host", host(unfinished=True)),
+    ("", "nothing", with_gateway, replica("loading")),
+    ("replica-unreached", "fail", with_gateway, replica("key-refused")),
+    ("rotation-socket", "mend-host", with_gateway, host(rotation=None)),
+    ("rotation-socket", "mend-host", with_gateway, host(rotation={"listen": "127.0.0.1:4019", "is_sound": False})),
+    ("rotation-unused state-changed", "stop write", with_gateway, gateway(state="absent")),
+    # Its gateway may be in another inventory.
+    ("", "nothing", host(rotation={"listen": "4019", "is_sound": True})),
     ("unreported-switch", "nothing", host(unreported=[OUTCOME])),
 ]
 # Of two nodes: the head's kinds, the worker's, what an apply would do on each, and a change to the head.

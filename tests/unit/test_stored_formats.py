@@ -86,6 +86,13 @@ def test_what_a_rename_added_to_the_first_version_opens(monkeypatch):
     assert lockfile.get("talk", Ref("git", "https://git.invalid/engine", "main")) == {"id": "2" * 40}
 
 
+def test_a_gateways_release_opens():
+    folder = VERSIONS[0] / "added"
+    (release_id,) = os.listdir(folder / "releases/gateway")
+    require_shape(release := deployed.release(str(folder), "gateway", release_id), Release, "release")
+    assert release["gateway"]["routing"]["replicas"][0]["models"] == ["chat"]
+
+
 @pytest.mark.parametrize(
     ("origin", "source"),
     [

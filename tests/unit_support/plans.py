@@ -1,6 +1,7 @@
 """From YAML text and what a host has installed to the plan."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -17,7 +18,7 @@ from hostler.run.fleet.fleet import Fleet
 from hostler.run.fleet.secret_sources import Resolver
 from hostler.run.fleet.selection import Selection
 from hostler.run.rollout import rollback
-from hostler.shared import installed_files
+from hostler.shared import actions, installed_files
 from hostler.shared.smoke.patience import Busy
 
 from . import projects, releases, snapshots
@@ -137,8 +138,11 @@ def work(found):
 class Site:
     """Hosts that run `services`, as snapshots. A test changes either side and plans again."""
 
-    def __init__(self, root, services, names=("alpha",), **facts):
+    def __init__(self, root, services, names=("alpha",), settings=None, **facts):
         self.root = root
+        # The rest of all.yaml, the selected hosts, and what gateways say of their replicas.
+        self.settings, self.limit, self.replicas = settings or {}, names, []
+        self.addresses = {name: f"192.0.2.{number}" for number, name in enumerate(names, start=1)}
         self.services = json.loads(json.dumps(services))
         self.hosts = {name: snapshots.snapshot(**json.loads(json.dumps(facts))) for name in names}
         self.host = self.hosts[names[0]]
@@ -153,7 +157,9 @@ class Site:
         lockfile = Lockfile(self.root)
         files = {"model.bin": {"size": 9, "digest": "sha256:" + commit[:2] * 32}}
         pins = {"git": {"id": commit}, "pull": {"id": releases.DIGEST}, "hub": {"id": commit, "files": files}}
-        for name, service in self._selection().load().hosts[next(iter(self.hosts))].services.items():
+        for name, service in (
+            each for host in self.selection().load().hosts.values() for each in host.services.items()
+        ):
             for ref in refs_of(service).values():
                 lockfile.set(name, ref, pins[ref.kind])
         lockfile.save()
@@ -164,6 +170,8 @@ class Site:
             for each in found.services.values():
                 _supply(self.hosts[name], each.wanted)
         for name, found in self.plans().items():
+            if (rotation := self.selection().load().hosts[name].rotation) and rotation.listen:
+                self.hosts[name]["rotation"] = {"listen": rotation.listen, "is_sound": True}
             for service, each in found.services.items():
                 release, host = each.wanted.release, self.hosts[name]
                 install(host, release)
@@ -188,19 +196,24 @@ class Site:
 
     def _survey(self):
         with compiling_once():
-            fleet = Fleet(self._selection(), lambda name: None, deep=bool(self.smoke))
+            fleet = self.fleet(deep=bool(self.smoke))
         verdict = Busy("It is busy.") if self.smoke == "busy" else HostlerError("It answers wrongly.")
         with mock.patch("hostler.remote.http.check_server", side_effect=verdict):
             for name, surveyed_host in fleet.hosts.items():
-                host = self.hosts[name]
-                surveyed_host.link = SimpleNamespace(call=lambda _, request, host=host, **how: _answer(host, request))
+                surveyed_host.link = SimpleNamespace(call=partial(self._call, self.hosts[name]))
                 fleet.survey(surveyed_host)
         return list(fleet.hosts.values())
 
-    def _selection(self):
-        projects.write(self.root, {"group_data/all.yaml": json.dumps({"services": self.services})})
+    def fleet(self, **how):
+        return Fleet(self.selection(), lambda name: SimpleNamespace(host_name=self.addresses[name]), **how)
+
+    def _call(self, host, action, request, **how):
+        return {"replicas": self.replicas} if action is actions.READ_GATEWAY else _answer(host, request)
+
+    def selection(self):
+        projects.write(self.root, {"group_data/all.yaml": json.dumps({**self.settings, "services": self.services})})
         members = {name: Member(name) for name in self.hosts}
-        return Selection(self.root, list(members.values()), inventory=members)
+        return Selection(self.root, [members[name] for name in self.limit], inventory=members)
 
 
 def _answer(host, request):

@@ -72,7 +72,7 @@ class Project:
         for host, each in itertools.product(self.hosts.values(), services.values()):
             if "image" in each:
                 host.load(each["image"]["local"])
-        self.run("apply", *words, code=code)
+        return self.run("apply", *words, code=code)
 
     def run(self, command, *words, code=0):
         """Each host's `events` are then those of this command."""
@@ -81,6 +81,7 @@ class Project:
         with plans.compiling_once():
             result = CliRunner().invoke(main, [command, "hosts.py", "--yes", *words])
         assert result.exit_code == code and not re.search("Unexpected error|Traceback", result.output), result.output
+        return result.output
 
     def _session(self, scope, applying=False, **how):
         members = {name: Member(name) for name in self.hosts}
@@ -179,6 +180,9 @@ class Host:
         image_id = self._tags[image] = hashlib.sha256(image.encode()).hexdigest()
         self._versions[image_id] = re.search(r"/(.*):", image)[1]
         return image_id
+
+    def kill(self, name):
+        self._stop(f"{name}.service")
 
     def untag(self, version):
         self._tags = {tag: each for tag, each in self._tags.items() if self._versions[each] != version}

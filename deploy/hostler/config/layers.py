@@ -9,6 +9,7 @@ from typing import Any
 from . import yaml_loader
 from .problems import BadConfig, KeyPath, Problem, closest
 from .schema import HostConfig, Service
+from .validation import validate
 from .yaml_loader import Plain
 
 _SOURCE_KEYS = {"git", "pull", "local", "hub", "url", "path", "upload"}
@@ -70,7 +71,15 @@ def from_file(path: Path, name: str) -> Layer:
 
 def from_python(data: Mapping[str, Any], name: str) -> Layer:
     """pyinfra's data holds other people's keys too, so only Hostler's are taken."""
-    return _prepared(Layer(name, {key: as_typed(data[key]) for key in HostConfig.model_fields if key in data}))
+    ours = {key: as_typed(data[key]) for key in HostConfig.model_fields if key in data}
+    return _prepared(Layer(name, {key: value for key, value in ours.items() if not _is_anothers(key, value)}))
+
+
+def _is_anothers(key: str, value: Any) -> bool:
+    """Deploys that set up networks use these two names as well."""
+    if key == "address" and value is not None:
+        return validate(HostConfig, {key: value})[0] is None
+    return key == "gateway" and isinstance(value, str | list)
 
 
 def from_command_line(pair: str) -> Layer:
@@ -89,6 +98,8 @@ def from_command_line(pair: str) -> Layer:
     except BadConfig as error:
         return Layer(name, problems=error.problems, unreadable=True)
     value = document.data
+    if _is_anothers(key, value):
+        return Layer(name)
     for part in reversed(key.split(".")):
         value = {part: value}
     return _prepared(Layer(name, value, problems=document.problems, is_override=True))

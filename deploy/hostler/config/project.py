@@ -112,7 +112,8 @@ def load(
 ) -> Project:
     """Raises for all the problems of all these hosts at once. `demands` is a further rule for selected services.
 
-    The rest of the `inventory` is read only if it has a gateway, whose config follows from all hosts.
+    The rest of the `inventory` is read only if it has a gateway, whose config follows from all hosts. The
+    `overrides` are not for those.
     """
     loader = _Loader(
         root,
@@ -129,7 +130,7 @@ def load(
             project.hosts[member.name] = Declared(member.name, config, selected, stack)
     if loader.problems:
         raise BadConfig(loader.problems)
-    project.everyone = _behind_gateways(_Loader(root, service_rules, loader.overrides), project, list(inventory))
+    project.everyone = _behind_gateways(_Loader(root, service_rules, []), project, list(inventory))
     known = {name for host in project.hosts.values() for name in host.config.services}
     for name in only:
         if name not in known:

@@ -12,14 +12,17 @@ _MESSAGE = (
     "\nInterrupted. Builds and downloads go on, and a host in mid-switch ends on a release that passed. "
     "Run again to see how they ended.\n"
 )
+# What else Ctrl-C would leave undone just now, a sentence each.
+LEFT_UNDONE: list[str] = []
 _STDERR = 2
 _SHOW_CURSOR = "\x1b[?25h"
 
 
 def handle(quietly: bool = False) -> None:
     def leave(number: int, frame: FrameType | None) -> None:
+        message = "" if quietly else _MESSAGE + "".join(f"{line}\n" for line in LEFT_UNDONE)
         with suppress(OSError):
-            os.write(_STDERR, ((_SHOW_CURSOR if sys.stderr.isatty() else "") + ("" if quietly else _MESSAGE)).encode())
+            os.write(_STDERR, ((_SHOW_CURSOR if sys.stderr.isatty() else "") + message).encode())
         os._exit(Exit.INTERRUPTED)
 
     signal.signal(signal.SIGINT, leave)

@@ -73,7 +73,7 @@ def of_rotation(declared: Declared, snapshot: Snapshot) -> Iterator[Finding]:
     wanted, found = declared.rotation.listen, snapshot["rotation"]
     if wanted is None:
         if found:
-            yield Finding(None, Kind.ROTATION_SOCKET, "no gateway serves this host, so its socket for them is to go")
+            yield Finding(None, Kind.ROTATION_UNUSED, "no gateway serves this host, so its socket for them is to go")
     elif found is None or found["listen"] != wanted:
         where = wanted if ":" in wanted else f"port {wanted}"
         yield Finding(None, Kind.ROTATION_SOCKET, f"it does not answer gateways on {where} yet")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import StrEnum
 
+from .findings import Kind
 from .host import HostPlan
 from .service import ServicePlan
 
@@ -28,6 +29,7 @@ PREPARING = DeployStep.SWITCH.needs
 
 def with_work(plan: HostPlan) -> set[DeployStep]:
     found = {step for service in plan.services.values() for step in _of_service(service)}
+    found |= {DeployStep.SWITCH} if plan.has(Kind.ROTATION_UNUSED) else set()
     return found | {DeployStep.SET_UP} if plan.needs_set_up else found
 
 

@@ -12,6 +12,8 @@ def _port_and_gpus(release: Release | None) -> set[object]:
 
 
 def _needs_what_is_freed(taker: ServicePlan, giver: ServicePlan) -> bool:
+    if taker.reloads or giver.reloads:
+        return False
     # A host takes part in one joint switch at a time.
     if set(taker.replaces) & set(giver.replaces) or (taker.inputs.service.nodes and giver.inputs.service.nodes):
         return True

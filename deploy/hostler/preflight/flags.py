@@ -49,7 +49,7 @@ def _hiding(candidate: Candidate) -> Iterator[Verdict]:
     for flag in candidate.engine.hiding_flags:
         if flags.value(flag) and flags.value(flag) != "None":
             evidence = f"With {flag}, the server would not answer plain HTTP at /v1, which the smoke check needs."
-            fix = "Remove it. A proxy in front of the server can add TLS or a path."
+            fix = "Remove it. A `gateway` in front of the server can add TLS."
             yield HIDING.refuse(evidence, fix, ("args", flags.flag(flag) or flag))
 
 

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError, worst
 from ..plan import steps as plan_steps
-from ..plan.findings import Effect
+from ..plan.findings import Effect, Kind
 from ..plan.steps import SUPPLYING, DeployStep
+from ..shared import actions
 from . import ending
 from .fleet.fleet import Fleet
 from .fleet.host import Host, any_failed, on_each
@@ -116,6 +117,12 @@ class Apply:
         rollout.roll_out(self.fleet, orders)
         for host in filter(switching.has_changed, orders):
             self.changes[host].add(DeployStep.SWITCH)
+        if not any_failed(self.hosts):
+            on_each([host for host in hosts if host.plan.has(Kind.ROTATION_UNUSED)], self._stop_answering_gateways)
+
+    def _stop_answering_gateways(self, host: Host) -> None:
+        host.link.call(actions.SET_UP_ROTATION, None)
+        self.changes[host].add(DeployStep.SWITCH)
 
     @contextmanager
     def _failing_every_host(self) -> Iterator[None]:

@@ -109,7 +109,7 @@ def _listing() -> str:
     """A line for each server: SERVICE,ADDRESS,PORT,MODEL..."""
     from urllib.parse import quote
 
-    lines = []
+    lines, before = [], _listed()
     for name, record in deployed.records().items():
         release = deployed.current_release(name, record) if record["state"] == "running" else None
         if release and "gateway" not in release and not is_headless(checks := release["checks"]):
@@ -118,17 +118,22 @@ def _listing() -> str:
                 *(checks["adapters"] if checks["adapter_listing"] == "/v1/models" else []),
             ]
             words = [name, checks["address"], str(checks["port"]), *(quote(each, safe="") for each in models)]
-            lines.append(",".join(words) + "\n")
-    return "".join(lines)
+            lines.append(",".join(words))
+        elif release is None and record["state"] == "running" and name in before:
+            lines.append(before[name])  # After a boot, its store may not be mounted yet.
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _listed() -> dict[str, str]:
+    return {line.partition(",")[0]: line for line in disk.peek(_LIST).splitlines()}
 
 
 def take_out(names: list[str]) -> bool:
     """Returns whether any of them was in rotation."""
-    listed = {line.partition(",")[0] for line in disk.peek(_LIST).splitlines()}
     fresh = [name for name in names if not os.path.exists(f"{_OUT}/{name}")]
     for name in fresh:
         disk.write(f"{_OUT}/{name}", "")
-    return is_asked() and bool(listed.intersection(fresh))
+    return any(name in _listed() for name in fresh)
 
 
 def put_back() -> None:

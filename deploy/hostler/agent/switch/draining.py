@@ -6,10 +6,11 @@ import time
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Callable
 
+from ...shared import disk
 from ...shared.gateway_terms import DRAIN_SECONDS, LEASE_SECONDS
 from ...shared.switch_terms import is_headless
 from ..observe import gateway_status
-from ..runtime import rotation
+from ..runtime import podman, rotation
 from ..system.connections import Table
 from . import servers
 
@@ -59,8 +60,18 @@ def _counter(server: Server, stack: ExitStack) -> Callable[[], int]:
     """A stream that waits for its first token looks like an idle connection, so every open one counts."""
     checks = server["checks"]
     if "variables" in server:
-        return lambda: gateway_status.requests(checks)
+        container = podman.container(server["container"] or "")
+        return lambda: gateway_status.requests(checks) + (_former_workers(container["pid"]) if container else 0)
     with suppress(OSError):
         table = stack.enter_context(closing(Table(checks["address"], checks["port"])))
         return lambda: sum(connection.is_open for connection in table.read())
     return lambda: int(server["serving"])  # With no way to tell, the whole time is waited.
+
+
+def _former_workers(init: int) -> int:
+    """HAProxy's processes from before a reload. Each ends with its last client, and the new one cannot see those."""
+
+    def children(pid: object) -> list[str]:
+        return disk.peek(f"/proc/{pid}/task/{pid}/children").split()
+
+    return sum(max(len(children(master)) - 1, 0) for master in children(init))

@@ -37,9 +37,10 @@ def _signal_file(job: str, signal: Signal) -> str:
 class Gates:
     """The points at which a switch waits for the controller. A switch of no node never waits."""
 
-    def __init__(self, job: str, switch: Switch, progress: Progress) -> None:
-        # No node may stop while its head still answers clients.
-        servers = switch["start"] + (switch["stop"] if "drain" in switch else [])
+    def __init__(self, job: str, switch: Switch, progress: Progress, is_joint: bool) -> None:
+        self._starts_a_node = any(server["checks"]["node"] for server in switch["start"])
+        # A node that only stops waits too, as its head may still be answering clients.
+        servers = switch["start"] + (switch["stop"] if is_joint else [])
         limits = [server["checks"]["load_timeout"] for server in servers if server["checks"]["node"]]
         self._limit = min(_SILENCE_SECONDS, *limits) if limits else None
         self._job, self._progress, self._heard = job, progress, time.monotonic()
@@ -66,3 +67,5 @@ class Gates:
             self.listen()
             meanwhile()
             time.sleep(_POLL_SECONDS)
+        if not self._starts_a_node:
+            self._limit = None  # It has nothing to prove, and ends by itself.

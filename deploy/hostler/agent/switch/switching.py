@@ -53,7 +53,7 @@ def _compose_and_make(request: SwitchRequest, number: int, order: str | list[Cha
     try:
         switch = composer.undo(_earlier_switch(order)) if isinstance(order, str) else composer.change(order)
         _take_baselines(switch, progress)
-        gates = Gates(switch_job(request["id"]), switch, progress)
+        gates = Gates(switch_job(request["id"]), switch, progress, request["is_joint"])
         _recheck_running_servers(switch, gates, progress)
         for server in switch["start"]:
             reloading.require_accepted(switch, server, progress)

@@ -158,7 +158,7 @@ class Engine:
             if key := self.own_flags.get(flag.replace("_", "-")):
                 yield ("args", flag), f"is passed by Hostler. Remove it, and set `{key}` instead."
         if service.api_key and self.key_variable is None:
-            yield ("api_key",), f"{self.name} cannot enforce a key. Keep `listen` on loopback, behind a proxy that can."
+            yield ("api_key",), f"{self.name} cannot enforce a key. Keep `listen` on loopback, behind a `gateway`."
         for section in ("env", "secrets"):
             if service.api_key and self.key_variable in getattr(service, section):
                 yield (section, self.key_variable or ""), "is what `api_key` sets. Keep one."

@@ -6,6 +6,8 @@ local bodies = {}
 
 -- A served name is far shorter, and a longer one is not worth decoding.
 local LONGEST_NAME = 4096
+-- By RFC 2046.
+local LONGEST_BOUNDARY = 70
 
 local function form_model(body, boundary)
   local delimiter, at = "\r\n--" .. boundary, body:find("--" .. boundary, 1, true)
@@ -13,7 +15,7 @@ local function form_model(body, boundary)
     local headers_end = body:find("\r\n\r\n", at, true)
     local part_end = headers_end and body:find(delimiter, headers_end + 2, true)
     if part_end and body:sub(at, headers_end):lower():find('[;%s]name="?model"?[;\r]') then
-      return body:sub(headers_end + 4, part_end - 1)
+      return body:sub(headers_end + 4, math.min(part_end - 1, headers_end + LONGEST_NAME))
     end
     at = part_end
   end
@@ -42,7 +44,7 @@ end
 function bodies.read(body, content_type, has_turns)
   if content_type:lower():find("^%s*multipart/") then
     local boundary = content_type:match('[Bb]oundary="([^"]+)"') or content_type:match("[Bb]oundary=([^;%s]+)")
-    return boundary and form_model(body, boundary)
+    return boundary and #boundary <= LONGEST_BOUNDARY and form_model(body, boundary) or nil
   end
   local top = json.members(body, body:match("^\xEF?\xBB?\xBF?%s*()"))
   local model = json.raw_string(body, top.model)

@@ -6,6 +6,11 @@ local json = {}
 local QUOTE, BACKSLASH, OBJECT, LIST = ('"\\{['):byte(1, 4)
 local ESCAPES = { b = "\b", f = "\f", n = "\n", r = "\r", t = "\t" }
 
+-- A pattern runs with no pause for other clients, so none here may backtrack by more than one pass.
+local function next_token(text, after)
+  return text:match("^[%s,]*()", after + 1)
+end
+
 local function string_end(text, at)
   repeat
     at = text:find('"', at + 1, true)
@@ -22,9 +27,11 @@ local function value_end(text, at)
   if first ~= OBJECT and first ~= LIST then return select(2, text:find("^[%w.+-]+", at)) end
   local depth = 1
   while depth > 0 do
-    at = text:find('["{}%[%]]', at + 1)
-    local mark = at and text:byte(at)
-    if mark == QUOTE then
+    at = text:match('^[^"{}%[%]]*()', at + 1)
+    local mark = text:byte(at)
+    if not mark then
+      return nil
+    elseif mark == QUOTE then
       at = string_end(text, at)
     else
       depth = depth + ((mark == OBJECT or mark == LIST) and 1 or -1)
@@ -38,7 +45,7 @@ end
 function json.items(text, at)
   local done = at and text:byte(at) == LIST and at
   return function()
-    local item = done and text:match("^%s*,?%s*()[^%]%s]", done + 1)
+    local item = done and next_token(text, done)
     done = item and value_end(text, item)
     return done and item or nil
   end
@@ -49,8 +56,8 @@ function json.members(text, at)
   local found = {}
   local done = at and text:byte(at) == OBJECT and at
   while done do
-    local name = text:match('^%s*,?%s*()"', done + 1)
-    local name_end = name and string_end(text, name)
+    local name = next_token(text, done)
+    local name_end = text:byte(name) == QUOTE and string_end(text, name)
     local value = name_end and text:match("^%s*:%s*()", name_end + 1)
     done = value and value_end(text, value)
     if done then found[text:sub(name + 1, name_end - 1)] = value end

@@ -4,16 +4,19 @@
 
 local routing = require("routing")
 local secrets = require("secrets")
+local sockets = require("sockets")
 
 local replicas = { all = routing.replicas }
 
-local ASK_MS, IDLE_MS, WATCH_MS, RETRY_MS = 200, 25, 500, 1000
-local CONNECT_SECONDS, ANSWER_SECONDS = 5, 30
+local ASK_MS, IDLE_MS, WATCH_MS = 200, 25, 500
+-- Between the checks of a replica that is ready, and of one that is not.
+local READY_SECONDS, UNREADY_SECONDS = 0.5, 1
+-- A replica that has requests is asked for its models this often, in case it hangs.
+local BUSY_SECONDS = 10
+-- For how long a request counts on the result of a check that is under way.
+local CHECK_SECONDS = 5
 
-function replicas.now()
-  local time = core.now()
-  return time.sec + time.usec / 1e6
-end
+replicas.now = sockets.now
 
 -- After a reload, the old process has to let go of its connections to end.
 local is_stopping = false
@@ -22,7 +25,7 @@ local function set_state(replica, state)
   if state ~= replica.state and state ~= "checking" then
     core.Info(("%s on %s: %s"):format(replica.service, replica.host, state))
   end
-  replica.state = state
+  if state ~= replica.state then replica.state, replica.since = state, replicas.now() end
 end
 
 -- A new table, so that a check which is under way is seen to be out of date.
@@ -62,13 +65,6 @@ local function take_word(replica, word, otherwise)
   set_state(replica, "checking")
 end
 
-local function connect(address, port)
-  local link = core.tcp()
-  link:settimeout(CONNECT_SECONDS)
-  if link:connect(address, port) then return link end
-  link:close()
-end
-
 local function ask_until_lost(link, members)
   while not is_stopping do
     local asked = replicas.now()
@@ -87,64 +83,78 @@ local function ask_until_lost(link, members)
 end
 
 local function watch_host(members)
-  while not is_stopping do
-    local link = connect(members[1].address, members[1].rotation_port)
-    if link then
-      ask_until_lost(link, members)
-      link:close()
-    end
-    if is_stopping then return end
+  local function give_up()
     for _, replica in ipairs(members) do take_word(replica, nil, "unreachable") end
-    core.msleep(WATCH_MS)
   end
-end
-
-local function status_of(offer, path, key)
-  local link = connect(table.unpack(offer))
-  if not link then return nil end
-  link:settimeout(ANSWER_SECONDS)
-  local authorization = key and ("Authorization: Bearer %s\r\n"):format(key) or ""
-  link:send(("GET %s HTTP/1.1\r\nHost: localhost\r\n%sConnection: close\r\n\r\n"):format(path, authorization))
-  local line = link:receive("*l")
-  link:close()
-  return tonumber((line or ""):match("^HTTP/%S+ (%d+)"))
+  local link = sockets.connect(members[1].address, members[1].rotation_port, give_up)
+  if link then
+    ask_until_lost(link, members)
+    link:close()
+  end
+  if not is_stopping then give_up() end
+  core.msleep(WATCH_MS)
 end
 
 -- Its state, and the key that it takes. In a rollout or after a rollback, that may be an earlier one.
-local function examine(replica, offer)
+local function examine(replica, connect)
   for index = 1, math.max(#replica.keys, 1) do
     local key = secrets[replica.keys[index]]
-    local status = status_of(offer, "/v1/models", key)
+    local status = sockets.status_of(connect(), "/v1/models", key)
     -- llama.cpp lists its models for anybody, and wants the key even for a path that it does not have.
-    if status == 200 and status_of(offer, "/v1/hostler", key) ~= 401 then return "ready", key end
+    if status == 200 and sockets.status_of(connect(), "/v1/hostler", key) ~= 401 then return "ready", key end
     if status == nil then return "silent" end
     if status ~= 200 and status ~= 401 and status ~= 403 then return "loading" end
   end
   return "key-refused"
 end
 
-local function watch_server(replica)
-  local judged, due = nil, 0
-  while not is_stopping do
-    local offer = replica.offer
-    if offer and (offer ~= judged or replicas.now() >= due) then
-      local state, key = "silent", replica.key
-      if replica.state == "ready" then
-        -- Only a connection, as each request would be a line in the engine's log.
-        local link = connect(table.unpack(offer))
-        if link then state = "ready"; link:close() end
-      else
-        replica.server:set_addr(offer[1], tostring(offer[2]))
-        state, key = examine(replica, offer)
-      end
-      if replica.offer == offer then
-        replica.key = key
-        set_state(replica, state)
-      end
-      judged, due = offer, replicas.now() + (state == "ready" and WATCH_MS or RETRY_MS) / 1000
-    end
-    core.msleep(replica.state == "ready" and ASK_MS or IDLE_MS)
+-- Mostly it only has to take a connection, as each request would be a line in an idle engine's log.
+local function is_still_there(replica, connect)
+  local link = connect()
+  if link and replica.server:get_cur_sess() > 0 and replicas.now() - replica.asked > BUSY_SECONDS then
+    replica.asked = replicas.now()
+    return sockets.status_of(link, "/v1/models", replica.key) ~= nil
   end
+  if link then link:close() end
+  return link ~= nil and replica.state == "ready"
+end
+
+local function watch_server(replica)
+  local offer, word = replica.offer, replica.word
+  if offer and (offer ~= replica.judged or replicas.now() >= replica.due) then
+    local function connect()
+      return sockets.connect(offer[1], offer[2], function()
+        if replica.word == word then set_state(replica, "silent") end
+      end)
+    end
+    local state, key
+    if replica.state == "ready" then
+      state, key = is_still_there(replica, connect) and "ready" or "silent", replica.key
+    else
+      replica.server:set_addr(offer[1], tostring(offer[2]))
+      replica.asked = replicas.now()
+      state, key = examine(replica, connect)
+    end
+    if replica.offer == offer then
+      replica.key = key
+      set_state(replica, state)
+    end
+    replica.judged, replica.due = offer, replicas.now() + (state == "ready" and READY_SECONDS or UNREADY_SECONDS)
+  end
+  core.msleep(replica.state == "ready" and ASK_MS or IDLE_MS)
+end
+
+-- An error must not end the watch.
+local function keep_running(step, argument)
+  core.register_task(function()
+    while not is_stopping do
+      local has_worked, failure = pcall(step, argument)
+      if not has_worked then
+        core.Alert(tostring(failure))
+        core.msleep(WATCH_MS)
+      end
+    end
+  end)
 end
 
 function replicas.state_of(replica)
@@ -179,10 +189,11 @@ function replicas.know(model)
   return has(replicas.models(), model)
 end
 
--- Whether each host has been asked since this process began.
+-- Whether it is known by now which replicas are usable, as it is not just after a start or a reload.
 function replicas.are_surveyed()
   for _, replica in ipairs(replicas.all) do
-    if replica.state == "unknown" then return false end
+    local is_open = replica.state == "unknown" or replica.state == "checking"
+    if is_open and replicas.now() - replica.since < CHECK_SECONDS then return false end
   end
   return true
 end
@@ -191,17 +202,16 @@ core.register_init(function()
   local hosts = {}
   for _, replica in ipairs(replicas.all) do
     replica.server = core.backends.engines.servers[replica.id]
-    replica.state, replica.lease, replica.serves = "unknown", 0, {}
+    replica.state, replica.since, replica.lease, replica.serves = "unknown", replicas.now(), 0, {}
     hosts[replica.host] = hosts[replica.host] or {}
     table.insert(hosts[replica.host], replica)
-    core.register_task(function() watch_server(replica) end)
+    keep_running(watch_server, replica)
   end
-  for _, members in pairs(hosts) do
-    core.register_task(function() watch_host(members) end)
-  end
-  core.register_task(function()
-    while core.get_info().Stopping == 0 do core.msleep(WATCH_MS) end
-    is_stopping = true
+  for _, members in pairs(hosts) do keep_running(watch_host, members) end
+  keep_running(function()
+    core.msleep(ASK_MS)
+    sockets.report_slow_ones()
+    is_stopping = core.get_info().Stopping ~= 0
   end)
 end)
 

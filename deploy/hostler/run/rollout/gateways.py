@@ -33,9 +33,9 @@ class Gateways:
             for each in gateway.served if gateway.state == "running" else ():
                 self.serving.setdefault((each.host, each.service), []).append(name)
 
-    def look(self, replicas: Iterable[Replica]) -> dict[Replica, dict[str, ReplicaStatus]]:
-        """What each gateway that knows a replica says of it."""
-        found: dict[Replica, dict[str, ReplicaStatus]] = {each: {} for each in replicas}
+    def look(self, replicas: Iterable[Replica]) -> dict[Replica, dict[str, ReplicaStatus | None]]:
+        """What each gateway says of a replica that it is to serve. None if it has not been told of it yet."""
+        found: dict[Replica, dict[str, ReplicaStatus | None]] = {each: {} for each in replicas}
         usable = ([name for name in self.serving.get(each, []) if name not in self._silent] for each in found)
         asked = list(dict.fromkeys(name for names in usable for name in names[:_MOST_ASKED]))
         for name, status in zip(asked, side_by_side(self._ask, asked), strict=True):
@@ -43,8 +43,9 @@ class Gateways:
                 self._silent.add(name)
                 ACTIVITY.say(name, "its gateway does not answer, so the rollout goes on without asking it", "yellow")
                 continue
-            for each in status["replicas"]:
-                found.get((each["host"], each["service"]), {})[name] = each
+            known = {(each["host"], each["service"]): each for each in status["replicas"]}
+            for replica in (each for each in found if name in self.serving.get(each, [])):
+                found[replica][name] = known.get(replica)
         return found
 
     def _ask(self, name: str) -> GatewayStatus | None:
@@ -54,9 +55,11 @@ class Gateways:
         """For servers that have passed. Gives one that a gateway cannot use, and why."""
         deadline = time.monotonic() + _BACK_SECONDS
         while True:
-            seen = self.look(replicas).items()
             absent = [
-                (each, *said) for each, all_said in seen for said in all_said.items() if said[1]["state"] != "ready"
+                (replica, name, status)
+                for replica, said in self.look(replicas).items()
+                for name, status in said.items()
+                if status and status["state"] != "ready"
             ]
             if not absent or time.monotonic() > deadline:
                 break

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from ...console import credentials
+from ...console import credentials, interruption, terminal
 from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
 from ..fleet.host import Host, any_failed
@@ -29,7 +29,12 @@ def around(root: Path, orders: Mapping[Host, Order]) -> Iterator[bool]:
             break
         begun[host] = len(host.outcomes)
     may_switch = len(begun) == len(orders)
+    waiting = [host.name for host in begun if _command(host, orders[host], "after")]
+    reminders = [f"`rollout.after` has not run for {terminal.safe(name)}." for name in waiting]
+    interruption.LEFT_UNDONE += reminders
     yield may_switch
+    for reminder in reminders:
+        interruption.LEFT_UNDONE.remove(reminder)
     for host, earlier in begun.items():
         result = _result(host, earlier, any_failed(orders)) if may_switch else "untouched"
         if error := _run(root, host, orders[host], "after", {"HOSTLER_RESULT": result}):
@@ -55,13 +60,16 @@ def _result(host: Host, earlier: int, has_failed: bool) -> Result:
     return "switched" if "committed" in results else "untouched"
 
 
+def _command(host: Host, order: Order, hook: Hook) -> Sequence[str]:
+    return getattr(host.declared.config.rollout, hook) if order.takes_a_server_down else []
+
+
 def _run(root: Path, host: Host, order: Order, hook: Hook, more: Mapping[str, str]) -> HostlerError | None:
-    words: Sequence[str] = getattr(host.declared.config.rollout, hook)
-    if not words or not order.takes_a_server_down:
+    if not (words := _command(host, order, hook)):
         return None
     variables = {"HOSTLER_HOST": host.name, "HOSTLER_SERVICES": " ".join(order.services), **more}
     with ACTIVITY.task(host.name) as progress:
-        progress(hook, credentials.hide(" ".join(words)))
+        progress(hook, f"running `rollout.{hook}`")
         try:
             done = subprocess.run(
                 ["sh", "-c", *words] if len(words) == 1 else words,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ...console.activity import ACTIVITY
 from ...errors import HostlerError
 from ...gateway.fleet import models_of, servers_of
 from ...shared.gateway_terms import LAST_REPLICA
@@ -33,6 +34,8 @@ class Replicas:
                     self._meant_to_run |= {replica} if service.state == "running" else set()
                     self._answers |= {replica: bool(status["answers"])} if status else {}
         self._up: dict[Replica, bool] = {}
+        # The replicas that a gateway has not been told of, each with that gateway's host.
+        self._strange_to: dict[Replica, str] = {}
         self._look()
 
     def _look(self) -> None:
@@ -42,7 +45,22 @@ class Replicas:
         self._up = dict(self._answers)
         for replica, said in seen.items():
             if said:
-                self._up[replica] = all(each["state"] in ("ready", "checking") for each in said.values())
+                is_used = all(each and each["state"] in ("ready", "checking") for each in said.values())
+                self._up[replica] = is_used and self._answers.get(replica, True)
+        self._strange_to = {
+            replica: name for replica, said in seen.items() for name, status in said.items() if status is None
+        }
+
+    def require_known(self) -> None:
+        """A gateway that is not selected may lack what this run brings. That is fatal if its old name is to go."""
+        for host, order in self._orders.items():
+            for replica in (each for each in self.started(host) if each in self._strange_to):
+                name, gateway = replica[1], self._strange_to[replica]
+                lack = f"The gateway on {gateway} does not know {name} here yet."
+                if any(change["service"] == name and "renamed_from" in change for change in order.changes):
+                    host.error = HostlerError(f"{lack} Select that gateway too, or clients would lose the model.")
+                else:
+                    ACTIVITY.say(host.name, f"{lack} Apply to that gateway too.", "yellow")
 
     def _of_changes(self, host: Host, changes: Sequence[Change]) -> list[Replica]:
         names = {each["service"] for each in changes if each["restart"] or each["state"] != "running"}

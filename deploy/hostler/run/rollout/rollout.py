@@ -29,7 +29,7 @@ def roll_out(fleet: Fleet, orders: Mapping[Host, Order]) -> None:
 
 
 def _split(host: Host, order: Order) -> tuple[Order, Order]:
-    """The switch that starts its gateway, and the rest."""
+    """The switch that starts its gateway and no other server, and the rest."""
 
     def starts_gateway(change: Change) -> bool:
         return bool(change["release"] and "gateway" in change["release"]) and change["state"] == "running"
@@ -38,7 +38,7 @@ def _split(host: Host, order: Order) -> tuple[Order, Order]:
         status = host.plan.status_of(change["service"])
         return bool(status and change["release"] and can_reload(status, change["release"]))
 
-    first = [changes for changes in order.switches if any(map(starts_gateway, changes))]
+    first = [changes for changes in order.switches if all(map(starts_gateway, changes))]
     only_reloads = all(reloads(change) for changes in first for change in changes)
     rest = replace(order, switches=[changes for changes in order.switches if changes not in first])
     return Order(order.action, first, order.secrets, only_reloads=only_reloads), rest
@@ -57,6 +57,9 @@ class _Rollout:
         places = sorted(places_of(interrupted, orders), key=lambda place: not self._replicas.mends(place))
         planned = waves(places, settings, lambda place: any(orders[host].starts_a_server for host in place))
 
+        self._replicas.require_known()
+        if any_failed(orders):
+            return
         side_by_side(partial(self._switch, 0), [[host] for host in orders if host not in interrupted])
         for number, wave in enumerate(planned):
             if any_failed(orders):

@@ -36,6 +36,7 @@ def _request(host: Host, order: Order, soak: float, shared_id: str | None = None
         "secrets": order.secrets,
         "soak": soak,
         "drain": _drains(host),
+        "is_joint": shared_id is not None,
     }
 
 

@@ -71,6 +71,8 @@ class SwitchRequest(TypedDict):
     soak: float
     # By service, the longest wait for requests in flight. Without it, only a host that answers gateways waits.
     drain: dict[str, float]
+    # Whether the controller keeps the nodes of a group in step.
+    is_joint: bool
 
 
 class _ServerExtras(TypedDict, total=False):
