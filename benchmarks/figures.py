@@ -28,6 +28,10 @@ def at_most(name, value, limit, unit):
     return Figure(name, f"{value:.2f} {unit}", f"at most {limit:g}", value <= limit)
 
 
+def under(name, value, limit, unit):
+    return Figure(name, f"{value:.2f} {unit}", f"under {limit:g}", value < limit)
+
+
 def table(figures):
     verdicts = {True: "yes", False: "NO", None: ""}
     rows = [("Figure", "Measured", "Target", "Met")]
