@@ -21,7 +21,7 @@ from ..timing import WrongAnswer, note
 
 KEYS = {f"user{number}": f"the-key-of-user-{number}" for number in range(len(TOPICS))}
 # A slot for each user, and one thread, so that a replica does not slow the other.
-ARGS = {"parallel": len(TOPICS), "ctx-size": len(TOPICS) * 768, "threads": 1}
+ARGS = {"parallel": len(TOPICS), "ctx-size": len(TOPICS) * 1280, "threads": 1}
 ENV = {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
