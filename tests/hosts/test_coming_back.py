@@ -15,6 +15,7 @@ def unit(host, key):
     return host.run(f"systemctl {'--user' * (host.user == 'op')} show chat -P {key}").stdout.strip()
 
 
+@pytest.mark.long
 def test_it_waits_for_a_late_mount_however_late(project, new_host):
     host = new_host()
     mount = LateMount(host, "/mnt/my disk", seconds=None)

@@ -200,6 +200,7 @@ def test_a_fast_restart_loop_does_not_keep_its_successor_from_the_port(project, 
     project.check()
 
 
+@pytest.mark.long
 def test_stale_cdi_spec(project, new_host):
     host = new_host(gpus="two-nvidia")
     project.use(host)

@@ -45,6 +45,7 @@ def assert_restore_shows_its_crash(project, host):
     assert "cudaMalloc failed" in running.finish(4).partition("did not come back either")[2].splitlines()[0]
 
 
+@pytest.mark.long
 def test_with_a_volatile_journal(project, host):
     host.run(VOLATILE, "root")
     project.services = edition()

@@ -77,11 +77,14 @@ def main_job(lab, host, hostler, pyinfra, folder):
     assert [path.parent for path in folder.glob("**/hostler.lock")] == [project]
 
 
-def test_the_wheel_and_the_sdist_hold_the_templates_and_the_skeleton(wheel):
-    package = REPOSITORY / "deploy/hostler"
+def test_the_wheel_and_the_sdist_hold_every_file_of_the_package(wheel):
     wanted = {
-        f"hostler/{name}/{path.name}" for name in ("templates", "skeleton") for path in (package / name).iterdir()
+        str(Path(folder, name).relative_to(REPOSITORY / "deploy"))
+        for folder, _, names in os.walk(REPOSITORY / "deploy/hostler", followlinks=True)
+        for name in names
+        if "__pycache__" not in folder
     }
+    assert "hostler/templates/gateway/haproxy.cfg.j2" in wanted
     with zipfile.ZipFile(wheel) as built, tarfile.open(next(wheel.parent.glob("*.tar.gz"))) as sdist:
         assert wanted <= set(built.namelist())
         assert wanted <= {each.name.partition("/deploy/")[2] for each in sdist if each.isfile()}

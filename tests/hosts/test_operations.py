@@ -56,6 +56,7 @@ def dry_table(project):
     return {step: hosts for step, hosts in rows if hosts}
 
 
+@pytest.mark.long
 def test_each_step_reports_only_the_hosts_that_it_changed(lab, project, new_host):
     hosts = [new_host("alpha"), new_host("beta")]
     project.use(*hosts)

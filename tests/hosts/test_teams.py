@@ -15,6 +15,7 @@ def log_in_as(project, user, **data):
     project.write(INVENTORY, f"gpu = [('alpha', { ({'ssh_user': user, **data})!r})]")
 
 
+@pytest.mark.long
 def test_a_service_under_another_account_is_named_and_run_as_manages_it(project, new_host):
     host = new_host()
     host.run(MEMBER.format("bob") + "chmod 700 /home/op; echo 'bob:b0b' | chpasswd", "root")

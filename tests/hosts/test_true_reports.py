@@ -29,6 +29,7 @@ def test_a_clock_that_was_behind_at_boot_and_a_lost_naming_key(project, new_host
     assert project.kinds() == set()
 
 
+@pytest.mark.long
 def test_a_check_during_a_rollout_says_only_that_and_an_edit_meanwhile_is_kept(project, new_host):
     first, second = new_host("gpu1"), new_host("gpu2")
     project.use(first, second)
