@@ -2,9 +2,10 @@
 
 import subprocess
 import sys
-import venv
 
 from lab.cache import cached
+
+from . import pip_environment
 
 # The `ansible` package carries the containers.podman collection.
 PACKAGES = ["ansible==12.3.0", "mitogen==0.3.54"]
@@ -20,11 +21,8 @@ def mitogen_strategies():
 
 
 def _install(folder):
-    print(f"Installing with pip, into {folder.with_suffix('')}: {', '.join(PACKAGES)}", file=sys.stderr, flush=True)
-    venv.create(folder, with_pip=True, symlinks=True)
-    pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     # Nearly all of its 20,000 files are collections, which Ansible compiles by itself when it needs one.
-    subprocess.run([*pip, "--no-compile", *PACKAGES], check=True)
+    pip_environment.create(folder, PACKAGES, "--no-compile")
     libraries = next(folder.glob("lib/*/site-packages"))
     compileall = [folder / "bin/python", "-m", "compileall", "-qq", "-x", "ansible_collections|ansible_test"]
     subprocess.run([*compileall, libraries], check=False)
