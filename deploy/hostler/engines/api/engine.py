@@ -12,6 +12,7 @@ from .footprint import Footprint
 from .launch import CACHE, Launch
 from .log_signatures import Signature
 from .model_flags import ModelFlags
+from .rehearsal import Rehearsal
 from .verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Engine:
     interpreter_rows: ClassVar[int] = 0
     # Python that runs once in each image, with no GPU, after probe_kit.py. It ends by calling `report`.
     probe_script: ClassVar[str | None] = None
+    rehearsal: ClassVar[Rehearsal] = Rehearsal()
     # What its parser accepts besides a flag as listed: --max-model, --max_model_len, --json-flag.key.
     flag_forms: ClassVar[Sequence[Literal["prefixes", "underscores", "dots"]]] = ()
     # Variables that say where it compiles to, each with its folder in the kept cache.

@@ -10,6 +10,7 @@ from ..api.footprint import Footprint
 from ..api.launch import DRAFT, MODEL, Launch
 from ..api.model_flags import ModelFlags
 from . import memory
+from .rehearsal import REHEARSAL
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
@@ -19,6 +20,7 @@ class LlamaCpp(Engine):
     name = "llamacpp"
     repository = "https://github.com/ggml-org/llama.cpp"
     binaries = ("/app/llama-server", "llama-server")
+    rehearsal = REHEARSAL
     flag_forms = ("underscores",)
     has_vulkan = True
     weights = "gguf"

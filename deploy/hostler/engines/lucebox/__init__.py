@@ -13,6 +13,7 @@ from ..api.log_signatures import Signature
 from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import memory, rules
+from .rehearsal import REHEARSAL
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
@@ -22,6 +23,7 @@ class Lucebox(Engine):
     name = "lucebox"
     repository = "https://github.com/Luce-Org/lucebox"
     binaries = ("/opt/lucebox-hub/server/build/luce_server", "/opt/lucebox-hub/server/build/dflash_server")
+    rehearsal = REHEARSAL
     weights = "gguf"
     loads_any_draft = True
     only_chats = True

@@ -15,6 +15,7 @@ from ..api.launch_facts import LaunchFacts
 from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import conflicts, cpu, memory, nodes, probe, setting_rules, settings, shared_memory, signatures, tuning
+from .rehearsal import REHEARSAL
 from .setting_table import SPECULATIVE
 from .spellings import CONTEXT, DATA, FLAG_FORMS, PIPELINE, TENSOR, among
 from .user_flags import flags_of
@@ -29,6 +30,7 @@ class Vllm(Engine):
     name = "vllm"
     repository = "https://github.com/vllm-project/vllm"
     binaries = ("vllm",)
+    rehearsal = REHEARSAL
     help_words = ("serve", "--help=all")
     probe_script = probe.SCRIPT
     flag_forms = FLAG_FORMS

@@ -1,0 +1,5 @@
+"""How llama.cpp judges a launch."""
+
+from ..api.rehearsal import Rehearsal
+
+REHEARSAL = Rehearsal()

@@ -1,0 +1,5 @@
+"""How lucebox judges a launch."""
+
+from ..api.rehearsal import Rehearsal
+
+REHEARSAL = Rehearsal()

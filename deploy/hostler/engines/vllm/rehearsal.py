@@ -1,0 +1,5 @@
+"""How vLLM judges a launch."""
+
+from ..api.rehearsal import Rehearsal
+
+REHEARSAL = Rehearsal()
