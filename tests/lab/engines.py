@@ -1,4 +1,4 @@
-"""Real llama.cpp and vLLM behind git repos in upstream's layout.
+"""Real engines as images on a host, and llama.cpp and vLLM also behind git repos in upstream's layout.
 
 Each repo's Dockerfile only dresses a base image that already holds the engine, so a host builds it in seconds.
 """
@@ -10,7 +10,7 @@ import shutil
 import threading
 from dataclasses import dataclass, field
 
-from lab.real_engines import llamacpp, vllm
+from lab.real_engines import llamacpp, llamacpp_newer, vllm
 
 LLAMACPP_BASE = f"localhost/lab/llamacpp:{llamacpp.BUILD}"
 # As upstream's does, the health check asks port 8080 whichever port the server is given.
@@ -18,10 +18,12 @@ LLAMACPP_DOCKERFILE = f"""\
 FROM {LLAMACPP_BASE} AS server
 ENV PATH=/usr/bin LLAMA_ARG_HOST=0.0.0.0
 WORKDIR /app
-RUN ln -s {llamacpp.PREFIX}/{llamacpp.SERVER} /app/llama-server
 HEALTHCHECK CMD ["curl", "-f", "http://localhost:8080/health"]
 ENTRYPOINT ["/app/llama-server"]
 """
+
+LLAMACPP_BUILDS = ["older", "newer"]
+LLAMACPP_SETTINGS = ["ENV PATH=/usr/bin", "ENV LLAMA_ARG_HOST=0.0.0.0", 'ENTRYPOINT ["/app/llama-server"]']
 
 VLLM_BASE = f"localhost/lab/vllm:{vllm.VERSION}"
 VLLM_DOCKERFILE = f"""\
@@ -64,6 +66,16 @@ class Engines:
     def prefetch_vllm(self):
         vllm.archive()
 
+    def llamacpp_image(self, host, build="older"):
+        """Like each *_image, gives the value of `image:`. The server is /app/llama-server in both builds."""
+        archive = {"older": llamacpp.archive, "newer": llamacpp_newer.archive}[build]()
+        return _local(host, f"localhost/lab/llamacpp:{build}", archive, LLAMACPP_SETTINGS)
+
+    def vllm_image(self, host):
+        """A service needs VLLM_ENV with it."""
+        settings = ["ENV PATH=/usr/local/bin:/usr/bin", 'ENTRYPOINT ["vllm", "serve"]']
+        return _local(host, "localhost/lab/vllm-openai:1", vllm.archive(), settings)
+
     def llamacpp_repo(self, host):
         import_image(host, LLAMACPP_BASE, llamacpp.archive())
         files = {".devops/cpu.Dockerfile": LLAMACPP_DOCKERFILE}
@@ -86,8 +98,13 @@ class Engines:
             return repo.url, tag, self._commits[name]
 
 
-def import_image(host, image, archive):
-    """Into the storage of the host's user."""
+def _local(host, image, archive, settings):
+    import_image(host, image, archive, settings)
+    return {"local": image}
+
+
+def import_image(host, image, archive, settings=()):
+    """Into the storage of the host's user. `settings` are lines of a Dockerfile, such as ENV."""
     if host.run(f"podman image exists {shlex.quote(image)}", check=False).returncode == 0:
         return
     # The host's /home is a folder in the cache, so a hard link hands the archive over without a copy.
@@ -97,6 +114,7 @@ def import_image(host, image, archive):
     except OSError:  # The host has a disk of its own.
         shutil.copy(archive, link)
     try:
-        host.run(f"podman import /home/{link.name} {shlex.quote(image)}", timeout=600)
+        changes = [f"--change={line}" for line in settings]
+        host.run(shlex.join(["podman", "import", *changes, f"/home/{link.name}", image]), timeout=600)
     finally:
         link.unlink()

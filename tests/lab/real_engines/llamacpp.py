@@ -21,13 +21,14 @@ MKL_PARTS = ["core", "def", "gnu_thread", "intel_lp64", "vml_def"]
 
 PROGRAMS = ["sh", "bash", "cat", "chmod", "cp", "curl", "dirname", "env", "false", "grep", "head", "id", "ln", "ls"]
 PROGRAMS += ["mkdir", "printenv", "rm", "sed", "sleep", "touch", "tr", "true"]
+LINKS = {"bin": "usr/bin", "app/llama-server": f"{PREFIX}/{SERVER}"}
 
 
 def archive():
     with ThreadPoolExecutor() as pool:
         debian = pool.submit(base_tree, "podman")
         engine = engine_tree()
-    recipe = [engine.name, debian.result().name, PREFIX, PROGRAMS]
+    recipe = [engine.name, debian.result().name, PREFIX, PROGRAMS, LINKS]
     folder = cached("llamacpp-image", recipe, lambda folder: pack(folder / "root.tar", engine, debian.result()))
     return folder / "root.tar"
 
@@ -61,9 +62,10 @@ def pack(target, engine, debian):
             tar.add(debian / path.relative_to("/"), path)
         tar.add(debian / "tmp", "tmp", recursive=False)
         tar.add(engine, PREFIX)
-        link = tarfile.TarInfo("bin")
-        link.type, link.linkname = tarfile.SYMTYPE, "usr/bin"
-        tar.addfile(link)
+        for name, destination in LINKS.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, destination
+            tar.addfile(link)
 
 
 def libraries(ldd_output):
