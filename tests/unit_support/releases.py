@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from hostler.pins.lockfile import Lockfile, refs_of
-from hostler.release import assembly, inputs, rendering, uploads
+from hostler.release import assembly, fact_keys, inputs, rendering, uploads
 
 from . import projects, snapshots
 
@@ -31,10 +31,12 @@ def wanted(
     secrets=None,
     templates=None,
     dialect=None,
+    tried_draft=True,
 ):
     """The first service's `Wanted`. `snapshot` gains that service and, if `built`, its image, ready for a plan.
 
     `hub_files` is names, or a mapping of names to contents. `binary`, `flags` and `features` are the probe's answer.
+    With `tried_draft`, preflight has tried to read the draft and learnt nothing.
     """
     snapshot = snapshots.snapshot() if snapshot is None else snapshot
     project = projects.load(root, text)
@@ -50,6 +52,8 @@ def wanted(
         snapshot["trees"].setdefault(
             mount.tree, {"problems": {}, "fingerprint": "0", "borrowed": [], "partly_fetched": 0}
         )
+    if tried_draft and (draft := gathered.mounts.get(("draft",))):
+        snapshot["preflight_facts"].setdefault(fact_keys.model_key(draft, snapshot), {})
     arguments = gathered, snapshot, secrets or {}, templates or rendering.Templates(root)
     preview = assembly.assemble(*arguments)
     if not (built and preview.image):

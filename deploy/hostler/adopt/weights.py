@@ -40,9 +40,8 @@ def take_model(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, pro
     if "hub" in source and line.engine.name == "llamacpp":
         if not {"file", "include"} & source.keys():
             proposal.doubt(("model",), "If the repo has several GGUFs, add `file`. llama.cpp took the Q4_K_M one.")
-        proposal.doubt(
-            ("model",), "If the repo has an mmproj file, -hf loaded it too. Add it with `files` and --mmproj."
-        )
+        if "include" in source:
+            proposal.doubt(("model",), "If the repo has an mmproj file, -hf loaded it too. Add it to `include`.")
     proposal.put(("model",), source, word.places)
     return word
 

@@ -8,6 +8,7 @@ from ..config.problems import did_you_mean
 from ..config.schema import Source
 from ..errors import Invalid
 from ..shared.model_headers import weight_files
+from . import projectors
 
 SPLIT_GGUF = re.compile(r"(?P<stem>.*)-(?P<part>\d{5})-of-(?P<parts>\d{5})\.gguf")
 # In order of preference.
@@ -45,6 +46,23 @@ def select(names: Collection[str], source: Source, weights: str | None) -> tuple
     return (candidates if included or weights is None else _checkpoint(candidates)), None
 
 
+def projector(names: Collection[str], source: Source, model: str) -> tuple[str | None, list[str]]:
+    """The projector for a GGUF model. If there is none, also those that `exclude` has not ruled out."""
+    kept = projectors.among(sorted(name for name in names if name != model and not _matches(name, source.exclude)))
+    included = [name for name in kept if _matches(name, source.include)]
+    models = [name for name in names if _is_gguf_model(name)]
+    chosen = projectors.choose(included if source.include else kept, model, models) or projectors.best(included, model)
+    return chosen, [] if chosen else kept
+
+
+def unless_excluded(name: str, source: Source) -> str | None:
+    return None if _matches(name, source.exclude) else name
+
+
+def _is_gguf_model(name: str) -> bool:
+    return name.endswith(".gguf") and not _NO_MODEL.match(name)
+
+
 def _matches(name: str, patterns: Collection[str]) -> bool:
     return any(fnmatchcase(name, each) or name.startswith(each.rstrip("/") + "/") for each in patterns)
 
@@ -63,7 +81,7 @@ def _only_gguf(candidates: list[str], names: Collection[str]) -> list[str]:
     models = {
         (split["stem"] if (split := SPLIT_GGUF.fullmatch(name)) else name): name
         for name in reversed(candidates)
-        if name.endswith(".gguf") and not _NO_MODEL.match(name)
+        if _is_gguf_model(name)
     }
     if not models:
         raise Invalid("It has no GGUF file, which is what this engine loads. Choose a GGUF repo.")

@@ -88,7 +88,7 @@ class HostPlan:
 
 
 def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patience: float) -> SnapshotRequest:
-    mounts = [mount for each in inputs.values() for mount in each.mounts.values()]
+    mounts = [mount for each in inputs.values() for mount in each.mounts_of_any_dialect]
     services = [each.service for each in inputs.values() if each.service.state != "absent"]
     return {
         "store": declared.config.store,
@@ -215,7 +215,7 @@ class Planner:
         if former:
             renames.carry_on(plan, former, assemble_as(former))
         if newer:
-            plan.newer = newer.release
+            plan.newer = newer.release if newer.complete else None
             plan.findings.append(upgrades.note(wanted, newer, snapshot["missing_init"]))
         plan.findings = [*(replace(each, diff=diffs.without(each.diff, values)) for each in plan.findings), *notes]
         return plan

@@ -25,5 +25,8 @@ def choose(assemble: Callable[[int], Wanted], status: ServiceStatus) -> tuple[Wa
 
 def note(kept: Wanted, newer: Wanted, missing_init: str | None) -> Finding:
     detail = "this Hostler writes a newer unit. The next change, or `hostler restart`, brings it in."
-    detail += f" A restart does so only once the host has {missing_init}." if missing_init else ""
+    if not newer.complete or newer.release["trees"] != kept.release["trees"]:
+        detail = "this Hostler writes a newer unit, for which it has to stage or read files. The next change does that."
+    elif missing_init:
+        detail += f" A restart does so only once the host has {missing_init}."
     return Finding(kept.inputs.name, Kind.UPGRADE_WAITING, detail, declared.difference(kept.release, newer.release))

@@ -111,9 +111,7 @@ def _loadable(candidate: Candidate, model: ModelFacts) -> Iterator[Verdict]:
     load_format = candidate.engine.model_flags.load_format
     if model["format"] == "gguf" and model["architecture"] == "clip":
         evidence = "The model is a multimodal projector (mmproj), which has no language model in it."
-        yield FORMAT.refuse(
-            evidence, "Name the model's own GGUF in `file`, and add this one with `include`.", ("model",)
-        )
+        yield FORMAT.refuse(evidence, "Name the model's own GGUF in `file`. Its projector comes with it.", ("model",))
     elif (
         model["format"] == "huggingface"
         and candidate.value(*load_format) == "mistral"

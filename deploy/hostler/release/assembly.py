@@ -12,6 +12,7 @@ from ..shared.types.models import ModelFacts, ModelKind
 from ..shared.types.releases import Checks, Node, Release
 from . import (
     command,
+    drafts,
     entrypoint,
     fact_keys,
     gateway,
@@ -43,7 +44,8 @@ class Wanted:
     image: ImageOrder | None
     command: Command
     release: Release
-    # False until the pins, the image, the files and the secrets' names exist. Until then the release is only a preview.
+    # False until the pins, the image, the files and the secrets' names exist, and a draft has been read.
+    # Until then the release is only a preview.
     complete: bool
 
 
@@ -66,8 +68,10 @@ def assemble(
     )
     as_gateway = gateway.of(inputs, snapshot, names, current, templates)
     names = as_gateway.secrets if as_gateway else names
+    draft = drafts.of(inputs, snapshot)
     complete = (
         not inputs.unpinned
+        and draft.is_settled
         and all(snapshot["trees"][mount.tree]["borrowed"] is not None for mount in inputs.mounts.values() if mount.tree)
         and UNKNOWN_ID not in names.values()
         and bool(order and record and all(probe["key"] in record["probes"] for probe in order["probes"]))
@@ -119,6 +123,8 @@ def assemble(
         "gpus": list(chosen.gpus),
         "checks": checks,
     }
+    if draft.read:
+        release["draft"] = draft.read
     if as_gateway:
         release["checks"], release["gateway"] = as_gateway.checks(checks, release_id), as_gateway.part(unnamed_unit)
     return Wanted(inputs, chosen, order, words, release, complete)
@@ -153,7 +159,8 @@ def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[ModelKind
 def _checks(inputs: Inputs, words: Command, secret_names: Mapping[str, str], kind: ModelKind, reasons: bool) -> Checks:
     generates = kind in ("chat", "base")
     service, engine, smoke = inputs.service, inputs.engine, inputs.service.smoke
-    told_its_name = bool(engine.binaries or service.served_name) or any("{name}" in word for word in service.command)
+    is_named = engine.needs_model(service) or service.served_name
+    told_its_name = is_named or any("{name}" in word for word in service.command)
     return {
         "address": service.listen,
         "port": service.port,

@@ -8,7 +8,7 @@ from ..engines.api.launch import DRAFT, MODEL, ROCM_ENV, Launch
 from ..errors import HostlerError
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageRecord
-from . import image, listening
+from . import drafts, image, listening
 from .hardware import Hardware
 from .inputs import Inputs
 
@@ -40,6 +40,7 @@ def compose(
     inside = {key: mount.inside for key, mount in inputs.mounts.items()}
     probe = image.probe(inputs)
     answer = record["probes"].get(probe["key"]) if record and probe else None
+    model = inputs.mounts.get(("model",))
     launch = Launch(
         service=service,
         name=engine.served_name(service) or inputs.name,
@@ -54,6 +55,10 @@ def compose(
         offloaders=offloaders,
         node=hardware.node if hardware else None,
         dialect=inputs.dialect,
+        draft_head=drafts.of(inputs, snapshot).head,
+        projector=model.path_of(model.projector.chosen) if model and model.projector.chosen else None,
+        spare_projectors=model.projector.spare if model else (),
+        sizes={path: size for mount in inputs.mounts.values() for path, size in mount.sizes.items()},
     )
     rows = engine.words(launch)
     binary: str | None

@@ -28,13 +28,23 @@ class Inputs:
     image_pin: Pin | None
     # The name and the base64 content of each.
     patches: list[list[str]]
-    mounts: dict[Key, Mount]
+    # In today's dialect.
+    described: dict[Key, Mount]
     unpinned: dict[Key, Ref]
     dialect: int = DIALECT
     # For `image.path`: what was read, or why it could not be.
     working_tree: working_trees.WorkingTree | HostlerError | None = None
     # For a gateway: the address at which SSH reaches each of its hosts, if that is known.
     addresses: Mapping[str, str | None] = field(default_factory=dict)
+
+    @cached_property
+    def mounts(self) -> dict[Key, Mount]:
+        return {key: each if self.dialect > 4 else each.without_projector for key, each in self.described.items()}
+
+    @property
+    def mounts_of_any_dialect(self) -> list[Mount]:
+        """A host is asked about all of these, before it is known which dialect its release is in."""
+        return [mount for each in self.described.values() for mount in (each, each.without_projector)]
 
     @cached_property
     def edition(self) -> str:
@@ -71,11 +81,11 @@ def _of_service(
         return Inputs(name, service, None, [], {}, {})
     refs = refs_of(service)
     pins = {key: lockfile.get(name, ref) for key, ref in refs.items()}
-    found = {}
+    engine, found = engines.named(service.engine), {}
     for key, source in service.sources().items():
+        projector = engine.own_projector(service) if key == ("model",) else ""
         try:
-            weights = engines.named(service.engine).weights
-            found[key] = mounts.describe(key, source, pins.get(key), weights, project.root, hashes)
+            found[key] = mounts.describe(key, source, pins.get(key), engine.weights, project.root, hashes, projector)
         except Invalid as error:
             problems.append(host.problem(("services", name, *key), error.message))
     unpinned = {key: ref for key, ref in refs.items() if pins[key] is None}
@@ -83,7 +93,7 @@ def _of_service(
     if secret := _secret_in(made_of.working_tree, project):
         why = f"image.path: {service.image.path} holds the secret {secret}, which the build would get."
         made_of = replace(made_of, working_tree=HostlerError(f"{why} Have git ignore that file, or move it out."))
-    return replace(made_of, mounts=found, unpinned=unpinned)
+    return replace(made_of, described=found, unpinned=unpinned)
 
 
 def _secret_in(tree: working_trees.WorkingTree | HostlerError | None, project: Project) -> str | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from ...config.schema import Backend, Service
 from ...config.validation import KeyProblem
 from ...shared.types.images import Search
-from ...shared.types.models import ModelKind
+from ...shared.types.models import DraftHead, ModelKind
 from .footprint import Footprint
 from .launch import CACHE, Launch
 from .log_signatures import Signature
@@ -52,6 +52,8 @@ class Engine:
     weights: ClassVar[Literal["gguf", "folder", "any"]] = "any"
     # Its drafts need not be in the format of its models.
     loads_any_draft: ClassVar[bool] = False
+    # Its word for each kind of draft that it has to be told of. None stands for a whole model.
+    draft_methods: ClassVar[Mapping[DraftHead | None, str]] = {}
     # It has chat formats built in and no other route, whatever the model's file says.
     only_chats: ClassVar[bool] = False
     # It stops at a model whose rope settings contradict each other, where others take one of the two.
@@ -108,6 +110,13 @@ class Engine:
     def served_name(self, service: Service) -> str | None:
         return service.served_name
 
+    def needs_model(self, service: Service) -> bool:
+        return bool(self.binaries)
+
+    def own_projector(self, service: Service) -> str | None:
+        """The path of the projector that the user passes. Empty if it takes none, and None if Hostler is to choose."""
+        return ""
+
     def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
         """What the flags make of a model that could do more than one thing. `flags` are those that are passed."""
         return None
@@ -152,7 +161,7 @@ class Engine:
 
     def problems(self, service: Service) -> Iterator[KeyProblem]:
         yield from self.backend_problems(service)
-        if service.model is None and self.binaries:
+        if service.model is None and self.needs_model(service):
             yield ("model",), "is missing. Write for example {hub: ORG/NAME} or {path: /models/name.gguf}."
         if service.command and self.binaries:
             yield ("command",), f"is for `engine: custom`. For {self.name}, use `args` and `binary`."

@@ -1,11 +1,12 @@
 """A service as its engine is asked to start it, and the words that stand for its files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...config.schema import Backend, Service
 from ...shared.types.hosts import Machine
 from ...shared.types.images import ProbeAnswer
+from ...shared.types.models import DraftHead
 from ...shared.types.releases import Gpu, Node
 
 # Stand for the entrypoint's variables inside a word. No config can hold a NUL, so no user's text can pass for one.
@@ -13,7 +14,7 @@ MODEL = "\0model\0"
 DRAFT = "\0draft\0"
 # How Hostler words units and command lines. A release that an older Hostler made keeps running for as long as the
 # config gives it in that Hostler's dialect, so whatever words them differently has to ask for the dialect.
-DIALECT = 4
+DIALECT = 5
 CACHE = "/hostler/cache"
 # Enough for PyTorch's queues and NCCL. It is a limit, and only what is used takes RAM.
 SHARED_GIB = 16
@@ -42,3 +43,10 @@ class Launch:
     offloaders: int = 1
     node: Node | None = None
     dialect: int = DIALECT
+    # None for a draft that is a whole model.
+    draft_head: DraftHead | None = None
+    # The path of the projector that Hostler has chosen. Or else the names of those that it could not choose.
+    projector: str | None = None
+    spare_projectors: Sequence[str] = ()
+    # The bytes of each staged file, by its path in the container.
+    sizes: Mapping[str, int] = field(default_factory=dict)

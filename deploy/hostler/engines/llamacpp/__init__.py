@@ -1,16 +1,20 @@
 """llama.cpp's server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ...config.schema import Backend
+from ...config.schema import Backend, Service
+from ...config.validation import KeyProblem
 from ...shared.types.models import ModelKind
 from ..api.engine import Engine, Recipe
 from ..api.footprint import Footprint
 from ..api.launch import DRAFT, MODEL, Launch
 from ..api.model_flags import ModelFlags
-from . import memory
+from ..api.options import Options
+from ..api.verdicts import Verdict
+from . import memory, projector, spellings
 from .rehearsal import REHEARSAL
+from .spellings import FLAG_FORMS, METHOD, PROJECTOR
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
@@ -21,9 +25,15 @@ class LlamaCpp(Engine):
     repository = "https://github.com/ggml-org/llama.cpp"
     binaries = ("/app/llama-server", "llama-server")
     rehearsal = REHEARSAL
-    flag_forms = ("underscores",)
+    flag_forms = FLAG_FORMS
     has_vulkan = True
     weights = "gguf"
+    draft_methods: ClassVar = {
+        None: "draft-simple",
+        "eagle3": "draft-eagle3",
+        "mtp": "draft-mtp",
+        **dict.fromkeys(["dflash", "dspark"], "draft-dflash"),
+    }
     model_flags = ModelFlags(
         context=["--ctx-size", "-c"],
         slots=["--parallel", "-np"],
@@ -57,13 +67,30 @@ class LlamaCpp(Engine):
         return Recipe([f".devops/{backend}.Dockerfile"], "server", arguments)
 
     def words(self, launch: Launch) -> list[list[str]]:
-        rows = [["--model", MODEL], ["--alias", launch.name], ["--host", launch.host]]
-        rows.append(["--port", str(launch.service.port)])
+        rows = [["--model", MODEL], ["--alias", launch.name]] if launch.model else []
+        rows += [["--host", launch.host], ["--port", str(launch.service.port)]]
         if launch.draft:
             rows.append(["--model-draft", DRAFT])
         if launch.adapters:
             rows.append(["--lora", ",".join(map(_csv_field, launch.adapters.values()))])
         return rows
+
+    def default_args(self, launch: Launch) -> dict[str, object]:
+        args: dict[str, object] = {PROJECTOR: launch.projector} if launch.projector else {}
+        if launch.draft and launch.dialect > 4 and spellings.option(launch.service, METHOD) is None:
+            method = self.draft_methods.get(launch.draft_head)
+            if method and _takes_method(launch, method):
+                args[METHOD] = method
+        return args
+
+    def needs_model(self, service: Service) -> bool:
+        return not spellings.is_router(service)
+
+    def own_projector(self, service: Service) -> str | None:
+        return spellings.own_projector(service)
+
+    def rules(self, facts: "LaunchFacts") -> Iterator[Verdict]:
+        return projector.rules(facts)
 
     def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
         switches = {name for name, value in env.items() if value.lower() in ("1", "true", "on", "enabled")}
@@ -77,6 +104,19 @@ class LlamaCpp(Engine):
 
     def listed_adapters(self, launch: Launch) -> list[str]:
         return list(launch.adapters.values())
+
+    def problems(self, service: Service) -> Iterator[KeyProblem]:
+        for key, problem in super().problems(service):
+            yield key, f"{problem} For a router, set `models-dir` in `args`." if key == ("model",) else problem
+        for name in ("draft", "adapters") if spellings.is_router(service) else ():
+            if getattr(service, name):
+                yield (name,), "belongs to one `model`, and a router has none. Use `files` and a `models-preset`."
+
+
+def _takes_method(launch: Launch, method: str) -> bool:
+    """The flag's first versions list only n-gram methods, and use a draft without being told."""
+    found = Options(launch.answer, FLAG_FORMS).matching(METHOD) if launch.answer else []
+    return any(method in option.choices or not option.choices for option in found)
 
 
 def _csv_field(text: str) -> str:

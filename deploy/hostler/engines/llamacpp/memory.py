@@ -1,5 +1,6 @@
 """What llama.cpp holds in memory."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ...shared.sizes import MIB
@@ -35,13 +36,19 @@ def footprint(facts: "LaunchFacts") -> Footprint | None:
     gpu_cache = 0 if _is_off(facts, "--kv-offload", "-nkvo") else int(cache * on_gpus)
     is_mapped = not (_is_off(facts, "--mmap") or _is_on(facts, "--mlock"))
     rest = Share(0 if is_mapped else weights - gpu_weights, cache - gpu_cache, buffers)
-    shares, ram = [rest], {}
+    # The projector is read whole, onto the first GPU.
+    projector = facts.launch.sizes.get(str(_option(facts, "--mmproj", "-mm")), 0)
+    shares, ram = [replace(rest, weights=rest.weights + projector)], {}
     if facts.launch.gpus:
         shares = [
             Share(int(gpu_weights * part), int(gpu_cache * part), buffers + _GPU_RUNTIME if part else 0)
             for part in _split(facts)
         ]
         ram = {"weights": rest.weights, "KV cache": rest.cache}
+        if _is_off(facts, "--mmproj-offload"):
+            ram["projector"] = projector
+        else:
+            shares[0] = replace(shares[0], weights=shares[0].weights + projector)
     mapped = weights - gpu_weights if is_mapped else 0
     return Footprint(shares, context, "--ctx-size", ram=ram, mapped=mapped, doubt=_doubt(facts))
 

@@ -46,6 +46,14 @@ class Sglang(Engine):
         "TRITON_CACHE_DIR": "triton",
     }
     weights = "folder"
+    draft_methods: ClassVar = {
+        None: "STANDALONE",
+        "eagle": "EAGLE",
+        "eagle3": "EAGLE3",
+        "mtp": "NEXTN",
+        "dflash": "DFLASH",
+        "dspark": "DSPARK",
+    }
     model_flags = ModelFlags(
         context=["--context-length"],
         longer_context_variable="SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN",
@@ -105,7 +113,7 @@ class Sglang(Engine):
         if layout.spans(launch):
             args[TP_SIZE] = str(len(launch.gpus))
         if launch.draft and not flags_of(launch).flag(ALGORITHM):
-            args[ALGORITHM] = "STANDALONE"
+            args[ALGORITHM] = self.draft_methods.get(launch.draft_head, self.draft_methods[None])
         return args
 
     def env(self, launch: Launch) -> dict[str, str]:

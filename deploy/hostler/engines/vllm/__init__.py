@@ -1,11 +1,11 @@
 """vLLM."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from ...config.schema import Backend, Service
 from ...config.validation import KeyProblem
-from ...shared.types.models import ModelKind
+from ...shared.types.models import DraftHead, ModelKind
 from ..api import arguments
 from ..api.decisions import args_of, env_of
 from ..api.engine import Engine, Recipe
@@ -48,6 +48,8 @@ class Vllm(Engine):
     log_signatures = signatures.SIGNATURES
     instruction_prefixes = (cpu.PREFIX,)
     weights = "folder"
+    # It tells most heads by a word in their path, and that is /models/draft here. A whole model is its default.
+    draft_methods: ClassVar = {head: head for head in get_args(DraftHead)}
     rejects_rope_conflicts = True
     model_flags = ModelFlags(
         context=[CONTEXT],
@@ -104,7 +106,9 @@ class Vllm(Engine):
         if launch.dialect > 3 and not launch.node and launch.answer and _SHUTDOWN in launch.answer["flags"]:
             args[_SHUTDOWN] = str(_SHUTDOWN_SECONDS)
         if launch.draft:
-            args[SPECULATIVE] = {"model": launch.draft, "num_speculative_tokens": 3}
+            head = None if flags_of(launch).flag("--spec-method") else launch.draft_head
+            method = {"method": self.draft_methods[head]} if head else {}
+            args[SPECULATIVE] = {"model": launch.draft, "num_speculative_tokens": 3, **method}
         args.update(args_of(tuning.decide(launch)))
         return arguments.with_defaults(args, settings.to_args(launch))
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import config_json, weight_files
+from . import config_json, draft_heads, weight_files
 from .config_json import Config
 from .files import Files, listing, mapping, positive, reasons, word
 
 if TYPE_CHECKING:
-    from ..types.models import ModelFacts, ModelKind
+    from ..types.models import DraftHead, ModelFacts, ModelKind
 
 _TOKENIZERS = ("tokenizer.json", "tekken.json", "tokenizer.model")
 _MOST_TEMPLATE_BYTES = 1 << 20
@@ -44,12 +44,23 @@ def _hugging_face(files: Files, facts: ModelFacts) -> None:
     facts["dtype"] = word(text.get("dtype")) or word(text.get("torch_dtype"))
     facts["verifier"] = word(mapping(mapping(config.get("speculators_config")).get("verifier")).get("name_or_path"))
     facts["custom_code"] = bool(config.get("auto_map") or tokenizer.get("auto_map"))
+    if head := _draft_head(config):
+        facts["draft_head"] = head
     _measure(files, text, facts)
     # Mistral's repos hold both formats, and people fetch one.
     is_mistral = "params.json" in files.sizes and weight_files.named(files.sizes, weight_files.MISTRAL)
     has_own = weight_files.named(files.sizes, weight_files.HUGGING_FACE)
     stems = weight_files.MISTRAL if is_mistral and not has_own else weight_files.HUGGING_FACE
     weight_files.weigh(files, weight_files.choose(files, stems), facts)
+
+
+def _draft_head(config: Config) -> DraftHead | None:
+    if stated := draft_heads.named_in(f"{config.get('speculators_model_type')} {config.get('model_type')}"):
+        return stated
+    if "medusa_num_heads" in config:
+        return "medusa"
+    # Of the heads that keep their model's architecture, only EAGLE-3 has a vocabulary of its own.
+    return "dflash" if "dflash_config" in config else "eagle3" if "draft_vocab_size" in config else None
 
 
 def _mistral(files: Files, facts: ModelFacts) -> None:

@@ -68,6 +68,8 @@ def describe(files: Files, entry: str, facts: ModelFacts) -> None:
     facts["context_length"] = positive(own.get("context_length")) or None
     facts["expert_bytes"] = files.extrapolate(parts, experts)
     facts["shape"] = _shape(architecture or "", own, values.get("tokenizer.ggml.tokens"))
+    if any(".nextn.eh_proj." in tensor.name for tensor in tensors):
+        facts["draft_head"] = "mtp"
     if tables := _input_tables(tensors):
         facts["optional_bytes"] = tables
 

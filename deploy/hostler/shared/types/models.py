@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypedDict
 
 ModelKind = Literal["chat", "base", "embedding", "rerank"]
+DraftHead = Literal["eagle", "eagle3", "dflash", "dspark", "medusa", "mtp"]
 
 
 class ModelShape(TypedDict, total=False):
@@ -41,6 +42,8 @@ class ModelDetails(TypedDict, total=False):
     consolidated: bool
     adapter_format: Literal["peft", "gguf"]
     adapter_rank: int
+    # What it is as a draft, where its config or tensors say more than its architecture's name.
+    draft_head: DraftHead
 
 
 class ModelFacts(ModelDetails):

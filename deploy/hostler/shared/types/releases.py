@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypedDict
 
 from .gateways import GatewayPart
+from .models import DraftHead
 
 State = Literal["running", "stopped", "absent"]
 # Why a host has given a release up. It reads as part of a sentence, and is stored in that spelling.
@@ -88,12 +89,20 @@ class PinnedSource(_SourceExtras):
     commit: str | None
 
 
+class ReadDraft(TypedDict):
+    """What a draft's header said. `source` is a hash of where the draft comes from."""
+
+    source: str
+    head: DraftHead | None
+
+
 class _ReleaseExtras(TypedDict, total=False):
     # The wording that it was made in. Earlier than 3, it may be missing.
     dialect: int
     # None unless the image was built. Reading a release from a store fills it in for one that predates it.
     source: PinnedSource | None
     gateway: GatewayPart
+    draft: ReadDraft
 
 
 class Release(_ReleaseExtras):
