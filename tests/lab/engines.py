@@ -10,7 +10,7 @@ import shutil
 import threading
 from dataclasses import dataclass, field
 
-from lab.real_engines import llamacpp, llamacpp_newer, vllm
+from lab.real_engines import llamacpp, llamacpp_newer, ollama, sglang, vllm
 
 LLAMACPP_BASE = f"localhost/lab/llamacpp:{llamacpp.BUILD}"
 # As upstream's does, the health check asks port 8080 whichever port the server is given.
@@ -75,6 +75,20 @@ class Engines:
         """A service needs VLLM_ENV with it."""
         settings = ["ENV PATH=/usr/local/bin:/usr/bin", 'ENTRYPOINT ["vllm", "serve"]']
         return _local(host, "localhost/lab/vllm-openai:1", vllm.archive(), settings)
+
+    def sglang_image(self, host):
+        """Its real parser and checks, and then an error about the GPU."""
+        return _local(host, "localhost/lab/sglang:1", sglang.archive(), ["ENV PATH=/usr/bin:/bin"])
+
+    def ollama_image(self, host):
+        settings = [
+            "ENV PATH=/usr/bin",
+            "ENV HOME=/root",
+            "ENV OLLAMA_HOST=0.0.0.0:11434",
+            'ENTRYPOINT ["ollama"]',
+            'CMD ["serve"]',
+        ]
+        return _local(host, "localhost/lab/ollama:1", ollama.archive(), settings)
 
     def llamacpp_repo(self, host):
         import_image(host, LLAMACPP_BASE, llamacpp.archive())

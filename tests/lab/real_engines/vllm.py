@@ -54,7 +54,7 @@ def build(folder):
     root, site = folder / "root", folder / "site"
     with ThreadPoolExecutor() as pool:
         debian = pool.submit(run_contained, "mmdebstrap", *BOOTSTRAP, SUITE, root, *mirrors(SUITE))
-        install_wheels(site)
+        install_wheels(site, REQUIREMENTS)
         debian.result()
     site.replace(root / SITE)
     write_tree(root, EXTRA_FILES)
@@ -64,12 +64,12 @@ def build(folder):
     remove_tree(root)
 
 
-def install_wheels(site):
+def install_wheels(site, requirements):
     options = ["--no-deps", "--no-compile", "--only-binary=:all:", f"--python-version={PYTHON}", f"--target={site}"]
-    run_contained(sys.executable, "-m", "pip", "install", *options, "--requirement", REQUIREMENTS)
+    run_contained(sys.executable, "-m", "pip", "install", *options, "--requirement", requirements)
 
 
 def run_inside(root, *argv):
     """With no network, and none of the caller's variables."""
-    enter = ["unshare", "--net", f"--root={root}", "--mount-proc", "env", "-i", "PATH=/usr/bin", "HOME=/root"]
+    enter = ["unshare", "--net", f"--root={root}", "--mount-proc", "env", "-i", "PATH=/usr/bin:/bin", "HOME=/root"]
     run_contained(*enter, *argv)
