@@ -156,7 +156,9 @@ def test_what_a_sound_folder_is(files, expected):
     ("files", "full", "window"),
     [
         (MISTRAL, 2, 9),
-        (checkpoint(sliding_window=9), 0, 9),
+        (checkpoint(sliding_window=9, model_type="mistral"), 0, 9),
+        (checkpoint(sliding_window=9, layer_types=["sliding_attention"] * 2), 0, 9),
+        (checkpoint(sliding_window=9, model_type="new"), 0, None),
         (checkpoint(sliding_window=9, use_sliding_window=False), None, None),
         (checkpoint(layer_types=["linear_attention", "full_attention"]), 1, None),
         (checkpoint(sliding_window=9, sliding_window_pattern=2), 1, 9),
@@ -182,6 +184,8 @@ TOKENS = 100_000
 SLIDES = [True] * 5 + [False]
 KINDS = ["sliding_attention" if slides else "full_attention" for slides in SLIDES]
 GEMMA4 = {"sliding_window": 1024, "layer_types": KINDS * 10, "global_head_dim": 512, "num_global_key_value_heads": 4}
+MIMO_V2 = {"sliding_window": 128, "hybrid_layer_pattern": [0, 1, 1, 1, 1, 1] * 8, "v_head_dim": 128}
+MIMO_V2 |= {"swa_num_key_value_heads": 8, "swa_head_dim": 192, "swa_v_head_dim": 128}
 GEMMA4_GGUF = {"sliding_window": 1024, "sliding_window_pattern": SLIDES * 10, "key_length_swa": 256}
 
 
@@ -198,7 +202,10 @@ GEMMA4_GGUF = {"sliding_window": 1024, "sliding_window_pattern": SLIDES * 10, "k
         ),
         (packed("llama4", 48, 8, 128), (12 * TOKENS + 36 * 8192) * 1024),
         (packed("llama4", 48, 8, 128, sliding_window=0), 48 * TOKENS * 1024),
-        (packed("new", 40, 8, 128, sliding_window=128), 40 * 128 * 1024),
+        (packed("new", 40, 8, 128, sliding_window=128), 0),
+        (layered(43, 64, 1, 512, sliding_window=128, compress_ratios=[0, 4, 128]), 0),
+        (layered(4, 64, 1, 512, sliding_window=128, layer_types=["sliding_attention", "new_attention"] * 2), 0),
+        (layered(48, 64, 4, 192, **MIMO_V2), (8 * TOKENS * 4 + 40 * 128 * 8) * 160),
         (packed("phi3", 40, 8, 128, sliding_window=128), 40 * TOKENS * 1024),
         (packed("new", 4, 4, 192, value_length=128), 4 * TOKENS * 4 * 160),
         (layered(4, 8, 4, 192, v_head_dim=128), 4 * TOKENS * 4 * 160),

@@ -83,8 +83,8 @@ def test_a_check_fails(said, facts, check, level, words):
         {"env": {"PYTORCH_ROCM_ARCH": "gfx942;gfx1201"}},
         {"env": {"PYTORCH_ROCM_ARCH": "gfx1200"}, "keys": {"env": "{HSA_OVERRIDE_GFX_VERSION: 12.0.0}"}},
         {"download_bytes": 899 * GIB},
-        {"keys": {"listen": "0.0.0.0", "api_key": "{env: KEY}"}, "release": {"secrets": {"VLLM_API_KEY": "k"}}},
-        {"keys": {"listen": "0.0.0.0", "env": "{VLLM_API_KEY: k}"}},
+        {"keys": {"listen": "0.0.0.0", "engine": "sglang", "api_key": "{env: KEY}"}},
+        {"keys": {"listen": "0.0.0.0", "engine": "llamacpp", "model": "{path: /m}", "env": "{LLAMA_API_KEY: k}"}},
     ],
 )
 def test_every_check_passes(said, facts):

@@ -40,10 +40,7 @@ def carry_over(line: CommandLine, model: Word, proposal: Proposal) -> None:
             )
     keys = [Word(value.text, flag.all_places) for flag in line.take_for("api_key") for value in flag.values]
     keys = [key for key in keys if key.text]
-    if keys:
-        variables.refer(("api_key",), key_variable(proposal), keys[0], proposal)
-    for extra in keys[1:]:
-        proposal.leave(extra.places, "a second API key", "A service has one.")
+    _api_keys(keys, line.engine.takes_several_keys, proposal)
     if token := command_line.last_value(line.take("--hf-token", "-hft")):
         variables.refer(("secrets", "HF_TOKEN"), "HF_TOKEN", token, proposal)
     put_flags(line.flags, proposal)
@@ -53,6 +50,18 @@ def carry_over(line: CommandLine, model: Word, proposal: Proposal) -> None:
     if one_gpu and (gpus == "all" or (gpus != "none" and len(gpus) > 1)) and not is_split:
         proposal.put(("args", one_gpu), Plain(1))
         proposal.doubt(("args", one_gpu), "The engine used one GPU. Remove this to have it span all of `gpus`.")
+
+
+def _api_keys(keys: list[Word], takes_several: bool, proposal: Proposal) -> None:
+    variable = key_variable(proposal)
+    if len(keys) > 1 and takes_several:
+        names = [variable, *(f"{variable}_{number}" for number in range(2, len(keys) + 1))]
+        proposal.put(("api_key",), [{"env": name} for name in names], [place for key in keys for place in key.places])
+        proposal.doubt(("api_key",), f"Before you apply, set {', '.join(names)} on this machine, each to one key.")
+    elif keys:
+        variables.refer(("api_key",), variable, keys[0], proposal)
+        for extra in keys[1:]:
+            proposal.leave(extra.places, "a second API key", "This engine takes one.")
 
 
 def _doubt_flags(flags: list[Flag], proposal: Proposal) -> None:
@@ -72,9 +81,15 @@ def _key(flag: str) -> str:
 
 def _served_name(line: CommandLine, model: Word, proposal: Proposal) -> None:
     flags = line.take_for("served_name")
+    # vLLM takes the words of the flag's last use, and llama.cpp those of each.
+    used = flags if line.engine.name == "llamacpp" else flags[-1:]
+    names = {value.text: value.is_known for flag in used for value in flag.values}
+    if len(names) > 1 and line.engine.takes_several_names and all(names.values()):
+        return proposal.put(("served_name",), list(names), [place for flag in flags for place in flag.all_places])
     for flag in flags:
         if flag.values[1:]:
-            proposal.leave(flag.all_places, f"the further names of {flag.name}", "A service has one name in the API.")
+            why = "Add them to `served_name`." if line.engine.takes_several_names else "This engine has one name."
+            proposal.leave(flag.all_places, f"the further names of {flag.name}", why)
     name = command_line.last_value(flags)
     if name is None and line.engine.name in _ONE_GPU:
         # These engines answer only to the model as it was typed.

@@ -34,8 +34,9 @@ def _removable(strict: dict[str, Any]) -> dict[str, Any]:
 
 def _forms(strict: dict[str, Any]) -> list[dict[str, Any]]:
     """The ways to write a value. Numbers and booleans may be text, and a single item may stand for a list."""
-    if "anyOf" in strict:
-        return [form for each in strict["anyOf"] if each != _NULL for form in _forms(each)]
+    if choices := strict.get("anyOf") or strict.get("oneOf"):
+        forms = [form for each in choices if each != _NULL for form in _forms(each)]
+        return [form for index, form in enumerate(forms) if form not in forms[:index]]
     if "$ref" in strict:
         return [{"$ref": strict["$ref"].replace("$defs", "definitions")}]
     match strict.get("type"):

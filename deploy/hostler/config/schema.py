@@ -154,7 +154,9 @@ class Service(Section):
     draft: Source | None = Field(None, description="A draft model for speculative decoding.")
     adapters: dict[v.Name, Source] = Field({}, description="LoRA adapters, by name.")
     files: dict[v.ContainerPath, Source] = Field({}, description="Other files, by their path in the container.")
-    served_name: v.Line | None = Field(None, description="The model's name in the API. The default is the service's.")
+    served_name: v.OneOrMore[v.Line] | None = Field(
+        None, description="The model's name in the API, or a list of names. The default is the service's."
+    )
     binary: v.Line | None = Field(None, description="The engine's program, if it is not where the engine keeps it.")
     command: list[v.Text] = Field(
         [], description="For `custom`: the words to run, with `{model}`, `{name}`, `{host}` and `{port}` filled in."
@@ -185,7 +187,9 @@ class Service(Section):
     env: dict[v.Variable, v.VariableValue] = Field({}, description="The engine's variables.")
     settings: dict[v.Name, v.Argument] = Field({}, description="vLLM's settings, as RunPod's worker spells them.")
     tuning: Tuning = Field(default_factory=Tuning, description="For vLLM and SGLang. `false` turns all of it off.")
-    api_key: SecretRef | None = Field(None, description="The key that clients must send.")
+    api_key: v.OneOrMore[SecretRef] | None = Field(
+        None, description="The key that clients must send. For vLLM and llama.cpp, also a list of keys that all work."
+    )
     secrets: dict[v.Variable, SecretRef] = Field({}, description="Variables whose values are secret.")
     load_timeout: Deadline | None = Field(None, description="From start to ready. The default depends on the engine.")
     stop_timeout: Deadline | None = Field(
@@ -204,6 +208,14 @@ class Service(Section):
     @classmethod
     def _nodes_use_the_hosts_network(cls, data: object) -> object:
         return {"network": "host", **data} if isinstance(data, dict) and data.get("nodes") else data
+
+    @property
+    def served_names(self) -> list[str]:
+        return [self.served_name] if isinstance(self.served_name, str) else self.served_name or []
+
+    @property
+    def api_keys(self) -> list[SecretRef]:
+        return [self.api_key] if isinstance(self.api_key, SecretRef) else self.api_key or []
 
     def sources(self) -> dict[tuple[str, ...], Source]:
         """Everything that is staged or mounted, by its key."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from .problems import KeyPath, did_you_mean
 from .schema import Gateway, HostConfig, Image, SecretRef, Service, Source, Tuning
+from .values import MORE, ONE
 
 Model = TypeVar("Model", bound=BaseModel)
 # A Problem before it is traced to a file and a line: the key, and what is wrong with it.
@@ -50,7 +51,7 @@ def validate(model: type[Model], data: Any) -> tuple[Model | None, list[KeyProbl
 
 
 def _key_problem(model: type[BaseModel], error: Mapping[str, Any]) -> KeyProblem:
-    path: KeyPath = tuple(part for part in error["loc"] if part != "[key]")
+    path: KeyPath = tuple(part for part in error["loc"] if part not in ("[key]", ONE, MORE))
     kind = error["type"]
     if kind == "extra_forbidden":
         return path, _unknown_key(str(path[-1]), _section_at(model, path[:-1]))

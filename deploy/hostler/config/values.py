@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Discriminator, PlainValidator, Tag, WithJsonSchema
 
 from .yaml_loader import Plain
 
@@ -59,6 +59,17 @@ def _build_option(text: str) -> str:
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | bool) else value
+
+
+def _one_or_more(value: Any) -> Any:
+    """A list of one becomes its item, so that both spellings make one edition."""
+    if not isinstance(value, list):
+        return value
+    if not value:
+        raise ValueError("is an empty list. Put something in it, or remove it.")
+    if any(item in value[:index] for index, item in enumerate(value)):
+        raise ValueError("has the same entry twice. Keep one.")
+    return value[0] if len(value) == 1 and not isinstance(value[0], list) else value
 
 
 def _whole(value: Any) -> Any:
@@ -227,6 +238,13 @@ def _unit_name(name: str) -> str:
 
 _NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
 Many = Annotated[list[T], BeforeValidator(_listed)]
+# Pydantic puts these into an error's path, where they are no keys.
+ONE, MORE = "[one]", "[more]"
+OneOrMore = Annotated[
+    Annotated[T, Tag(ONE)] | Annotated[list[T], Tag(MORE)],
+    Discriminator(lambda value: MORE if isinstance(value, list) else ONE),
+    BeforeValidator(_one_or_more),
+]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Number = Annotated[float, BeforeValidator(_number)]
 Seconds = Annotated[float, BeforeValidator(_seconds), _NUMBER_OR_TEXT]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .. import engines
 from ..config import gateway_service
+from ..config.api_keys import FirstKey
 from ..config.gateway_service import GatewayService, Served
 from ..config.problems import BadConfig, Problem, did_you_mean
 from ..config.project import Declared, Project, Rotation
@@ -18,7 +19,8 @@ def models_of(name: str, service: Service) -> tuple[str, ...]:
     engine = engines.find(service.engine or "")
     if engine is None:
         return ()
-    return engine.served_name(service) or name, *(service.adapters if engine.adapter_listing == "/v1/models" else ())
+    adapters = service.adapters if engine.adapter_listing == "/v1/models" else ()
+    return *(engine.served_names(service) or [name]), *adapters
 
 
 def servers_of(host: Declared) -> dict[str, Service]:
@@ -98,7 +100,8 @@ def _serving(host: Declared, gateway: GatewayService, everyone: Mapping[str, Dec
         variable = None
         if key := key_of(service):
             variable = gateway_service.variable(gateway_service.ENGINE_KEY, name, key[1].model_dump(exclude_unset=True))
-            secrets[variable], places[variable] = key[1], ("services", name, *key[0])
+            secrets[variable] = FirstKey.of([key[1]], True) if engines.named(service.engine).splits_key else key[1]
+            places[variable] = ("services", name, *key[0])
         served.append(
             Served(
                 host=other.name,
@@ -124,13 +127,13 @@ def _candidates(gateway: GatewayService, everyone: Mapping[str, Declared]) -> It
 
 
 def key_of(service: Service) -> tuple[tuple[str, ...], SecretRef] | None:
-    """With its path in the service. One that is not to run may have lost its key, and the gateway still has it."""
+    """The first, with its path. A service that is not to run may have lost its key, and the gateway still has it."""
     if service.state != "running":
         return None
     variable = engines.named(service.engine).key_variable or ""
     if variable in service.secrets:
         return ("secrets", variable), service.secrets[variable]
-    return (("api_key",), service.api_key) if service.api_key else None
+    return (("api_key",), service.api_keys[0]) if service.api_keys else None
 
 
 def _problems(host: Declared, gateway: GatewayService, everyone: Mapping[str, Declared]) -> Iterator[Problem]:
@@ -151,6 +154,9 @@ def _problems(host: Declared, gateway: GatewayService, everyone: Mapping[str, De
         yield other.problem(("services", name, "listen"), message)
     for other, name, service in (each for each in running if each not in hidden):
         engine = engines.named(service.engine)
+        if engine.binaries and service.model is None and not service.served_name:
+            message = "is missing. The gateway routes by name, so list the names of the router's models."
+            yield other.problem(("services", name, "served_name"), message)
         keys = [("env", each) for each in service.env if each == engine.key_variable]
         keys += [("args", flag) for flag in service.args if flag in engine.key_flags]
         for path in keys if key_of(service) is None else ():

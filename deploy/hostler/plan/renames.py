@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..config.project import Declared
 from ..release.assembly import Wanted
+from ..shared.switch_terms import names_in_api
 from ..shared.types.hosts import Snapshot
 from ..shared.types.releases import Node
 from . import declared as declared_plan
@@ -66,10 +67,14 @@ def _findings(wanted: Wanted, former: Former) -> Iterator[Finding]:
         detail += f". Its pin for {', '.join(apart)} is not the one that {former.name} runs, and may be older"
         detail += f"; `hostler lock --update {name}` moves it on"
     yield Finding(name, Kind.RENAMED, detail)
-    was, now = old and old["checks"]["model"], wanted.release["checks"]["model"]
-    if was and now and was != now:
-        detail = f"the API will list the model as {now}, so clients that ask for {was} may fail"
-        yield Finding(name, Kind.SERVED_NAME_CHANGES, f"{detail}. To keep that name, set `served_name: {was}`.")
+    if old and old["checks"]["model"] and wanted.release["checks"]["model"]:
+        was, now = names_in_api(old["checks"], former.name), names_in_api(wanted.release["checks"], name)
+        if lost := [each for each in was if each not in now]:
+            kept = f"[{', '.join([*now, *lost])}]" if wanted.inputs.engine.takes_several_names else lost[0]
+            detail = (
+                f"the API will list the model as {', '.join(now)}, so clients that ask for {', '.join(lost)} may fail"
+            )
+            yield Finding(name, Kind.SERVED_NAME_CHANGES, f"{detail}. To keep that name, set `served_name: {kept}`.")
     if record and wanted.complete:
         yield from declared_plan.comebacks(name, wanted.release, record, None)
 

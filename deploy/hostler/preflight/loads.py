@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..engines.api.footprint import Footprint, Share
+from ..engines.api.footprint import Footprint, Share, shares_ram
 from ..engines.api.verdicts import Rule
 from ..shared.types.releases import Gpu
 from .candidate import Candidate
@@ -63,8 +63,7 @@ def of_own(candidate: Candidate, footprint: Footprint) -> Loads:
         else:
             loads[pool] += needs(candidate, Share(share.weights, footprint.cache_pool or share.cache, share.headroom))
     for gpu in candidate.launch.gpus:
-        # One that is larger than RAM was carved out by the firmware, and is no part of it.
-        if gpu["integrated"] and gpu["vram"] <= candidate.snapshot["machine"]["ram"]:
+        if shares_ram(gpu, candidate.snapshot["machine"]["ram"]):
             loads[RAM].append(Load("on the integrated GPU", likely(loads[gpu["pci"]]), 0))
     return loads
 

@@ -31,6 +31,7 @@ DISK = Rule("disk-space", "The files to download do not fit in the store.")
 IDS = Rule("subordinate-ids", "The user has no subordinate IDs, without which podman cannot unpack most images.")
 IPV6 = Rule("listen-ipv6", "Rootful podman cannot publish the port on this IPv6 address.")
 OPEN_PORT = Rule("open-port", "The port is open to the network with no `api_key`, or a gateway's with no `keys`.")
+OPEN_ROUTES = Rule("open-routes", "The port is open to the network, and some paths run the model without the key.")
 
 _ROCM_SIGNS = ("PYTORCH_ROCM_ARCH", "AMDGPU_TARGETS", "ROCM_VERSION", "ROCM_PATH", "HIP_PATH")
 _CUDA_SIGNS = ("CUDA_VERSION", "NVIDIA_REQUIRE_CUDA")
@@ -98,9 +99,18 @@ def _port(candidate: Candidate) -> Iterator[Verdict]:
         or variable in service.env
         or candidate.value(*candidate.engine.key_flags)
     )
-    if not ipaddress.ip_address(service.listen).is_loopback and not has_key:
+    if ipaddress.ip_address(service.listen).is_loopback:
+        return
+    if not has_key:
         fix = "Set `api_key`." if variable else f"{candidate.engine.name} has no keys, so keep the network private."
         yield OPEN_PORT.warn(f"Whoever can reach port {service.port} can use the server.", fix, ("listen",))
+    elif routes := candidate.engine.unguarded_routes(service):
+        yield OPEN_ROUTES.warn(
+            f"The key does not guard {', '.join(routes)}, so whoever can reach port {service.port} can run the model.",
+            "Keep `listen` on loopback behind a `gateway` on this host. "
+            f"Or let only your gateways and proxies reach the port, and set `ignore: [{OPEN_ROUTES.id}]`.",
+            ("listen",),
+        )
 
 
 def _choice(candidate: Candidate) -> Iterator[Verdict]:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..engines.api.footprint import Footprint, cache_bytes
+from ..engines.api.footprint import HOST_SHARE, Footprint, cache_bytes, shares_ram
 from ..engines.api.verdicts import Rule, Verdict
 from ..shared.sizes import amount
 from . import loads
@@ -15,6 +15,8 @@ _CONTEXT_STEP = 256
 _LONGEST_SUGGESTED = 1 << 32
 # Some of a GPU always goes to its driver.
 _LARGEST_FRACTION = 0.95
+# With less of its RAM left beside an integrated GPU, a host is apt to hang or to kill the server.
+_LEAST_HOST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,11 @@ def rules(candidate: Candidate) -> Iterator[Verdict]:
         yield rule.unknown("The size of this model's KV cache is not known, and is not counted.")
     others = loads.of_others(candidate)
     sums = _sums(candidate, footprint, others)
+    tight = next((each for each in sums if each.space == RAM and _starves_host(candidate, each)), None)
     for each in sums:
-        if each.excess <= 0:
+        if each is tight:
+            yield _too_tight(candidate, footprint, each)
+        elif each.excess <= 0 and not (tight and each.size == tight.size):
             yield each.rule.inform(str(each))
     if footprint.mapped:
         yield RAM_FIT.inform(f"{amount(footprint.mapped)} of weights are read from the file, and are not counted.")
@@ -68,6 +73,29 @@ def rules(candidate: Candidate) -> Iterator[Verdict]:
         yield _shortfall(candidate, footprint, others, on_gpus)
     if in_ram := [each for each in exceeded if each.pool == RAM]:
         yield _shortfall(candidate, footprint, others, in_ram)
+
+
+def _is_unified(candidate: Candidate) -> bool:
+    return any(shares_ram(gpu, candidate.snapshot["machine"]["ram"]) for gpu in candidate.launch.gpus)
+
+
+def _starves_host(candidate: Candidate, ram: Sum) -> bool:
+    return _is_unified(candidate) and 0 <= -ram.excess < int(ram.size * _LEAST_HOST_SHARE)
+
+
+def _too_tight(candidate: Candidate, footprint: Footprint, ram: Sum) -> Verdict:
+    evidence = (
+        f"The GPU works in RAM, and leaves the host {amount(-ram.excess)}, so it may hang or kill the server. {ram}"
+    )
+    if footprint.fraction is not None:
+        size = max(loads.size_of(gpu, candidate) for gpu in candidate.launch.gpus)
+        hundredths = round(100 * (footprint.fraction - (ram.size * HOST_SHARE + ram.excess) / size))
+        if all(share.total <= size * hundredths / 100 for share in footprint.shares):
+            flag = footprint.fraction_flag
+            return RAM_FIT.warn(evidence, f"It leaves room with {flag} {hundredths / 100:g}.", ("args", flag))
+    return RAM_FIT.warn(
+        evidence, "Choose a shorter context or a smaller model, or move a service elsewhere.", ("model",)
+    )
 
 
 def _shortfall(candidate: Candidate, footprint: Footprint, others: Loads, exceeded: list[Sum]) -> Verdict:
@@ -93,6 +121,8 @@ def _sums(candidate: Candidate, footprint: Footprint, others: Loads) -> list[Sum
     ]
     if loads.likely(own[RAM]):
         sums.append(Sum(RAM, RAM, candidate.snapshot["machine"]["ram"], own[RAM] + others[RAM]))
+    # An engine keeps to its claim. That is certain where the GPU's size is, which is RAM's if it has none of its own.
+    soft -= {gpu["pci"] for gpu in candidate.launch.gpus if not gpu["vram"]}
     for pool, size, share in loads.placed(candidate, footprint):
         if footprint.fraction is not None:
             space = f"Its claim on {pool if pool == RAM else f'GPU {pool}'}"
@@ -137,7 +167,8 @@ def _changes_to_try(candidate: Candidate, footprint: Footprint, others: Loads) -
     """The largest fraction that the others leave room for, and then no change but the context's."""
     if footprint.fraction is not None:
         free = [1 - loads.likely(others[pool]) / size for pool, size, _ in loads.placed(candidate, footprint) if size]
-        hundredths = int(min(_LARGEST_FRACTION, *free, 1) * 100 + 1e-6)
+        largest = 1 - _LEAST_HOST_SHARE if _is_unified(candidate) else _LARGEST_FRACTION
+        hundredths = int(min(largest, *free, 1) * 100 + 1e-6)
         if hundredths > 0 and hundredths != round(footprint.fraction * 100):
             yield {footprint.fraction_flag: f"{hundredths / 100:g}"}
     yield {}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..errors import Invalid
-from ..shared import installed_files, store_paths
+from ..shared import installed_files, key_lists, store_paths
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageOrder
 from ..shared.types.models import ModelFacts, ModelKind
@@ -100,6 +100,10 @@ def assemble(
     }
     release_id = naming.release_id(unit_text, script, paths) if complete else UNKNOWN_ID
     checks = _checks(inputs, words, names, *_kind(inputs, words, snapshot))
+    if words.launch.other_names:
+        checks["other_names"] = list(words.launch.other_names)
+    if _has_key_list(inputs, secrets, current):
+        checks["key_list"] = True
     stop = math.ceil(checks["stop_timeout"])
     for marker, value in {
         unit.RELEASE: release_id,
@@ -142,6 +146,17 @@ def _secret_names(
         return secret_values.version_name(naming_key, service, variable, value) if naming_key else UNKNOWN_ID
 
     return {variable: name(variable, value) for variable, value in sorted(secrets.items())}
+
+
+def _has_key_list(inputs: Inputs, secrets: Mapping[str, str | None], current: Release | None) -> bool:
+    variable = inputs.engine.key_variable or ""
+    if len(inputs.service.api_keys) > 1:
+        return True
+    if not (inputs.engine.splits_key and variable in secrets):
+        return False
+    if (value := secrets[variable]) is None:
+        return bool(current and current["checks"].get("key_list"))
+    return key_lists.split(value) != [value]
 
 
 def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[ModelKind, bool]:

@@ -21,6 +21,7 @@ class Command:
     args: dict[str, Any]
     rows: list[list[str]]
     env: dict[str, str]
+    launcher: list[str]
 
     @property
     def argv(self) -> list[str]:
@@ -41,9 +42,11 @@ def compose(
     probe = image.probe(inputs)
     answer = record["probes"].get(probe["key"]) if record and probe else None
     model = inputs.mounts.get(("model",))
+    name, *other_names = engine.served_names(service) or [inputs.name]
     launch = Launch(
         service=service,
-        name=engine.served_name(service) or inputs.name,
+        name=name,
+        other_names=other_names,
         host=listening.engine_address(inputs, snapshot),
         model=inside.get(("model",)),
         draft=inside.get(("draft",)),
@@ -78,4 +81,4 @@ def compose(
         **(hardware.env() if hardware else {}),
     }
     env = {**{name: value for name, value in defaults.items() if name not in service.secrets}, **service.env}
-    return Command(launch, binary, args, [row for row in rows if row], env)
+    return Command(launch, binary, args, [row for row in rows if row], env, engine.launcher(service))

@@ -18,13 +18,19 @@ def values(name: str, command: Command, image_env: Mapping[str, str]) -> dict[st
     env = dict(sorted(command.env.items()))
     own = {variable: value for variable, value in env.items() if variable not in set_in_unit}
     launch = command.launch
-    texts = [*command.argv, *command.env.values(), *(image_env.get(variable, "") for variable in own)]
+    texts = [
+        *command.launcher,
+        *command.argv,
+        *command.env.values(),
+        *(image_env.get(variable, "") for variable in own),
+    ]
     return {
         "name": name,
         "dialect": launch.dialect,
         "binary": command.binary or "(the image's command)",
         "model": launch.model,
         "draft": launch.draft,
+        "launcher": command.launcher,
         "rows": command.rows,
         "tether": {"source": nodes.watcher_source(), "words": nodes.watcher_words(launch.node)}
         if launch.node

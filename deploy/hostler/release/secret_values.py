@@ -5,6 +5,7 @@ import hmac
 from collections.abc import Mapping
 
 from .. import engines
+from ..config.api_keys import AllKeys
 from ..config.schema import SecretRef, Service
 
 
@@ -24,8 +25,8 @@ def references(service: Service) -> dict[str, tuple[tuple[str, ...], SecretRef]]
         variable: (("secrets", variable), reference) for variable, reference in service.secrets.items()
     }
     engine = engines.find(service.engine or "")
-    if service.api_key and engine and engine.key_variable:
-        found[engine.key_variable] = ("api_key",), service.api_key
+    if (keys := service.api_keys) and engine and engine.key_variable:
+        found[engine.key_variable] = ("api_key",), AllKeys.of(keys, engine.splits_key) if keys[1:] else keys[0]
     return found
 
 

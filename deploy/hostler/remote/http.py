@@ -10,7 +10,7 @@ import requests
 import urllib3
 
 from ..errors import HostlerError, Unreachable
-from ..shared import actions, own_tls
+from ..shared import actions, key_lists, own_tls
 from ..shared.concealing import conceal
 from ..shared.failure import Failure
 from ..shared.smoke import smoke_check
@@ -68,7 +68,7 @@ def _looks(link: Link, checks: Checks, own: int, patience: float) -> Generator[L
 def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
     headers = {"Content-Type": "application/json"}
     if checks["key_secret"] and (key := link.call(actions.REVEAL_SECRET, checks["key_secret"])):
-        headers["Authorization"] = f"Bearer {key}"
+        headers["Authorization"] = f"Bearer {key_lists.to_send(key, checks)}"
     else:
         key = ""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 
+from . import key_lists
 from .excerpts import CUT
 
 _COVER = "[secret]"
@@ -14,6 +15,8 @@ _SHORTEST_LINE, _SHORTEST_PIECE = 8, 4
 
 def conceal(text: str, hidden: list[str]) -> str:
     """Logs are cut into lines and errors quote JSON, so each line and the escaped form are hidden as well."""
+    # Any secret may be a list of keys, each of which works alone.
+    hidden = [*hidden, *(key for value in hidden for key in key_lists.split(value) if len(key) >= _SHORTEST_PIECE)]
     forms = {form for value in hidden for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1])}
     forms.update(line for value in hidden for line in value.splitlines() if len(line) >= _SHORTEST_LINE)
     for form in sorted(filter(None, forms), key=len, reverse=True):

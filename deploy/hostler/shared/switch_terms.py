@@ -53,6 +53,10 @@ def can_reload(status: ServiceStatus, wanted: Release) -> bool:
     return running["gateway"]["frame"] == wanted["gateway"]["frame"]
 
 
+def names_in_api(checks: Checks, service: str) -> list[str]:
+    return [checks["model"] or service, *checks.get("other_names", [])]
+
+
 def is_headless(checks: Checks) -> bool:
     """Of a group's nodes, only the head has the port."""
     return bool(checks["node"] and checks["node"]["rank"])

@@ -73,7 +73,7 @@ class _Counters:
     """Reads them in the background, since an engine may answer only between two steps."""
 
     def __init__(self, checks: Checks, patience: float) -> None:
-        key = next(iter(secrets.values([checks["key_secret"]] if checks["key_secret"] else []).values()), None)
+        key = secrets.key_for(checks)
         self.requests = [counters.request(route, key) for route in counters.ROUTES]
         self._endpoint, self._patience = (ports.reachable(checks["address"]), checks["port"]), patience
         self._last: dict[bytes, list[object]] = {}

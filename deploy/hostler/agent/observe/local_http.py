@@ -30,8 +30,7 @@ class SmokeClient:
         self._checks = checks
         self.patience = Patience(partial(headway.looks, checks), name, progress)
         self._headers = {"Content-Type": "application/json"}
-        secret = checks["key_secret"]
-        if secret and (key := secrets.values([secret]).get(secret)):
+        if key := secrets.key_for(checks):
             self._headers["Authorization"] = f"Bearer {key}"
 
     def smoke_check(self) -> Figures:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import actions, commands, disk
 from ...shared.failure import Failure
-from ...shared.switch_terms import is_headless
+from ...shared.switch_terms import is_headless, names_in_api
 from ..state import deployed, layout
 from ..system import systemd
 
@@ -114,7 +114,7 @@ def _listing() -> str:
         release = deployed.current_release(name, record) if record["state"] == "running" else None
         if release and "gateway" not in release and not is_headless(checks := release["checks"]):
             models = [
-                checks["model"] or name,
+                *names_in_api(checks, name),
                 *(checks["adapters"] if checks["adapter_listing"] == "/v1/models" else []),
             ]
             words = [name, checks["address"], str(checks["port"]), *(quote(each, safe="") for each in models)]

@@ -6,12 +6,13 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ...shared import actions, commands, disk
+from ...shared import actions, commands, disk, key_lists
 from ..state import deployed, ledgers
 from . import podman, unit_files
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
+    from ...shared.types.releases import Checks
 
 
 def _inspect(names: list[str], *options: str) -> dict[str, dict[str, Any]]:
@@ -53,6 +54,12 @@ def survey(storage: str = "") -> dict[str, Literal["intact", "changed"]]:
 
 def values(names: list[str]) -> dict[str, str]:
     return {name: item["SecretData"] for name, item in _inspect(names, "--showsecret").items()}
+
+
+def key_for(checks: Checks) -> str | None:
+    """One key that the server takes."""
+    name = checks["key_secret"]
+    return key_lists.to_send(values([name]).get(name), checks) if name else None
 
 
 @actions.REVEAL_SECRET.handler

@@ -116,6 +116,8 @@ def of_service(name: str, service: ServiceStatus, coming: list[str]) -> Server |
         path = store_paths.entrypoint_file(record["store"], name, release["id"])
         found["files"] = {path: service["entrypoint_file"] or installed_files.installed_entrypoint(release)}
         found["checks"] = {**found["checks"], "key_secret": release["checks"]["key_secret"]}
+        if release["checks"].get("key_list"):
+            found["checks"]["key_list"] = True
         found["secrets"] = list(release["secrets"].values())
     return found
 

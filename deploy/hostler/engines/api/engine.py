@@ -64,6 +64,11 @@ class Engine:
     # Flags that take its API off plain HTTP at the root of `port`, where the smoke check looks for it.
     hiding_flags: ClassVar[Sequence[str]] = ()
     key_variable: ClassVar[str | None] = None
+    # It can be given several keys, and several names in the API.
+    takes_several_keys: ClassVar[bool] = False
+    takes_several_names: ClassVar[bool] = False
+    # It reads `key_variable` as a list, so even one secret may hold several keys.
+    splits_key: ClassVar[bool] = False
     # Flags with which a user gives it keys, without `api_key`.
     key_flags: ClassVar[Sequence[str]] = ()
     adapter_listing: ClassVar[str | None] = "/v1/models"
@@ -107,8 +112,17 @@ class Engine:
         """What `tuning` does for this launch and why, a sentence for each feature."""
         return []
 
-    def served_name(self, service: Service) -> str | None:
-        return service.served_name
+    def served_names(self, service: Service) -> list[str]:
+        """Empty if the config gives none."""
+        return service.served_names
+
+    def launcher(self, service: Service) -> list[str]:
+        """Words before the binary, for a program that starts it. They must leave its command line as it is."""
+        return []
+
+    def unguarded_routes(self, service: Service) -> Sequence[str]:
+        """Paths that run the model for anybody, though it has a key."""
+        return ()
 
     def needs_model(self, service: Service) -> bool:
         return bool(self.binaries)
@@ -170,6 +184,13 @@ class Engine:
                 yield ("args", flag), f"is passed by Hostler. Remove it, and set `{key}` instead."
         if service.api_key and self.key_variable is None:
             yield ("api_key",), f"{self.name} cannot enforce a key. Keep `listen` on loopback, behind a `gateway`."
+        elif len(service.api_keys) > 1 and not self.takes_several_keys:
+            yield (
+                ("api_key",),
+                f"is a list, and {self.name} takes one key. Keep one, and give a `gateway` the `keys` of your clients.",
+            )
+        if len(service.served_names) > 1 and not self.takes_several_names:
+            yield ("served_name",), f"is a list, and {self.name} has one name for its model. Keep one."
         for section in ("env", "secrets"):
             if service.api_key and self.key_variable in getattr(service, section):
                 yield (section, self.key_variable or ""), "is what `api_key` sets. Keep one."

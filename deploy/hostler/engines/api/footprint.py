@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...shared.types.models import ModelShape
+from ...shared.types.releases import Gpu
 
 # A mistyped parallel size must not make a list of a billion shares.
 MOST_RANKS = 1024
+# The part of RAM that is left to the host, beside a GPU that works in RAM.
+HOST_SHARE = 0.2
 # Bytes per value of ggml's cache types, whose blocks of 32 values carry their scales.
 GGML_WIDTHS = {
     "f32": 4,
@@ -56,6 +59,11 @@ class Footprint:
     mapped: int = 0
     # Why it may start even if the shares do not fit. With this, nothing is refused.
     doubt: str = ""
+
+
+def shares_ram(gpu: Gpu, ram: int) -> bool:
+    """An integrated GPU that is larger than RAM was carved out by the firmware, and is no part of it."""
+    return gpu["integrated"] and gpu["vram"] <= ram
 
 
 def to_number(value: object) -> float | None:

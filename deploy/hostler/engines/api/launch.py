@@ -43,6 +43,8 @@ class Launch:
     offloaders: int = 1
     node: Node | None = None
     dialect: int = DIALECT
+    # The names in the API after `name`.
+    other_names: Sequence[str] = ()
     # None for a draft that is a whole model.
     draft_head: DraftHead | None = None
     # The path of the projector that Hostler has chosen. Or else the names of those that it could not choose.

@@ -20,6 +20,7 @@ class Custom(Engine):
     name = "custom"
     has_vulkan = True
     key_variable = "API_KEY"
+    takes_several_names = True
     # The server is often a fork of a known engine, or a wrapper around one.
     key_flags = ("--api-key-file",)
     instruction_prefixes = ("GGML_", "VLLM_CPU_")
@@ -43,6 +44,10 @@ class Custom(Engine):
         """What any other engine would make of them."""
         kinds = {named(name).kind_by_flags(flags, env) for name in NAMES if name != self.name}
         return next((kind for kind in _MOST_TELLING_FIRST if kind in kinds), None)
+
+    def unguarded_routes(self, service: Service) -> Sequence[str]:
+        is_vllm = any(re.search(r"(^|/)vllm($|\.)", word) for word in service.command)
+        return named("vllm").unguarded_routes(service) if is_vllm else ()
 
     def problems(self, service: Service) -> Iterator[KeyProblem]:
         yield from super().problems(service)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...config.schema import Backend, Service
 from ...config.validation import KeyProblem
+from ...shared import key_lists
 from ...shared.types.models import ModelKind
 from ..api.engine import Engine, Recipe
 from ..api.footprint import Footprint
@@ -58,6 +59,7 @@ class LlamaCpp(Engine):
     instruction_prefixes = ("GGML_",)
     hiding_flags = ("--ssl-cert-file", "--api-prefix")
     key_variable = "LLAMA_API_KEY"
+    takes_several_keys = takes_several_names = splits_key = True
     key_flags = ("--api-key-file",)
     adapter_listing = "/lora-adapters"
 
@@ -67,12 +69,12 @@ class LlamaCpp(Engine):
         return Recipe([f".devops/{backend}.Dockerfile"], "server", arguments)
 
     def words(self, launch: Launch) -> list[list[str]]:
-        rows = [["--model", MODEL], ["--alias", launch.name]] if launch.model else []
+        rows = [["--model", MODEL], ["--alias", ",".join([launch.name, *launch.other_names])]] if launch.model else []
         rows += [["--host", launch.host], ["--port", str(launch.service.port)]]
         if launch.draft:
             rows.append(["--model-draft", DRAFT])
         if launch.adapters:
-            rows.append(["--lora", ",".join(map(_csv_field, launch.adapters.values()))])
+            rows.append(["--lora", key_lists.join(launch.adapters.values())])
         return rows
 
     def default_args(self, launch: Launch) -> dict[str, object]:
@@ -82,6 +84,11 @@ class LlamaCpp(Engine):
             if method and _takes_method(launch, method):
                 args[METHOD] = method
         return args
+
+    def served_names(self, service: Service) -> list[str]:
+        """It takes a name with a comma for two."""
+        parts = (part.strip() for name in service.served_names for part in name.split(","))
+        return list(dict.fromkeys(filter(None, parts)))
 
     def needs_model(self, service: Service) -> bool:
         return not spellings.is_router(service)
@@ -117,10 +124,6 @@ def _takes_method(launch: Launch, method: str) -> bool:
     """The flag's first versions list only n-gram methods, and use a draft without being told."""
     found = Options(launch.answer, FLAG_FORMS).matching(METHOD) if launch.answer else []
     return any(method in option.choices or not option.choices for option in found)
-
-
-def _csv_field(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
 
 
 ENGINE = LlamaCpp()

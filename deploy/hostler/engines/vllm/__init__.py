@@ -1,6 +1,7 @@
 """vLLM."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, get_args
 
 from ...config.schema import Backend, Service
@@ -14,10 +15,23 @@ from ..api.launch import MODEL, PYTORCH_ROCM_ARGS, Launch
 from ..api.launch_facts import LaunchFacts
 from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
-from . import conflicts, cpu, memory, nodes, probe, setting_rules, settings, shared_memory, signatures, tuning
+from . import (
+    conflicts,
+    cpu,
+    flag_settings,
+    memory,
+    nodes,
+    probe,
+    setting_rules,
+    settings,
+    shared_memory,
+    signatures,
+    tuning,
+    unified_memory,
+)
 from .rehearsal import REHEARSAL
 from .setting_table import SPECULATIVE
-from .spellings import CONTEXT, DATA, FLAG_FORMS, PIPELINE, TENSOR, among
+from .spellings import CONTEXT, DATA, FLAG_FORMS, HIDING_FLAGS, PIPELINE, TENSOR, among
 from .user_flags import flags_of
 
 _NEVER_NEGATED = ("--no-disable-log-stats", "--no-headless", "--no-aggregate-engine-logging", "--no-grpc")
@@ -70,13 +84,14 @@ class Vllm(Engine):
         "--api-key": "api_key",
         "--lora-modules": "adapters",
     }
-    hiding_flags = ("--ssl-certfile", "--uds", "--grpc", "--headless")
+    hiding_flags = HIDING_FLAGS
     extra_keys = ("settings", "tuning", "nodes")
     parallel_flags: ClassVar = {"tensor": (TENSOR, "-tp"), "pipeline": (PIPELINE, "-pp"), "data": (DATA, "-dp")}
     node_link_fix = (
         "vLLM also uses ports of its own choosing, so allow all TCP between the nodes, or set `node_address`."
     )
     key_variable = "VLLM_API_KEY"
+    takes_several_keys = takes_several_names = True
     load_timeout = 1800
     stop_timeout = 60
 
@@ -89,7 +104,7 @@ class Vllm(Engine):
         return Recipe(["docker/Dockerfile" + ("" if backend == "cuda" else f".{backend}")], "vllm-openai", defaults)
 
     def words(self, launch: Launch) -> list[list[str]]:
-        rows = [["serve", MODEL], ["--served-model-name", launch.name], ["--host", launch.host]]
+        rows = [["serve", MODEL], ["--served-model-name", launch.name, *launch.other_names], ["--host", launch.host]]
         rows.append(["--port", str(launch.service.port)])
         if launch.adapters:
             rows.append(["--lora-modules", *(f"{name}={path}" for name, path in launch.adapters.items())])
@@ -102,6 +117,7 @@ class Vllm(Engine):
         if len(launch.gpus) > 1 and not flags_of(launch).flag(*conflicts.SPLITS, "--config"):
             args[TENSOR] = str(len(launch.gpus))
         args.update(nodes.args(launch))
+        args.update(unified_memory.args(launch))
         # Without it, a stop cuts every answer. The nodes of a group stop together, so it would not help them.
         if launch.dialect > 3 and not launch.node and launch.answer and _SHUTDOWN in launch.answer["flags"]:
             args[_SHUTDOWN] = str(_SHUTDOWN_SECONDS)
@@ -118,8 +134,17 @@ class Vllm(Engine):
     def decisions(self, launch: Launch) -> list[str]:
         return [decision.sentence for decision in tuning.decide(launch)]
 
-    def served_name(self, service: Service) -> str | None:
-        return service.served_name or settings.served_name(service)
+    def served_names(self, service: Service) -> list[str]:
+        return service.served_names or list(filter(None, [settings.served_name(service)]))
+
+    def launcher(self, service: Service) -> list[str]:
+        if len(service.api_keys) < 2:
+            return []
+        # The text goes into the entrypoint, so an edit of that file needs a dialect.
+        return ["python3", "-c", Path(__file__).with_name("with_keys.py").read_text()]
+
+    def unguarded_routes(self, service: Service) -> Sequence[str]:
+        return "/invocations", "/pooling", "/classify", "/score", "/rerank", "/generative_scoring"
 
     def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
         # This is how a generating model, such as Qwen3-Reranker, is told to score.
@@ -137,6 +162,7 @@ class Vllm(Engine):
 
     def rules(self, facts: LaunchFacts) -> Iterator[Verdict]:
         yield from setting_rules.rules(facts)
+        yield from flag_settings.verdicts(facts.launch, facts.engine_label)
         yield from conflicts.rules(facts)
         yield from shared_memory.rules(facts)
         yield from cpu.rules(facts)

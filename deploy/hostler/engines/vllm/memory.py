@@ -8,13 +8,12 @@ from ...shared.types.models import ModelFacts
 from ..api import arguments
 from ..api.flag_lookup import FlagLookup
 from ..api.footprint import MOST_RANKS, Footprint, Share, cache_bytes, to_number
-from .spellings import CONTEXT, DATA, PIPELINE, PREFILL, TENSOR, among
+from .spellings import CONTEXT, DATA, FRACTION, PIPELINE, PREFILL, TENSOR, among
 from .tuning import offloaded_gib
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
 
-_FRACTION = "--gpu-memory-utilization"
 _EXTENSIBLE = "--enable-extensible-kv-cache"
 _DEFAULT_FRACTION = 0.92
 _DEFAULT_BATCH = 2048
@@ -57,8 +56,8 @@ def footprint(facts: "LaunchFacts") -> Footprint | None:
         shares=[Share(weights - offloaded, cache, _HEADROOM)] * min(ranks, MOST_RANKS),
         context=context,
         context_flag=CONTEXT,
-        fraction=None if pool else to_number(flags.value(_FRACTION)) or (1 if is_elastic else _DEFAULT_FRACTION),
-        fraction_flag=_FRACTION,
+        fraction=None if pool else to_number(flags.value(FRACTION)) or (1 if is_elastic else _DEFAULT_FRACTION),
+        fraction_flag=FRACTION,
         fraction_is_of_free=is_elastic,
         cache_pool=pool,
         ram=_in_ram(facts, flags, offloaded, min(ranks, len(facts.launch.gpus) or ranks)),
@@ -80,7 +79,7 @@ def _doubt(facts: "LaunchFacts", flags: FlagLookup, model: ModelFacts, pool: int
     if flags.any_on("--config", "--hf-overrides", "--offload-group-size", "--num-gpu-blocks-override"):
         return "Some of its flags change the sum in ways that are not counted."
     if not facts.launch.gpus and not pool:
-        return f"On the CPU, only newer versions of vLLM claim RAM by {_FRACTION}."
+        return f"On the CPU, only newer versions of vLLM claim RAM by {FRACTION}."
     return ""
 
 

@@ -154,6 +154,8 @@ ELSEWHERE = {
     "LORA_MODULES": "Set `adapters`.",
     "API_KEY": "Set `api_key`.",
     "VLLM_API_KEY": "Set `api_key`.",
+    "REVISION": "Write `revision` under `model`.",
+    "HELP": "Remove it.",
     "HOST": "Set `listen`.",
     "PORT": "Set `port`.",
 }

@@ -14,6 +14,10 @@ class Kind(NamedTuple):
     read: Callable[[Any], Any]
 
 
+def is_unset(value: Any) -> bool:
+    return isinstance(value, str) and value.strip() in ("", "None")
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError("must be text. Put it in quotes.")

@@ -5,11 +5,12 @@ from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
-from ...config.problems import did_you_mean
 from ...config.schema import Service
 from ...config.validation import KeyProblem
 from ..api.launch import Launch
+from . import flag_settings
 from .setting_table import ELSEWHERE, EXECUTOR, LOG_REQUESTS, SETTINGS, SPECULATIVE, Setting
+from .setting_values import is_unset
 from .spellings import ALIASES
 
 NGRAM = ("[ngram]", "ngram")
@@ -22,13 +23,9 @@ def values(service: Service) -> dict[str, Any]:
     found = {}
     for name, value in service.settings.items():
         with suppress(ValueError):
-            if name in SETTINGS and not _is_unset(value):
+            if name in SETTINGS and not is_unset(value):
                 found[name] = SETTINGS[name].kind.read(value)
     return found
-
-
-def _is_unset(value: Any) -> bool:
-    return isinstance(value, str) and value.strip() in ("", "None")
 
 
 def served_name(service: Service) -> str | None:
@@ -51,7 +48,7 @@ def to_args(launch: Launch) -> dict[str, object]:
     chosen = values(launch.service)
     if not launch.draft and any(name.startswith("NGRAM_") for name in chosen):
         chosen.setdefault("SPECULATIVE_MODEL", NGRAM[0])
-    args: dict[str, Any] = {}
+    args = flag_settings.to_args(launch)
     # In the table's order, so that reordering the settings restarts nothing.
     for name, setting in SETTINGS.items():
         if name in chosen and setting.fate != "owned" and (path := route(setting, launch)):
@@ -87,7 +84,11 @@ def problems(service: Service) -> Iterator[KeyProblem]:
         if problem := _problem(name, value):
             yield ("settings", name), problem
     chosen = values(service)
-    for name, problem in (*_said_twice(service, chosen), *_against_keys(service, chosen)):
+    for name, problem in (
+        *_said_twice(service, chosen),
+        *_flags_said_twice(service, chosen),
+        *_against_keys(service, chosen),
+    ):
         yield ("settings", name), problem
 
 
@@ -95,10 +96,9 @@ def _problem(name: str, value: Any) -> str | None:
     setting = SETTINGS.get(name)
     if setting is None:
         if name in ELSEWHERE:
-            return None if _is_unset(value) else f"does not go in `settings`. {ELSEWHERE[name]}"
-        others = "Other flags go in `args`, and variables in `env`."
-        return f"is not one of RunPod's settings.{did_you_mean(name, SETTINGS)} {others}"
-    if _is_unset(value):
+            return None if is_unset(value) else f"does not go in `settings`. {ELSEWHERE[name]}"
+        return flag_settings.problem(name, value)
+    if is_unset(value):
         return None
     if setting.fate == "runpod":
         return f"means something only on RunPod, and nothing to vLLM. Remove it. {setting.advice}".strip()
@@ -114,10 +114,7 @@ def _said_twice(service: Service, chosen: dict[str, Any]) -> Iterator[tuple[str,
         setting = SETTINGS[name]
         silent = name == "WORKER_USE_RAY" and not value
         spellings = (setting.flag, *(() if silent else setting.successor[:1]))
-        for flag in service.args:
-            plain = flag.partition(".")[0].replace("_", "-").replace("--no-", "--", 1)
-            if _LONG_FORMS.get(plain, plain) in spellings:
-                yield name, f"sets {flag}, which is in `args` as well. Keep one."
+        yield from _in_args_too(service, name, spellings)
     for first, second in combinations(chosen, 2):
         if SETTINGS[first].flag == SETTINGS[second].flag and chosen[first] != chosen[second]:
             yield second, f"is another name for {first}, which has another value. Keep one."
@@ -127,9 +124,30 @@ def _said_twice(service: Service, chosen: dict[str, Any]) -> Iterator[tuple[str,
         yield "ROPE_THETA", "is in ROPE_SCALING as well. Keep one."
 
 
+def _in_args_too(service: Service, name: str, spellings: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    for flag in service.args:
+        plain = flag.partition(".")[0].replace("_", "-").replace("--no-", "--", 1)
+        if plain in spellings or _LONG_FORMS.get(plain) in spellings:
+            yield name, f"sets {flag}, which is in `args` as well. Keep one."
+
+
+def _flags_said_twice(service: Service, chosen: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """For the settings beyond the table. One with JSON may have the keys that no other setting fills in."""
+    for name, value in flag_settings.values(service).items():
+        flag = flag_settings.flag_of(name)
+        yield from _in_args_too(service, name, (flag,))
+        for other in chosen:
+            setting = SETTINGS[other]
+            is_inside = setting.successor[:1] == (flag,) and all(key in value for key in setting.successor[1:2])
+            if setting.flag == flag or is_inside:
+                yield name, f"sets what {other} sets as well. Keep one."
+        if service.draft and (flag in ("--spec-model", "--spec-tokens") or (flag == SPECULATIVE and "model" in value)):
+            yield name, "clashes with what `draft` makes. Use SPECULATIVE_CONFIG, without `model`."
+
+
 def _against_keys(service: Service, chosen: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if name := chosen.get(_SERVED_NAME):
-        if service.served_name not in (None, name):
+        if service.served_names and name not in service.served_names:
             yield _SERVED_NAME, "differs from `served_name`. Keep one."
         elif not name.isprintable():
             yield _SERVED_NAME, "must be one line of text."

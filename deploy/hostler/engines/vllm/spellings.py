@@ -10,6 +10,8 @@ FLAG_FORMS: Final = ("prefixes", "underscores", "dots")
 TENSOR, PIPELINE, DATA = "--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size"
 PREFILL = "--prefill-context-parallel-size"
 CONTEXT = "--max-model-len"
+FRACTION = "--gpu-memory-utilization"
+HIDING_FLAGS = ("--ssl-certfile", "--uds", "--grpc", "--headless")
 ALIASES = {
     "-tp": TENSOR,
     "-pp": PIPELINE,
@@ -23,7 +25,7 @@ ALIASES = {
     "-r": "--node-rank",
     "-q": "--quantization",
     "-sc": "--speculative-config",
-    "--device-memory-utilization": "--gpu-memory-utilization",
+    "--device-memory-utilization": FRACTION,
     # A prefix in such common use that it has to be known before there is an image to ask.
     "--kv-cache-memory": "--kv-cache-memory-bytes",
 }

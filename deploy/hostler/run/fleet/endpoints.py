@@ -2,13 +2,15 @@
 
 import ipaddress
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ... import engines
 from ...config.gateway_service import GatewayService
 from ...config.schema import SecretRef, Service
 from ...gateway.files import endpoint
 from ...gateway.fleet import is_loopback, key_of, models_of, servers_of
 from ...release.secret_values import Unresolved
+from ...shared import key_lists
 from ...shared.gateway_terms import GATEWAY
 from .fleet import Fleet
 from .host import Host
@@ -25,7 +27,8 @@ class Endpoint:
     target: str
     # Whether only its own host reaches it.
     is_local: bool
-    key: SecretRef | None
+    # Left out of the hash, since a command is a list.
+    key: SecretRef | None = field(hash=False)
 
     @property
     def url(self) -> str:
@@ -42,11 +45,21 @@ def of_servers(fleet: Fleet, host: Host) -> list[Endpoint]:
             "http",
             endpoint(_address(fleet, host.name, host.declared.config.address, service), service.port),
             is_loopback(service.listen),
-            key[1] if (key := key_of(service)) else None,
+            _client_key(fleet, service),
         )
         for name, service in running.items()
         if name in host.inputs
     ]
+
+
+def _client_key(fleet: Fleet, service: Service) -> SecretRef | None:
+    """A variable that holds a list of keys is not named, since a client cannot send it as it is."""
+    key = key_of(service)
+    if key and key[1].env and engines.named(service.engine).splits_key:
+        with suppress(Unresolved):
+            if key_lists.split(value := fleet.secrets.value(key[1])) != [value]:
+                return key[1].model_copy(update={"env": None})
+    return key[1] if key else None
 
 
 def of_gateway(fleet: Fleet, host_name: str) -> Endpoint | None:

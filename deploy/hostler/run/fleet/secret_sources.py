@@ -8,11 +8,14 @@ from pathlib import Path
 
 import gevent.lock
 
+from ... import engines
+from ...config.api_keys import AllKeys, MadeOfKeys
 from ...config.gateway_service import ENGINE_KEY, ClientKey, GatewayService
 from ...config.rules import local_path
 from ...config.schema import SecretRef, Service
 from ...config.validation import KeyProblem
 from ...release.secret_values import Secrets, Unresolved, references
+from ...shared import key_lists
 
 _MOST_BYTES = 100_000  # Linux refuses a longer variable.
 _COMMAND_SECONDS = 120
@@ -39,23 +42,48 @@ class Resolver:
         with self._turn:
             if key not in self._results:
                 try:
-                    value = _checked(self._read(reference))
+                    value = (
+                        self._made(reference) if isinstance(reference, MadeOfKeys) else _checked(self._read(reference))
+                    )
                     self._results[key] = _hashed(value) if isinstance(reference, ClientKey) else value
                 except Unresolved as error:
                     self._results[key] = error
         return self._results[key]
 
+    def _made(self, reference: MadeOfKeys) -> str:
+        keys = [key for part in reference.parts for key in self._keys(part, reference.has_lists)]
+        return _checked(key_lists.join(keys).encode()) if isinstance(reference, AllKeys) else keys[0]
+
+    def _keys(self, reference: SecretRef, is_list: bool) -> list[str]:
+        value = self.value(reference)
+        keys = key_lists.split(value) if is_list else [value]
+        if not keys:
+            raise Unresolved("its value is a list with no key in it, which would leave the server open. Set a key.")
+        for key in keys:
+            _require_sendable(key)
+        return keys
+
     def problems(self, service: Service) -> Iterator[KeyProblem]:
         client_keys: dict[str, tuple[str, ...]] = {}
         for key, reference in references(service).values():
+            if key == ("api_key",):
+                yield from self._key_problems(service)
+                continue
             try:
                 value = self.value(reference)
-                if key == ("api_key",) or (isinstance(service, GatewayService) and key[1].startswith(ENGINE_KEY)):
+                if isinstance(service, GatewayService) and key[1].startswith(ENGINE_KEY):
                     _require_sendable(value)
                 if isinstance(reference, ClientKey) and client_keys.setdefault(value, key) != key:
                     raise Unresolved("its value is that of another key, so the two could not be told apart.")
             except Unresolved as error:
                 yield key, str(error)
+
+    def _key_problems(self, service: Service) -> Iterator[KeyProblem]:
+        for index, part in enumerate(service.api_keys):
+            try:
+                self._keys(part, engines.named(service.engine).splits_key)
+            except Unresolved as error:
+                yield ("api_key", index) if service.api_keys[1:] else ("api_key",), str(error)
 
     def _read(self, reference: SecretRef) -> bytes:
         if reference.env:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from ...console import terminal
+from ...shared.switch_terms import names_in_api
 from ..fleet import endpoints
 from ..fleet.endpoints import Endpoint
 from ..fleet.fleet import Fleet
@@ -42,7 +43,7 @@ def show(fleet: Fleet, hosts: Sequence[Host]) -> None:
 
 def _kind(hosts: Sequence[Host], model: str) -> str:
     releases = (plan.wanted.release for host in hosts for plan in host.plan.services.values() if plan.wanted)
-    kinds = (each["checks"]["kind"] for each in releases if (each["checks"]["model"] or each["service"]) == model)
+    kinds = (each["checks"]["kind"] for each in releases if model in names_in_api(each["checks"], each["service"]))
     return next((kind for kind in kinds if kind in _REQUESTS), "chat")
 
 

@@ -25,6 +25,8 @@ _PERIODS = ("sliding_window_pattern", "full_attention_interval", "attn_layer_per
 # Signs of a cache that is smaller than layers times heads, in a way that is not worked out here.
 _OWN_LAYOUTS = ("compress_ratios", "compress_rates", "block_configs", "attn_config", "use_cla")
 _RECURRENT = ("mamba_", "ssm_", "linear_")
+# In any other model with a window, some layers are taken to keep the whole context.
+_ALL_LAYERS_SLIDE = ("mistral", "mixtral", "ministral", "phi3", "phi3_v", "phimoe", "starcoder2")
 # A nested config leaves out what equals the defaults of its class.
 _GEMMA3 = {"max_position_embeddings": 131072, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256}
 
@@ -53,15 +55,19 @@ def shape(config: Config) -> ModelShape:
     key_size = number("head_dim", "kv_channels") or (heads and hidden // heads)
     head_size = key_size and (key_size + (number("v_head_dim") or key_size)) // 2
     window = 0 if config.get("use_sliding_window") is False else positive(*_windows(config))
-    rank = number("kv_lora_rank")
+    full = _full_attention_layers(config, layers, window)
+    if not (full or _all_layers_slide(config)):
+        window = 0  # The windows alone would pass for the whole cache, which is not known.
+    rank, own_window_size = number("kv_lora_rank"), number("swa_head_dim")
     stated = {
         "layers": layers,
         "hidden_size": hidden,
         "heads": heads,
         "kv_heads": number("num_global_key_value_heads") or kv_heads,
         "head_size": number("global_head_dim") or head_size,
-        "window_kv_heads": number("num_global_key_value_heads") and kv_heads,
-        "window_head_size": number("global_head_dim") and head_size,
+        "window_kv_heads": number("swa_num_key_value_heads") or (number("num_global_key_value_heads") and kv_heads),
+        "window_head_size": (own_window_size + number("swa_v_head_dim", "swa_head_dim")) // 2
+        or (number("global_head_dim") and head_size),
         "vocabulary": number("vocab_size", "padded_vocab_size"),
         "sliding_window": window,
         "latent_size": rank and rank + number("qk_rope_head_dim"),
@@ -69,7 +75,7 @@ def shape(config: Config) -> ModelShape:
         or positive(mapping(config.get("moe")).get("num_experts")),
     }
     found = cast("ModelShape", {key: value for key, value in stated.items() if value})
-    if (full := _full_attention_layers(config, layers, window)) < layers:
+    if full < layers:
         found["full_attention_layers"] = full
     return found
 
@@ -78,6 +84,15 @@ def _windows(config: Config) -> list[Any]:
     """Mistral's format may give a list that repeats over the layers, with null for full attention."""
     window = config.get("sliding_window")
     return listing(window) or [window or config.get("attention_chunk_size")]
+
+
+def _all_layers_slide(config: Config) -> bool:
+    if any(map(config.get, _OWN_LAYOUTS)):
+        return False
+    if kinds := listing(config.get("layer_types")):
+        return all(kind == "sliding_attention" for kind in kinds)
+    is_mistral_format = "n_layers" in config and "model_type" not in config
+    return is_mistral_format or config.get("model_type") in _ALL_LAYERS_SLIDE
 
 
 def _full_attention_layers(config: Config, layers: int, window: int) -> int:
@@ -91,6 +106,8 @@ def _full_attention_layers(config: Config, layers: int, window: int) -> int:
         return sum(kind in full or "sparse" in str(kind) for kind in kinds[:layers])
     if isinstance(pattern := config.get("hybrid_override_pattern"), str):
         return pattern.count("*")
+    if slides := listing(config.get("hybrid_layer_pattern")):
+        return slides[:layers].count(0)
     if kinds := listing(config.get("attn_type_list")):
         return kinds.count(1)
     linear = mapping(config.get("linear_attn_config"))

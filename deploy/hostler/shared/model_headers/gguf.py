@@ -132,6 +132,9 @@ def _shape(architecture: str, own: dict[str, Any], tokens: Any) -> ModelShape:
     shape = cast("ModelShape", {key: value for key, value in stated.items() if value})
     if (full := _full_attention_layers(architecture, own, layers)) < layers:
         shape["full_attention_layers"] = full
+    if not full:
+        # llama.cpp knows which layers keep more than a window, and the file does not say. So the cache is not known.
+        shape.pop("sliding_window", None)
     return shape
 
 

@@ -47,6 +47,10 @@ class Node(TypedDict):
 class _ChecksExtras(TypedDict, total=False):
     # Only a gateway may have it.
     tls: bool
+    # `key_secret` holds several keys, as `key_lists` joins them.
+    key_list: bool
+    # The names in the API after `model`.
+    other_names: list[str]
 
 
 class Checks(_ChecksExtras):
