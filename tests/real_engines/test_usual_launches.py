@@ -27,10 +27,6 @@ def keys(project):
     return made
 
 
-def from_hub(model):
-    return {"hub": model.repo, "revision": model.revision}
-
-
 def assert_answers(host, key, name, port=8000):
     with openai_client(f"http://{host.address}:{port}/v1", key) as client:
         assert "Paris" in client.chat.completions.create(model=name, **QUESTION).choices[0].message.content
@@ -55,7 +51,7 @@ def test_llamacpp_with_two_names_and_two_keys_behind_a_gateway(lab, project, hos
     project.services["chat"] = {
         "engine": "llamacpp",
         "image": lab.engines.llamacpp_image(host, build),
-        "model": from_hub(lab.models.smollm2_gguf()),
+        "model": lab.models.smollm2_gguf().source,
         "args": {"ctx-size": 512, "threads": 1},
         "listen": "0.0.0.0",
         "served_name": ["new", "former"],
@@ -75,7 +71,7 @@ def test_llamacpps_router(lab, project, host, build):
         "engine": "llamacpp",
         "image": lab.engines.llamacpp_image(host, build),
         "files": {
-            "/models/all/smol.gguf": {**from_hub(lab.models.smollm2_gguf()), "file": "SmolLM2-135M-Instruct-F16.gguf"}
+            "/models/all/smol.gguf": {**lab.models.smollm2_gguf().source, "file": "SmolLM2-135M-Instruct-F16.gguf"}
         },
         "args": {"models-dir": "/models/all", "ctx-size": 512, "threads": 1},
         "listen": "0.0.0.0",
@@ -91,7 +87,7 @@ def test_vllm_with_two_names_two_keys_and_runpods_settings(lab, project, host, k
     service = project.services["chat"] = {
         "engine": "vllm",
         "image": lab.engines.vllm_image(host),
-        "model": from_hub(lab.models.smollm2()),
+        "model": lab.models.smollm2().source,
         "args": VLLM_ARGS,
         "env": VLLM_ENV,
         "settings": settings,

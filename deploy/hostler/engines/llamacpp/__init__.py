@@ -93,6 +93,10 @@ class LlamaCpp(Engine):
     def needs_model(self, service: Service) -> bool:
         return not spellings.is_router(service)
 
+    def launcher(self, service: Service) -> list[str]:
+        """A router looks for cached models below its home, and stops in an image whose user has none."""
+        return ["sh", "-c", 'export HOME="${HOME:-/tmp}"; exec "$@"', "sh"] if spellings.is_router(service) else []
+
     def own_projector(self, service: Service) -> str | None:
         return spellings.own_projector(service)
 
