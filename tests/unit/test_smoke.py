@@ -7,7 +7,8 @@ import pytest
 from hostler.agent.observe import local_http
 from hostler.shared.failure import Failure
 from hostler.shared.smoke import smoke_check
-from lab.serving import Exchange, Server
+from hostler.shared.smoke.exchanges import Refused
+from lab.serving import Server
 
 PARIS = "The capital of France is Paris."
 CHECKS = {
@@ -28,29 +29,25 @@ ROUTES = {
     "base": "/v1/completions",
     "embedding": "/v1/embeddings",
     "rerank": "/v1/rerank",
+    "classification": "/classify",
+    "transcription": "/v1/audio/transcriptions",
+    "http": "/",
 }
 
 
-class Posting(Exchange):
-    def do_POST(self):
-        self.command = "GET"  # Only then does an Exchange send a body.
-        self.do_GET()
-
-
-def verdict(reply, status=200, **changes):
+def verdict(reply, status=200, listed=({"id": "m"},), **changes):
     """`reply` is the body, or makes it from the request. Only the route of the kind exists."""
     checks = {**CHECKS, **changes}
 
     def answer(exchange):
-        request = json.loads(exchange.rfile.read(int(exchange.headers.get("Content-Length", 0))) or "null")
+        request = json.loads(exchange.body) if exchange.command == "POST" and b"RIFF" not in exchange.body else None
         if exchange.path == "/v1/models":
-            return exchange.send_json({"data": [{"id": "m"}]})
+            return exchange.send_json({"data": listed})
         body = reply(request) if callable(reply) else reply
         found = exchange.path == ROUTES[checks["kind"]]
         exchange.send(status if found else 404, (body if isinstance(body, str) else json.dumps(body)).encode())
 
     server = Server("127.0.0.1", answer, [])
-    server.RequestHandlerClass = Posting
     checks["port"] = server.server_address[1]
     try:
         return local_http.SmokeClient(checks, "chat", print).smoke_check()
@@ -83,6 +80,10 @@ def vectors(*rows):
     return {"data": [{"index": index, "embedding": row} for index, row in enumerate(rows)]}
 
 
+def classes(*rows):
+    return {"data": [{"index": index, "label": "POSITIVE", "probs": row} for index, row in enumerate(rows)]}
+
+
 def scores(*values):
     return {"results": [{"index": index, "relevance_score": value} for index, value in enumerate(values)][::-1]}
 
@@ -100,12 +101,19 @@ def scores(*values):
         (vectors([1], [1], [1]), {"kind": "embedding", "expect": ""}, "1 dimensions"),
         (scores(-9.5, 7), {"kind": "rerank"}, "scores 7 and an unrelated one -9.5"),
         ([{"index": 1, "score": 0.9}, {"index": 0, "score": 0.1}], {"kind": "rerank"}, "scores 0.9"),
+        (classes([0.1, 0.9], [0.6, 0.4]), {"kind": "classification", "expect": "posit"}, "POSITIVE (0.9), of 2"),
+        ({"text": " you"}, {"kind": "transcription"}, "hears 'you'"),
+        ({"text": "."}, {"kind": "transcription"}, "hears '.'"),
+        ("node_load1 0.5", {"kind": "http", "expect": "node_load1", "listed": None}, "/ answers 200"),
+        ("", {"kind": "http", "expect": None, "status": 302}, "/ answers 302"),
+        (lambda request: " " * (5 << 20), {"kind": "http", "expect": None}, "/ answers 200"),
+        (says(PARIS), {"other_names": ["old"], "listed": [{"id": "old", "aliases": ["m"]}]}, PARIS),
     ],
 )
 def test_a_sound_server_passes(reply, changes, answer):
     figures = verdict(reply, **changes)
     assert answer in figures["answer"]
-    assert (figures["tokens_per_second"] is None) == (changes.get("kind") in ("embedding", "rerank"))
+    assert (figures["tokens_per_second"] is None) == (changes.get("kind", "chat") not in ("chat", "base"))
 
 
 @pytest.mark.parametrize(
@@ -134,6 +142,16 @@ def test_a_sound_server_passes(reply, changes, answer):
         (vectors([1, 2], [1, 2], [1, 2]), {"kind": "embedding"}, "cannot tell texts apart"),
         (scores(0.5, 0.5), {"kind": "rerank"}, "cannot tell texts apart"),
         (scores(0.5), {"kind": "rerank"}, "a score for each"),
+        (classes([0.5, 0.5], [0.5, 0.5]), {"kind": "classification", "expect": None}, "cannot tell texts apart"),
+        (classes([0.1, None], [0.6, 0.4]), {"kind": "classification"}, "the classes of each text"),
+        (classes([0.1, 0.9], [0.6, 0.4]), {"kind": "classification"}, "gives the label 'POSITIVE', not 'Paris'"),
+        ({"text": "!" * 200}, {"kind": "transcription"}, "has no letter or digit"),
+        ({"error": "no ffmpeg"}, {"kind": "transcription"}, "did not answer with a text"),
+        ("<html>", {"kind": "http"}, "does not contain 'Paris'"),
+        ("", {"kind": "http", "path": "/helth"}, "answered 404.*smoke.path"),
+        (says(PARIS), {"other_names": ["old"]}, "not 'old'"),
+        (says(PARIS), {"listed": None}, "lists no model"),
+        (says("Berlin"), {"model": None, "listed": [{"id": "a"}, {"id": "b"}]}, "served_name.*'a': .*'b': "),
     ],
 )
 def test_a_broken_server_fails(reply, changes, complaint):
@@ -141,9 +159,28 @@ def test_a_broken_server_fails(reply, changes, complaint):
         verdict(reply, **changes)
 
 
-@pytest.mark.parametrize("kind", ROUTES)
-@pytest.mark.parametrize(("status", "error"), [(503, smoke_check.Loading), (500, Failure)])
+@pytest.mark.parametrize("kind", [kind for kind in ROUTES if kind != "http"])
+@pytest.mark.parametrize(("status", "error"), [(503, smoke_check.Loading), (500, Refused)])
 def test_loading_is_told_from_failing(kind, status, error):
     with pytest.raises(Failure, match=f"answered {status}") as raised:
         verdict({}, status, kind=kind)
     assert raised.type is error
+
+
+@pytest.mark.parametrize(
+    ("listed", "asked"),
+    [
+        ([{"id": "nomic-embed-text:latest"}, {"id": "good"}], ["good"]),
+        ([{"id": "huge"}, {"id": "good", "status": {"value": "loaded"}}], ["good"]),
+        ([{"id": "odd"}, {"id": "good"}, {"id": "huge"}], ["odd", "good"]),
+    ],
+)
+def test_one_of_many_models_has_to_pass(listed, asked):
+    seen = {}
+
+    def reply(request):
+        seen[request["model"]] = True
+        return says(PARIS if request["model"] == "good" else "")(request)
+
+    assert verdict(reply, model=None, listed=listed)["model"] == "good"
+    assert list(seen) == asked

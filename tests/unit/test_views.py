@@ -64,6 +64,7 @@ def test_smoke_asks_only_heads_that_run(monkeypatch):
     asked = []
     monkeypatch.setattr(smoking.http, "check_server", lambda link, checks, *_: asked.append(checks) or FIGURES)
     found = {"head": seen(rank=0), "worker": seen(rank=1), "off": seen("stopped"), "dead": seen("failed", rank=1)}
+    monkeypatch.setattr(smoking.proofs, "of_running", lambda *_: None)
     trials = smoking.run(target(found, new="running", parked="stopped", old="absent"), False)
     assert {name: trial.result for name, trial in trials.items()} == {
         "new": "failed",

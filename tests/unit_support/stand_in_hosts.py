@@ -123,6 +123,8 @@ class Host:
         self.secrets = {}
         # The versions that start, and fail the smoke check.
         self.broken = set()
+        # By version, the state of each ability. What is owed and not named here works.
+        self.abilities = {}
         # Such as "stop chat v1", "start chat v2" and "prove chat v2".
         self.events = []
         for target, stand_in in {
@@ -135,6 +137,7 @@ class Host:
             "agent.observe.last_lines.of": lambda *_: [],
             "agent.state.layout.user": lambda: "ops",
             "agent.observe.local_http.SmokeClient": self._smoke_client,
+            "agent.proofs.survey.of": self._survey,
             "agent.runtime.podman.describe": lambda: snapshots.snapshot()["podman"],
             "agent.runtime.podman.generator": lambda: "quadlet",
             "agent.runtime.podman.generator_mask": lambda: None,
@@ -152,7 +155,11 @@ class Host:
         return importlib.import_module(f"{self._package}.{name}")
 
     def call(self, action, request, *_, **how):
-        (reply,) = self._module("agent.dispatch").perform(action.name, json.loads(json.dumps(request)), lambda *_: None)
+        def progress(step, detail):
+            if step == "note":
+                print(detail)
+
+        (reply,) = self._module("agent.dispatch").perform(action.name, json.loads(json.dumps(request)), progress)
         if "error" in reply:
             raise HostlerError(reply["error"], reply["log"], reply["kind"])
         if action is actions.TAKE_SNAPSHOT:
@@ -169,6 +176,10 @@ class Host:
 
     def record(self, name="chat"):
         return self._module("agent.state.deployed").record(name)
+
+    def edit_record(self, edit, name="chat"):
+        edit(record := self.record(name))
+        self._module("shared.documents").save(self._module("agent.state.ledgers").path_of(f"services/{name}"), record)
 
     def history(self, name="chat"):
         return self.call(actions.READ_HISTORY, [name])[name]["entries"]
@@ -227,7 +238,12 @@ class Host:
                 raise self._module("shared.failure").Failure("It answers wrongly.")
             return {"answer": "Paris", "ready_seconds": None, "first_token_seconds": 0.1, "tokens_per_second": 9.0}
 
-        return SimpleNamespace(smoke_check=smoke_check, require_listing=lambda timeout: None)
+        return SimpleNamespace(smoke_check=smoke_check, require_ready=lambda timeout: None)
+
+    def _survey(self, server, figures, owed, *_):
+        states = {**dict.fromkeys(owed, "works"), **self.abilities.get(self.serving[server["container"]], {})}
+        found = {ability: {"state": state, "detail": f"It is {state}."} for ability, state in states.items()}
+        return {"context": None, "slots": None, "found": found}
 
     def _attempt(self, argv, stdin=b"", timeout=None, env=None):
         """Each stand-in returns its output, if any, or False to fail."""

@@ -27,6 +27,7 @@ def doctor(scope: Scope, as_json: bool) -> None:
       hostler doctor inventories/hosts.py
     """
     session = scope.session(examining=True)
+    from ..run.fleet import proofs
     from ..run.fleet.host import on_each
     from ..run.prepare import node_links, preflight_facts
     from ..run.report import summary
@@ -39,6 +40,7 @@ def doctor(scope: Scope, as_json: bool) -> None:
     session.connect(then=examine)
     hosts = session.hosts
     on_each(hosts, lambda host: node_links.try_all(session.fleet, host))
+    on_each(hosts, proofs.examine)
     found = {host.name: _findings(host) for host in hosts if not host.error}
     if as_json:
         document = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..shared.gateway_terms import GATEWAY
 from . import renames
-from .schema import HostConfig, Service
+from .schema import HostConfig, Service, Smoke
 from .validation import KeyProblem
 
 _SECTIONS = ["Unit", "Container", "Service", "Install", "Quadlet"]
@@ -36,6 +36,20 @@ def of_keys(service: Service) -> Iterator[KeyProblem]:
         yield ("backend",), "is cpu, and `gpus` names GPUs. Remove one of the two."
     for name in sorted(set(service.secrets) & set(service.env)):
         yield ("env", name), "is in `secrets` as well. Keep one."
+    yield from _of_smoke(service.smoke)
+
+
+def _of_smoke(smoke: Smoke) -> Iterator[KeyProblem]:
+    if smoke.path and smoke.kind != "http":
+        yield ("smoke", "path"), "is for `kind: http`. Add that, or remove it."
+    if smoke.context and smoke.kind in ("http", "transcription"):
+        yield ("smoke", "context"), f"cannot be tried with `kind: {smoke.kind}`. Remove it."
+    if smoke.prompt and smoke.kind in ("http", "transcription"):
+        yield ("smoke", "prompt"), f"is not sent with `kind: {smoke.kind}`. Remove it."
+    for ability in smoke.require:
+        kinds = {"tools": ["chat"], "vision": ["chat"], "draft": ["chat", "base"]}.get(ability)
+        if kinds and smoke.kind not in (None, *kinds):
+            yield ("smoke", "require"), f"has {ability}, which cannot be tried with `kind: {smoke.kind}`. Remove it."
 
 
 def of_sources(service: Service, root: Path) -> Iterator[KeyProblem]:

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ..shared.types.releases import SmokeKind
 from . import values as v
 
 Backend = Literal["rocm", "cuda", "vulkan", "cpu"]
@@ -101,8 +102,15 @@ class SecretRef(OneOf):
 
 
 class Smoke(Section):
-    kind: Literal["chat", "base", "embedding", "rerank"] | None = Field(
+    kind: SmokeKind | None = Field(
         None, description="Which kind of request to send. The default follows from the model and the flags."
+    )
+    path: v.UrlPath | None = Field(None, description="For `kind: http`: what to ask for. The default is `/`.")
+    require: v.Many[Literal["tools", "vision", "draft", "gpu", "key"]] = Field(
+        [], description="What a release has to prove, beyond what its config implies."
+    )
+    context: v.Whole | None = Field(
+        None, gt=0, le=1 << 24, description="The tokens that one request must be able to have."
     )
     prompt: v.Text | None = Field(None, description="What to ask. The default asks for the capital of France.")
     expect: v.Text | None = Field(

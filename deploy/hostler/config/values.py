@@ -274,6 +274,7 @@ UnitWord = Annotated[str, _matching(r"(?a)[A-Z][\w-]*", "spelt as in a unit file
 UnitName = Annotated[
     Text, _matching(r"(?a)\w[\w.@-]*", "a unit's name, such as old.service"), AfterValidator(_unit_name)
 ]
+UrlPath = Annotated[Text, _matching(r"/[!-\"$-~]*", "a path such as /health, with other characters written as %20")]
 GitUrl = Annotated[Text, _matching(r"[^\s-]\S*", "a git URL"), AfterValidator(_repository)]
 Ref = Annotated[Text, _matching(r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]*", "a branch, a tag or a commit")]
 Url = Annotated[Text, _matching(r"https?://[^\s/]+/.+", "an http or https URL"), AfterValidator(_without_credentials)]

@@ -17,7 +17,7 @@ from ..shared.gateway_terms import GATEWAY
 def models_of(name: str, service: Service) -> tuple[str, ...]:
     """The names that clients ask for. llama.cpp's adapters have none."""
     engine = engines.find(service.engine or "")
-    if engine is None:
+    if engine is None or service.smoke.kind == "http":
         return ()
     adapters = service.adapters if engine.adapter_listing == "/v1/models" else ()
     return *(engine.served_names(service) or [name]), *adapters
@@ -122,7 +122,7 @@ def _candidates(gateway: GatewayService, everyone: Mapping[str, Declared]) -> It
     chosen = gateway.gateway.services
     for host in everyone.values():
         for name, service in servers_of(host).items():
-            if chosen is None or name in chosen:
+            if (chosen is None or name in chosen) and service.smoke.kind != "http":
                 yield host, name, service
 
 
@@ -143,6 +143,9 @@ def _problems(host: Declared, gateway: GatewayService, everyone: Mapping[str, De
     for index, name in enumerate(chosen or []):
         if name not in known:
             message = f"no host of the inventory has a service {name}.{did_you_mean(name, known)}"
+            yield host.problem((GATEWAY, "services", index), message)
+        elif all(each[1] != name for each in _candidates(gateway, everyone)):
+            message = f"{name} has `smoke.kind: http`, so it has no model to route by. Remove it here."
             yield host.problem((GATEWAY, "services", index), message)
     running = [each for each in _candidates(gateway, everyone) if each[2].state == "running"]
     hidden = [each for each in running if each[0].name != host.name and is_loopback(each[2].listen)]

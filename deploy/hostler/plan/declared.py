@@ -12,6 +12,8 @@ from .findings import Finding, Kind
 
 # The settings that change what the smoke check asks or accepts.
 _ASKED = ("kind", "prompt", "expect", "max_tokens", "model", "min_tokens_per_second")
+# A release has these only if the config sets them, so one that comes or goes is a change.
+_SET_OR_ABSENT = ("other_names", "path", "require", "context")
 
 
 def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
@@ -35,12 +37,11 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
     name, new = wanted.inputs.name, wanted.release
     diff = difference(old, new)
     if new["id"] == old["id"]:
-        changed = [key for key, value in new["checks"].items() if old["checks"].get(key) != value]
-        # It is missing where there is one name.
-        renamed = _other_names(new) != _other_names(old)
-        changed += ["other_names"] if renamed and "other_names" not in changed else []
+        changed = [
+            key for key in {**new["checks"], **old["checks"]} if old["checks"].get(key) != new["checks"].get(key)
+        ]
         # What a later Hostler adds to a release is no drift by itself.
-        if diff or renamed or set(changed) & set(old["checks"]):
+        if diff or set(changed) & {*old["checks"], *_SET_OR_ABSENT}:
             yield Finding(name, Kind.SETTINGS_CHANGED, f"{', '.join(changed) or 'comments'} changed", diff)
         return
     rotated = _rotated(new, old)
@@ -57,10 +58,6 @@ def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
     if not rotated or (as_before, new["entrypoint"]) != (old["unit"], old["entrypoint"]):
         what = "its routes, keys or unit differ" if "gateway" in new else "its unit or command line differs"
         yield Finding(name, Kind.CONFIG_CHANGED, "; ".join(moved) or what, diff)
-
-
-def _other_names(release: Release) -> list[str]:
-    return release["checks"].get("other_names", [])
 
 
 def _rotated(new: Release, old: Release) -> list[str]:
@@ -95,9 +92,8 @@ def comebacks(name: str, new: Release, record: Record, old: Release | None) -> I
 
 
 def asks_differently(new: Release, old: Release) -> bool:
-    if _other_names(new) != _other_names(old):
-        return True
-    return any(new["checks"].get(key) != old["checks"].get(key) for key in _ASKED if key in old["checks"])
+    keys = [*(key for key in _ASKED if key in old["checks"]), *_SET_OR_ABSENT]
+    return any(new["checks"].get(key) != old["checks"].get(key) for key in keys)
 
 
 def placement(inputs: Inputs, status: ServiceStatus, snapshot: Snapshot) -> Iterator[Finding]:

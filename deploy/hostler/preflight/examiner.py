@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from .. import engines
 from ..engines.api.verdicts import RULES, Rule, Verdict
 from ..shared.gateway_terms import LAST_REPLICA
+from ..shared.proof_terms import MEANINGS, id_of
 from ..shared.switch_terms import NO_WAY_BACK
 from . import flags, machine, memory, model, source
 from .candidate import Candidate
@@ -13,6 +14,8 @@ from .candidate import Candidate
 Rule(NO_WAY_BACK, "What runs now could not be started again if the new release failed.")
 Rule(LAST_REPLICA, "A rollout would take a model's last replica while another is down.")
 Rule("other-account", "Another account of the host has a service of this name.")
+for _ability, _meaning in MEANINGS.items():
+    Rule(id_of(_ability), _meaning)
 _ORDER = ("refuse", "warn", "unknown", "info")
 
 

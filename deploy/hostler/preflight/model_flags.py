@@ -58,9 +58,9 @@ def _kind(candidate: Candidate, model: ModelFacts) -> Iterator[Verdict]:
     if candidate.service.smoke.kind or smoke_kind.of_flags(candidate.engine, candidate.args, candidate.env):
         return
     kind = model["kind"]
-    if kind is None and model["architecture"] and model["format"] == "huggingface":
-        evidence = f"{model['architecture']} neither generates, embeds nor reranks, so no smoke check suits it."
-        yield KIND.warn(evidence, "If this server does one of those, say which in `smoke.kind`.", ("model",))
+    if smoke_kind.of_model(model) is None and model["architecture"] and model["format"] == "huggingface":
+        evidence = f"It is not known which smoke check suits {model['architecture']}."
+        yield KIND.warn(evidence, "Say which in `smoke.kind`. `http` suits any server.", ("model",))
     elif kind and kind in candidate.engine.model_flags.needed_for:
         flag = candidate.engine.model_flags.needed_for[kind].removeprefix("--")
         evidence = f"The model is for {flag}, which {candidate.engine.name} serves only with --{flag}."

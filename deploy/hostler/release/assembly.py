@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import cast, get_args
 
 from ..errors import Invalid
 from ..shared import installed_files, key_lists, store_paths
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageOrder
-from ..shared.types.models import ModelFacts, ModelKind
-from ..shared.types.releases import Checks, Node, Release
+from ..shared.types.models import ModelKind
+from ..shared.types.releases import Checks, Node, Release, SmokeKind
 from . import (
     command,
     drafts,
@@ -18,6 +19,7 @@ from . import (
     gateway,
     hardware,
     image,
+    implied,
     naming,
     rendering,
     secret_values,
@@ -131,6 +133,8 @@ def assemble(
         release["draft"] = draft.read
     if as_gateway:
         release["checks"], release["gateway"] = as_gateway.checks(checks, release_id), as_gateway.part(unnamed_unit)
+    else:
+        release["implied"] = implied.of(inputs.service, words.rows, words.env, checks, bool(chosen.gpus))
     return Wanted(inputs, chosen, order, words, release, complete)
 
 
@@ -159,24 +163,25 @@ def _has_key_list(inputs: Inputs, secrets: Mapping[str, str | None], current: Re
     return key_lists.split(value) != [value]
 
 
-def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[ModelKind, bool]:
+def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[SmokeKind, bool]:
     """The smoke check's kind, and whether the model reasons. With no facts, what is installed is taken to be right."""
     mount, current = inputs.mounts.get(("model",)), snapshot["services"][inputs.name]["release"]
-    known: ModelFacts | Checks | None = fact_keys.model(mount, snapshot)
-    if known is None and mount and current:
-        known = current["checks"]
-    read, reasons = (known.get("kind"), known.get("reasons", False)) if known else (None, False)
-    assert read != "gateway", "it has no model"
-    flagged = smoke_kind.of_flags(inputs.engine, words.args, words.env)
-    return inputs.service.smoke.kind or smoke_kind.choose(inputs.engine, flagged, read), reasons
+    read: SmokeKind | None = None
+    reasons = False
+    if facts := fact_keys.model(mount, snapshot):
+        read, reasons = smoke_kind.of_model(facts), facts["reasons"]
+    elif mount and current and current["checks"].get("kind") != "gateway":
+        read, reasons = cast("SmokeKind | None", current["checks"].get("kind")), current["checks"].get("reasons", False)
+    return inputs.service.smoke.kind or smoke_kind.choose(inputs.engine, words.args, words.env, read), reasons
 
 
-def _checks(inputs: Inputs, words: Command, secret_names: Mapping[str, str], kind: ModelKind, reasons: bool) -> Checks:
+def _checks(inputs: Inputs, words: Command, secret_names: Mapping[str, str], kind: SmokeKind, reasons: bool) -> Checks:
     generates = kind in ("chat", "base")
     service, engine, smoke = inputs.service, inputs.engine, inputs.service.smoke
     is_named = engine.needs_model(service) or service.served_name
     told_its_name = is_named or any("{name}" in word for word in service.command)
-    return {
+    asks_for_paris = kind in get_args(ModelKind) and smoke.expect is None and smoke.prompt in (None, _PROMPT)
+    checks: Checks = {
         "address": service.listen,
         "port": service.port,
         "model": words.launch.name if told_its_name else None,
@@ -186,7 +191,7 @@ def _checks(inputs: Inputs, words: Command, secret_names: Mapping[str, str], kin
         "kind": kind,
         "reasons": reasons,
         "prompt": smoke.prompt or (_BASE_PROMPT if kind == "base" else _PROMPT),
-        "expect": "Paris" if smoke.expect is None and smoke.prompt in (None, _PROMPT) else smoke.expect,
+        "expect": "Paris" if asks_for_paris else smoke.expect,
         "max_tokens": smoke.max_tokens,
         "timeout": smoke.timeout or engine.smoke_timeout,
         "load_timeout": service.load_timeout or engine.load_timeout,
@@ -195,3 +200,10 @@ def _checks(inputs: Inputs, words: Command, secret_names: Mapping[str, str], kin
         "max_slowdown": smoke.max_slowdown if generates else None,
         "node": words.launch.node,
     }
+    if kind == "http":
+        checks["path"], checks["model"] = smoke.path or "/", None
+    if smoke.require:
+        checks["require"] = sorted(set(smoke.require))
+    if smoke.context:
+        checks["context"] = smoke.context
+    return checks

@@ -13,7 +13,7 @@ from ..errors import HostlerError, Unreachable
 from ..shared import actions, key_lists, own_tls
 from ..shared.concealing import conceal
 from ..shared.failure import Failure
-from ..shared.smoke import smoke_check
+from ..shared.smoke import exchanges, smoke_check
 from ..shared.smoke.patience import Patience
 from ..shared.types.network import Endpoint, Look, WatchRequest
 from ..shared.types.progress import Progress
@@ -23,11 +23,18 @@ from .commands import unheard
 from .link import Link
 
 _TRIES = 3
+# A server may close a kept connection at any time, and llama.cpp's router does after each answer that it passes on.
+_ON_A_NEW_CONNECTION = urllib3.Retry(total=1, allowed_methods=None, respect_retry_after_header=False)
 
 
 class SocketAdapter(requests.adapters.HTTPAdapter):
-    def __init__(self, connect: Callable[[], socket.socket], responses: Any = http.client.HTTPResponse) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        connect: Callable[[], socket.socket],
+        responses: Any = http.client.HTTPResponse,
+        retries: urllib3.Retry | int = 0,
+    ) -> None:
+        super().__init__(max_retries=retries)
 
         class Connection(urllib3.connection.HTTPConnection):
             response_class = staticmethod(responses)  # type: ignore[assignment]
@@ -66,11 +73,7 @@ def _looks(link: Link, checks: Checks, own: int, patience: float) -> Generator[L
 
 
 def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
-    headers = {"Content-Type": "application/json"}
-    if checks["key_secret"] and (key := link.call(actions.REVEAL_SECRET, checks["key_secret"])):
-        headers["Authorization"] = f"Bearer {key_lists.to_send(key, checks)}"
-    else:
-        key = ""
+    key = link.call(actions.REVEAL_SECRET, checks["key_secret"]) if checks["key_secret"] else None
 
     def send(path: str, body: bytes | None, timeout: float) -> tuple[int, Iterator[bytes]]:
         patience.begin(path, timeout)
@@ -79,7 +82,7 @@ def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
             method,
             f"http://localhost{path}",
             data=body,
-            headers=headers,
+            headers=exchanges.headers(body, key and key_lists.to_send(key, checks)),
             timeout=timeout,
             stream=True,
             allow_redirects=False,
@@ -93,10 +96,10 @@ def _ask(link: Link, checks: Checks, patience: Patience) -> Figures:
 
     with requests.Session() as session:
         session.trust_env = False
-        session.mount("http://", SocketAdapter(connect, patience.response_class(checks)))
+        session.mount("http://", SocketAdapter(connect, patience.response_class(checks), _ON_A_NEW_CONNECTION))
         try:
             return patience.insist(lambda: smoke_check.run(send, checks), checks["timeout"])
         except Unreachable:
             raise
         except (Failure, HostlerError) as failure:
-            raise HostlerError(conceal(failure.message, [key])) from None
+            raise HostlerError(conceal(failure.message, [key or ""])) from None

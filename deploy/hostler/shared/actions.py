@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from .types.models import ModelFacts, MountedModel, StoredModel
     from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
     from .types.pruning import Claim, PruneAnswer, PruneRequest
-    from .types.releases import Gpu, Release
+    from .types.releases import Gpu, ProofReport, ProofRequest, Release
     from .types.sources import Holdings, MirrorQuestion, SourceParts
     from .types.switches import GateSignal, Outcome, Past, SwitchRequest
 
@@ -66,6 +66,7 @@ EXPLAIN_NO_LOGS: Call[str, str] = Call("observe.logs", "explain_silence")
 REVEAL_SECRET: Call[str, str | None] = Call("runtime.secrets", "reveal")
 REVEAL_ALL_SECRETS: Call[None, list[str]] = Call("runtime.secrets", "reveal_all")
 WATCH_HEADWAY: Feed[WatchRequest, Look] = Feed("observe.headway", "follow")
+PROVE_RUNNING: Call[ProofRequest, ProofReport] = Call("switch.holding", "prove_running")
 
 # Setting it up
 SET_UP_AS_USER: Call[str, LeftForRoot] = Call("runtime.setup", "without_root")

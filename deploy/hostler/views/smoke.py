@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..console import terminal
-from ..run.report import summary
+from ..run.report import abilities, summary
 from ..run.smoking import Row
 
 
@@ -15,6 +15,9 @@ def show(found: Mapping[str, Mapping[str, Row]]) -> None:
         for host, name, row in checked
     ]
     terminal.table(["HOST", "SERVICE", "RELEASE", "RESULT", *summary.FIGURE_TITLES[1:]], rows)
+    abilities.show([(host, name, row.figures) for host, name, row in checked])
     for host, name, row in checked:
+        for warning in row.warnings:
+            terminal.tell(terminal.one_line(f"{host}: {name}: {warning}"), "yellow")
         if row.error:
             terminal.tell(terminal.one_line(f"{host}: {name}: {row.error}"), "red")

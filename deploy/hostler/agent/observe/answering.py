@@ -66,7 +66,8 @@ def _call(connection: socket.socket, checks: Checks) -> Iterator[int | None]:
             connection.connect((reachable(checks["address"]).encode(), checks["port"]))
         while not select.select([], [connection], [], _PROMPT_SECONDS)[1]:
             yield None
-        connection.sendall(b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+        path = checks.get("path", "/v1/models")
+        connection.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n".encode())
         while not select.select([connection], [], [], _PROMPT_SECONDS)[0]:
             yield None
         reply = connection.recv(64)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...shared import own_tls
-from ...shared.smoke import routing, smoke_check
+from ...shared.smoke import exchanges, routing, smoke_check
 from ...shared.smoke.patience import Patience
 from ..runtime import secrets
 from ..system import ports
@@ -29,21 +29,19 @@ class SmokeClient:
     def __init__(self, checks: Checks, name: str, progress: Progress) -> None:
         self._checks = checks
         self.patience = Patience(partial(headway.looks, checks), name, progress)
-        self._headers = {"Content-Type": "application/json"}
-        if key := secrets.key_for(checks):
-            self._headers["Authorization"] = f"Bearer {key}"
+        self.key = secrets.key_for(checks)
 
     def smoke_check(self) -> Figures:
-        return self.patience.insist(lambda: smoke_check.run(self._send, self._checks), self._checks["timeout"])
+        return self.patience.insist(lambda: smoke_check.run(self.send, self._checks), self._checks["timeout"])
 
-    def require_listing(self, timeout: float) -> None:
+    def require_ready(self, timeout: float) -> None:
         try:
-            smoke_check.listed_models(self._send, timeout)
+            smoke_check.require_ready(self.send, self._checks, timeout)
         finally:
             self.patience.close()
 
     def gateway_status(self) -> GatewayStatus:
-        return routing.status(self._send, self._checks)
+        return routing.status(self.send, self._checks)
 
     def _connect(self) -> socket.socket:
         endpoint = ports.reachable(self._checks["address"]), self._checks["port"]
@@ -53,7 +51,7 @@ class SmokeClient:
             except socket.timeout:  # Its backlog is full.
                 self.patience.tick()
 
-    def _send(self, path: str, body: bytes | None, timeout: float) -> tuple[int, Iterator[bytes]]:
+    def send(self, path: str, body: bytes | None, timeout: float) -> tuple[int, Iterator[bytes]]:
         self.patience.begin(path, timeout)
         connection = http.client.HTTPConnection(ports.reachable(self._checks["address"]), self._checks["port"])
         connection.response_class = self.patience.response_class(self._checks)
@@ -62,7 +60,7 @@ class SmokeClient:
         if self._checks.get("tls"):
             connection.sock = own_tls.wrap(connection.sock)
         try:
-            connection.request("POST" if body else "GET", path, body, self._headers)
+            connection.request("POST" if body else "GET", path, body, exchanges.headers(body, self.key))
             response = connection.getresponse()
         except Exception as error:
             connection.close()  # So that a request which has given up leaves the queue.

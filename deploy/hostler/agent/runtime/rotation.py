@@ -112,7 +112,7 @@ def _listing() -> str:
     lines, before = [], _listed()
     for name, record in deployed.records().items():
         release = deployed.current_release(name, record) if record["state"] == "running" else None
-        if release and "gateway" not in release and not is_headless(checks := release["checks"]):
+        if release and (checks := release["checks"]).get("kind") not in ("gateway", "http") and not is_headless(checks):
             models = [
                 *names_in_api(checks, name),
                 *(checks["adapters"] if checks["adapter_listing"] == "/v1/models" else []),

@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ...shared.sizes import MIB
 from ...shared.switch_terms import NODE_LOST
 from ..system import gpus
-from . import commit, gpu_memory, journal, reloading, restore, room, servers
+from . import commit, gpu_memory, holding, journal, reloading, restore, room, servers
 from .gates import Gates
 from .proving import Trial
 
@@ -94,6 +94,8 @@ class Attempt:
             reloading.require_reach(server, self.reached, self.progress)
         if proof["figures"] and self.switch["action"] == "apply":
             trial.require_speed(proof["figures"], self._speed_before(server) if start else None)
+        if holding.has_proofs(server):
+            trial.hold(holding.predecessor(self.switch, server), proof["figures"])
         if start:
             proof["vram"] = {
                 pci: max(now - idle.get(pci, now), 0) for pci, now in gpus.memory_in_use(server["gpus"]).items()

@@ -17,7 +17,7 @@ from . import port_check, records, room, servers, way_back
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, ServiceStatus, UnitStatus
-    from ...shared.types.releases import FileState, Release
+    from ...shared.types.releases import FileState, Record, Release
     from ...shared.types.switches import Change, Server, Switch, SwitchRequest
 
 # At boot an entrypoint waits for its files and devices. A candidate's have just been seen, so its wait is short.
@@ -129,14 +129,24 @@ class Composer:
             self._retire(unit)
         self._install(name, release, change, service)
         if release and runs and change["restart"]:
-            self.switch["start"].append(self._candidate(release))
+            self.switch["start"].append(self._bound(self._candidate(release), change, record))
         elif release and runs and change["recheck"]:
-            self.switch["recheck"].append(way_back.server_of(self.store, release, None))
+            self.switch["recheck"].append(self._bound(way_back.server_of(self.store, release, None), change, record))
         if old := change.get("renamed_from"):
             self.switch.setdefault("renamed_services", {})[name] = old
             service["record"] = records.carried_on(self.switch["records_before"][old], old, record, name, self.switch)
         self.switch["records"][name] = records.changed(service, change, self.store, self.switch)
         self.switch["reasons"][name] = change["reasons"]
+
+    def _bound(self, server: Server, change: Change, record: Record | None) -> Server:
+        """Failing a release that the host has already, or one that it goes back to, would leave nothing better."""
+        server["waived"] = change["waived"]
+        is_in_place = record is not None and server["release"] == record["release"] in record["passed"]
+        if self.switch["action"] != "rollback" and not is_in_place:
+            server["binding"] = "all"
+        elif self.switch["action"] == "apply":
+            server["binding"] = "asked"
+        return server
 
     def _stop(self, name: str, service: ServiceStatus) -> None:
         container = service["container"]

@@ -12,7 +12,7 @@ from ...shared.smoke.patience import Busy
 from ..observe import answering, last_lines, local_http
 from ..runtime import kept_logs, podman
 from ..system import ports, systemd
-from . import servers
+from . import holding, servers
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container
@@ -68,6 +68,15 @@ class Trial:
             "figures": figures,
             "vram": {},
         }
+
+    def hold(self, predecessor: Server | None, figures: Figures | None) -> None:
+        """To its proofs. One of their requests may be the end of it, which is then the failure to name."""
+        try:
+            holding.hold(self.server, predecessor, figures, self.progress)
+        except Failure:
+            self.require_alive(patience=_NOTICE_DEATH_SECONDS)
+            raise
+        self.require_alive()
 
     def require_speed(self, figures: Figures, before: float | None) -> None:
         floors = {"the floor of {:g} in `smoke.min_tokens_per_second`": self.checks["min_tokens_per_second"]}
@@ -137,7 +146,7 @@ class Trial:
     def _require_ready(self, timeout: float) -> None:
         if self.server["standard"] == "generates":
             with suppress(Busy):
-                self.client.require_listing(timeout)
+                self.client.require_ready(timeout)
         elif self.server["standard"] == "listens" and not answering.serves(self.checks):
             raise smoke_check.NotReady(f"port {self.checks['port']} does not answer.")
 

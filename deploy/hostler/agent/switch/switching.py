@@ -13,7 +13,7 @@ from ...shared.failure import Failure
 from ...shared.switch_terms import switch_id_of, switch_job
 from ..runtime import secrets
 from ..state import history, lock
-from . import commit, draining, journal, recovery, reloading, way_back
+from . import commit, draining, holding, journal, recovery, reloading, way_back
 from .attempt import Attempt
 from .composing import Composer
 from .gates import Gates
@@ -77,6 +77,8 @@ def _take_baselines(switch: Switch, progress: Progress) -> None:
     if switch["start"]:
         for server in switch["stop"]:
             way_back.take_baseline(server, progress)
+    for server in switch["start"]:
+        holding.take_baseline(switch, server, progress)
 
 
 def _recheck_running_servers(switch: Switch, gates: Gates, progress: Progress) -> None:

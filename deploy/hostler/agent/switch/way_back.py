@@ -58,7 +58,11 @@ def server_of(store: str, release: Release, fragment: str | None) -> Server:
         "standard": "runs" if is_headless(release["checks"]) else "generates",
         "gpus": release["gpus"],
         "secrets": list(release["secrets"].values()),
+        "image": release["image"],
+        "model": release["origins"].get("model"),
     }
+    if "implied" in release:
+        server["implied"] = release["implied"]
     if "gateway" in release:
         server["variables"] = release["secrets"]
     return server

@@ -76,7 +76,7 @@ def _properties(path: str) -> dict[str, int]:
 def nvidia() -> tuple[list[Gpu], str | None]:
     """The cards, and the driver's version."""
     try:
-        rows = _query("index,uuid,pci.bus_id,memory.total,compute_cap,driver_version")
+        rows = query("index,uuid,pci.bus_id,memory.total,compute_cap,driver_version")
     except commands.Overdue as overdue:
         raise commands.Overdue(f"{overdue.message} Without nvidia-persistenced, idle GPUs are slow to wake.") from None
     except Failure:
@@ -140,11 +140,11 @@ def _nvidia_smi() -> str | None:
     return commands.which("nvidia-smi") or (WSL_SMI if is_wsl else None)
 
 
-def _query(fields: str) -> list[list[str]]:
+def query(fields: str, of: str = "gpu") -> list[list[str]]:
     program = _nvidia_smi()
     if program is None:
         return []
-    output = commands.run([program, f"--query-gpu={fields}", "--format=csv,noheader,nounits"], timeout=QUERY_SECONDS)
+    output = commands.run([program, f"--query-{of}={fields}", "--format=csv,noheader,nounits"], timeout=QUERY_SECONDS)
     rows = [[cell.strip() for cell in line.split(",")] for line in output.splitlines()]
     return [row for row in rows if len(row) == len(fields.split(","))]
 
@@ -157,7 +157,7 @@ def memory_in_use(gpus: list[Gpu], sysfs: str = "/sys") -> dict[str, int]:
     if not cards:
         return sizes
     with suppress(Failure):  # A reading that fails must not stop a switch, least of all a restore.
-        for uuid, memory in _query("uuid,memory.used"):
+        for uuid, memory in query("uuid,memory.used"):
             if uuid in cards and memory.isdigit():
                 sizes[cards[uuid]] = int(memory) * MIB
     return sizes

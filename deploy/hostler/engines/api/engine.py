@@ -12,6 +12,7 @@ from .footprint import Footprint
 from .launch import CACHE, Launch
 from .log_signatures import Signature
 from .model_flags import ModelFlags
+from .proof_terms import ProofTerms
 from .rehearsal import Rehearsal
 from .verdicts import Verdict
 
@@ -59,6 +60,7 @@ class Engine:
     # It stops at a model whose rope settings contradict each other, where others take one of the two.
     rejects_rope_conflicts: ClassVar[bool] = False
     model_flags: ClassVar[ModelFlags] = ModelFlags()
+    proofs: ClassVar[ProofTerms] = ProofTerms()
     # Flags that Hostler passes, and the key that sets each.
     own_flags: ClassVar[Mapping[str, str]] = {}
     # Flags that take its API off plain HTTP at the root of `port`, where the smoke check looks for it.

@@ -14,6 +14,7 @@ from ..api.model_flags import ModelFlags
 from ..api.options import Options
 from ..api.verdicts import Verdict
 from . import memory, projector, spellings
+from .proofs import TERMS
 from .rehearsal import REHEARSAL
 from .spellings import FLAG_FORMS, METHOD, PROJECTOR
 
@@ -26,6 +27,7 @@ class LlamaCpp(Engine):
     repository = "https://github.com/ggml-org/llama.cpp"
     binaries = ("/app/llama-server", "llama-server")
     rehearsal = REHEARSAL
+    proofs = TERMS
     flag_forms = FLAG_FORMS
     has_vulkan = True
     weights = "gguf"

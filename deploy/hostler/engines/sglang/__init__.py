@@ -14,6 +14,7 @@ from ..api.launch import DRAFT, MODEL, PYTORCH_ROCM_ARGS, SHARED_GIB, Launch
 from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import hicache, layout, rules, signatures, tuning
+from .proofs import TERMS
 from .rehearsal import REHEARSAL
 from .spellings import ALGORITHM, FLAG_FORMS, TP_SIZE, flags_of
 
@@ -35,6 +36,7 @@ class Sglang(Engine):
     repository = "https://github.com/sgl-project/sglang"
     binaries = ("python3",)
     rehearsal = REHEARSAL
+    proofs = TERMS
     interpreter_rows = 1
     help_words = ("-m", _MODULE, "--help")
     probe_script = Path(__file__).with_name("probe.py").read_text()

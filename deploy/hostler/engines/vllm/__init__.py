@@ -29,6 +29,7 @@ from . import (
     tuning,
     unified_memory,
 )
+from .proofs import TERMS
 from .rehearsal import REHEARSAL
 from .setting_table import SPECULATIVE
 from .spellings import CONTEXT, DATA, FLAG_FORMS, HIDING_FLAGS, PIPELINE, TENSOR, among
@@ -45,6 +46,7 @@ class Vllm(Engine):
     repository = "https://github.com/vllm-project/vllm"
     binaries = ("vllm",)
     rehearsal = REHEARSAL
+    proofs = TERMS
     help_words = ("serve", "--help=all")
     probe_script = probe.SCRIPT
     flag_forms = FLAG_FORMS

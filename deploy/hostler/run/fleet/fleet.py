@@ -185,6 +185,7 @@ def _node_groups(host: Host) -> list[tuple[str, tuple[str, ...]]]:
 def _smoke_check(host: Host, snapshot: Snapshot) -> None:
     from ...remote import http
     from ...shared.smoke.patience import Busy
+    from . import proofs
 
     found = host.deep_check
     found.failed.clear()
@@ -194,7 +195,10 @@ def _smoke_check(host: Host, snapshot: Snapshot) -> None:
         if status["release"] and status["answers"] and not is_headless(status["release"]["checks"]):
             try:
                 with ACTIVITY.task(host.name) as progress:
-                    http.check_server(host.link, status["release"]["checks"], name, progress)
+                    checks = status["release"]["checks"]
+                    figures = http.check_server(host.link, checks, name, progress)
+                    if lost := proofs.lost(proofs.of_running(host, name, checks, figures, progress)):
+                        found.failed[name] = lost
             except Busy as busy:
                 found.busy[name] = str(busy)
             except Unreachable:

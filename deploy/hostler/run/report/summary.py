@@ -9,6 +9,7 @@ from ...shared.types.releases import Figures
 from ...shared.types.switches import Change, Outcome
 from ..fleet.host import Host
 from ..rollout.order import Order
+from . import abilities
 
 # As the table and the JSON spell them.
 ServiceResult = Literal[
@@ -73,12 +74,12 @@ def _result(outcome: Outcome, change: Change | None) -> ServiceResult:
 
 
 def show(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> None:
+    found = [(host.name, *each) for host in hosts for each in _results(host, orders.get(host))]
     rows = [
-        [host.name, name, release or "-", result, *figure_cells(figures)]
-        for host in hosts
-        for name, release, result, figures in _results(host, orders.get(host))
+        [host, name, release or "-", result, *figure_cells(figures)] for host, name, release, result, figures in found
     ]
     terminal.table(["HOST", "SERVICE", "RELEASE", "RESULT", *FIGURE_TITLES], rows)
+    abilities.show([(host, name, figures) for host, name, _, _, figures in found])
 
 
 def as_json(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> dict[str, Any]:

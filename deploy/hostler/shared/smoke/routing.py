@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..failure import Failure
 from .exchanges import Loading, Transport, fetch_json
+from .figures import timed
 
 if TYPE_CHECKING:
     from ..types.gateways import GatewayStatus
@@ -30,12 +31,7 @@ def gateway(transport: Transport, checks: Checks, models: list[str]) -> Figures:
     sent = time.monotonic()
     if ready:
         fetch_json(transport, f"/hostler/replicas/{ready[0]}", checks["timeout"])
-    return {
-        "answer": f"routes {', '.join(models) or 'nothing'}",
-        "ready_seconds": None,
-        "first_token_seconds": round(time.monotonic() - sent, 3),
-        "tokens_per_second": None,
-    }
+    return timed(f"routes {', '.join(models) or 'nothing'}", sent)
 
 
 def _require_closed(transport: Transport, checks: Checks) -> None:

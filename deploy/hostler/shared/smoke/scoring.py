@@ -1,4 +1,4 @@
-"""The smoke checks of models that embed or rerank: sound numbers, which put a related text above an unrelated one."""
+"""The smoke checks of models that embed, rerank or classify: sound numbers, which tell two texts apart."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from ..failure import Failure
-from .exchanges import Transport, excerpt, fetch_json
+from .exchanges import Refused, Transport, excerpt, fetch_json
+from .figures import timed
 
 if TYPE_CHECKING:
     from ..types.releases import Checks, Figures
@@ -51,6 +52,33 @@ def rerank(transport: Transport, checks: Checks, model: str) -> Figures:
     return _judge(_RERANK, checks, near, far, "", sent)
 
 
+def classification(transport: Transport, checks: Checks, model: str) -> Figures:
+    """Its labels may be anything, so only `smoke.expect` can give it a known answer."""
+    sent, texts = time.monotonic(), [checks["prompt"], _TEXTS[0]]
+    route, reply = classify(transport, checks["timeout"], {"model": model, "input": texts})
+    try:
+        rows = sorted(reply["data"], key=lambda row: row.get("index", 0))
+        asked, other = ([_number(value) for value in row["probs"]] for row in rows)
+        answer = f"{rows[0].get('label')} ({max(asked):.3g}), of {len(asked)} classes"
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        raise Failure(f"{route} did not answer with the classes of each text: {_shown(reply)}") from None
+    if checks["expect"] != "" and asked == other:
+        raise Failure(f"{route} cannot tell texts apart: both are {answer}.")
+    if (checks["expect"] or "").casefold() not in str(rows[0].get("label")).casefold():
+        raise Failure(f"{route} gives the label {rows[0].get('label')!r}, not {checks['expect']!r}.")
+    return timed(answer, sent)
+
+
+def classify(transport: Transport, timeout: float, request: object) -> tuple[str, Any]:
+    """SGLang has the first route, and vLLM the second."""
+    try:
+        return "/v1/classify", fetch_json(transport, "/v1/classify", timeout, request)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+    return "/classify", fetch_json(transport, "/classify", timeout, request)
+
+
 def _number(value: Any) -> float:
     if type(value) not in (int, float) or not math.isfinite(value):
         raise ValueError(value)
@@ -65,9 +93,4 @@ def _judge(route: str, checks: Checks, near: float, far: float, lead: str, sent:
     scores = f"a related text scores {near:.3g} and an unrelated one {far:.3g}"
     if checks["expect"] != "" and near <= far:
         raise Failure(f"{route} cannot tell texts apart: {scores}.")
-    return {
-        "answer": lead + scores,
-        "ready_seconds": None,
-        "first_token_seconds": round(time.monotonic() - sent, 3),
-        "tokens_per_second": None,
-    }
+    return timed(lead + scores, sent)

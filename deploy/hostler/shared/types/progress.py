@@ -16,7 +16,8 @@ Step = Literal[
     # Files
     "download", "upload", "verify", "hash", "listening",
     # A switch. `load` is also a server's.
-    "save", "check", "drain", "reload", "stop", "release", "start", "smoke", "busy", "soak", "commit", "restore",
+    "save", "check", "drain", "reload", "stop", "release", "start",
+    "smoke", "prove", "busy", "soak", "commit", "restore",
     # The commands around a switch
     "before", "after",
     # A node has reached that gate.

@@ -6,7 +6,9 @@ from typing import Literal, TypedDict
 
 from .gateways import GatewayPart
 from .models import DraftHead
+from .proofs import Abilities, Ability, Implied, Unmet
 
+SmokeKind = Literal["chat", "base", "embedding", "rerank", "classification", "transcription", "http"]
 State = Literal["running", "stopped", "absent"]
 # Why a host has given a release up. It reads as part of a sentence, and is stored in that spelling.
 Rejection = Literal["failed", "was rolled back"]
@@ -47,6 +49,10 @@ class Node(TypedDict):
 class _ChecksExtras(TypedDict, total=False):
     # Only a gateway may have it.
     tls: bool
+    # These three are there only if `smoke` sets them.
+    path: str
+    require: list[Ability]
+    context: int
     # `key_secret` holds several keys, as `key_lists` joins them.
     key_list: bool
     # The names in the API after `model`.
@@ -62,7 +68,7 @@ class Checks(_ChecksExtras):
     adapters: list[str]
     adapter_listing: str
     key_secret: str | None
-    kind: Literal["chat", "base", "embedding", "rerank", "gateway"]
+    kind: Literal[SmokeKind, "gateway"]
     reasons: bool
     prompt: str
     expect: str | None
@@ -75,7 +81,14 @@ class Checks(_ChecksExtras):
     node: Node | None
 
 
-class Figures(TypedDict):
+class _FiguresExtras(TypedDict, total=False):
+    # The one that answered, where the config names none.
+    model: str
+    # Missing for a server that had no proofs.
+    abilities: Abilities
+
+
+class Figures(_FiguresExtras):
     answer: str
     ready_seconds: float | None
     first_token_seconds: float
@@ -107,6 +120,8 @@ class _ReleaseExtras(TypedDict, total=False):
     source: PinnedSource | None
     gateway: GatewayPart
     draft: ReadDraft
+    # Missing for a gateway, and for a release from before there were proofs.
+    implied: Implied
 
 
 class Release(_ReleaseExtras):
@@ -134,6 +149,22 @@ class Proof(TypedDict):
     podman: str | None
     figures: Figures | None
     vram: dict[str, int]
+
+
+class ProofRequest(TypedDict):
+    """For a server that runs."""
+
+    service: str
+    # By today's config. It counts for a release that does not have its own.
+    implied: Implied | None
+    waived: list[str]
+    # Those of a smoke check that it has just passed.
+    figures: Figures | None
+
+
+class ProofReport(TypedDict):
+    abilities: Abilities
+    unmet: list[Unmet]
 
 
 class _RecordExtras(TypedDict, total=False):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypedDict
 
 from .messages import FailureKind
+from .proofs import Implied
 from .releases import Checks, Figures, FileState, Gpu, PinnedSource, Proof, Record, Release, State
 
 # Where the nodes of a group wait for each other.
@@ -80,6 +81,13 @@ class _ServerExtras(TypedDict, total=False):
     reloads: bool
     # For a gateway: the names of its secrets by their variables.
     variables: dict[str, str]
+    # A release's image, and where its model came from.
+    image: str
+    model: str | None
+    implied: Implied
+    waived: list[str]
+    # Which proofs it fails by: all, or those that `smoke` asks for. Without this, they are only reported.
+    binding: Literal["all", "asked"]
 
 
 class Server(_ServerExtras):

@@ -1,9 +1,11 @@
 """The ways in which a test can make the stand-in fail."""
 
+import glob
 import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 ANSWERS = {
@@ -12,7 +14,7 @@ ANSWERS = {
     "wrong-answer": "The capital of France is Berlin.",
 }
 KNOWN = {"", *ANSWERS, "crash", "hang", "error500", "wrong-model", "never-listen", "reasoning"}
-KNOWN |= {"die-later", "die-on-completion", "ignore-sigterm", "wedge"}
+KNOWN |= {"die-later", "die-on-completion", "ignore-sigterm", "wedge", "cpu-fallback"}
 
 
 def current():
@@ -35,6 +37,13 @@ def die(line=None):
     line = line.replace("{API_KEY}", os.environ.get("API_KEY", "")) * int(seconds("CRASH_REPEATS", 1))
     print(f"error: {line}", file=sys.stderr, flush=True)
     os._exit(1)
+
+
+def use_gpus():
+    """An engine keeps the devices that it works on open."""
+    for path in [] if current() == "cpu-fallback" else [*glob.glob("/dev/dri/*"), *glob.glob("/dev/nvidia[0-9]*")]:
+        with suppress(OSError):
+            os.open(path, os.O_RDWR)
 
 
 def hang():

@@ -28,6 +28,7 @@ def main(kind):
         time.sleep(0.1)
     if faults.current() == "crash":
         faults.die()
+    faults.use_gpus()
     if not silent:
         (server or listen(options, loading=False)).loading = False
         print(f"stand-in {kind}: listening on {options.host}:{options.port}", flush=True)
