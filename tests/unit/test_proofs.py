@@ -2,12 +2,14 @@
 
 import base64
 import json
+import threading
 import zlib
 
 import pytest
 
 from hostler.agent.proofs import samples, survey
 from hostler.agent.switch import way_back
+from hostler.shared.failure import Failure
 from lab.serving import Server
 
 CHAT = "/v1/chat/completions"
@@ -74,6 +76,11 @@ def states(abilities):
     return {ability: each["state"] for ability, each in abilities["found"].items()}
 
 
+def special(answer):
+    """For a request with tools or an image. Any other is answered."""
+    return lambda request: answer if "tools" in request or "image_url" in str(request) else reply(request)
+
+
 def test_a_slow_server_is_only_asked(examine):
     found = examine(llamacpp(8192, vision=True, tools=True, speculative=True), "context", speed=0.8, context=8192)
     assert (found["context"], found["slots"], examine.inferred) == (8192, 4, [])
@@ -87,9 +94,27 @@ def test_a_no_from_the_engine_costs_no_request(examine):
 
 
 def test_a_quick_server_has_what_it_offers_tried(examine):
-    found = examine({**llamacpp(vision=True, tools=True), CHAT: (500, "broken")})
+    found = examine({**llamacpp(vision=True, tools=True), CHAT: special((500, "broken"))})
     assert states(found) == dict.fromkeys(["vision", "draft", "tools"], "lacking")
     assert "answered 500" in found["found"]["vision"]["detail"]
+
+
+def test_a_try_that_breaks_the_server_is_a_failure_though_nothing_was_owed(examine):
+    with pytest.raises(Failure, match=r"no longer answers since it was tried for `tools`.*engine is dead"):
+        examine({CHAT: (500, "The engine is dead.")})
+
+
+def test_a_try_that_is_given_up_is_waited_out(examine):
+    asked_again = threading.Event()
+
+    def answer(request):
+        if "image_url" in str(request):
+            asked_again.wait(60)
+        asked_again.set()
+        return reply(request)
+
+    assert states(examine({CHAT: answer}, "vision", timeout=2, speed=1))["vision"] == "unknown"
+    assert asked_again.is_set()
 
 
 def test_no_image_is_sent_to_a_server_that_has_not_offered_to_take_one(examine):
@@ -108,7 +133,7 @@ def test_the_key(examine, kind, needs_key, state):
 
 
 def test_a_key_that_the_server_quotes_is_concealed(examine):
-    assert KEY not in str(found := examine({CHAT: (400, f"bad request with {KEY}")}, "tools"))
+    assert KEY not in str(found := examine({CHAT: special((400, f"bad request with {KEY}"))}, "tools"))
     assert "[secret]" in str(found)
 
 
@@ -138,7 +163,7 @@ def unparsed(request):
             lambda request: reply(request, {"tool_calls": [{"function": {**CALL["function"], "arguments": "{"}}]}),
             "lacking",
         ),
-        ((400, "needs --enable-auto-tool-choice"), "lacking"),
+        (special((400, "needs --enable-auto-tool-choice")), "lacking"),
         ([], "lacking"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from ...shared.failure import Failure
 from ...shared.smoke import exchanges, scoring, transcribing
@@ -51,11 +51,14 @@ class Subject:
         """`speed` is in tokens a second, from the smoke check."""
         self.client, self.checks, self.model, self.speed = client, checks, model, speed
         self.kind, self.timeout = checks.get("kind", "chat"), checks["timeout"]
+        self.requests = 0
+
+    def _patiently(self, ask: Callable[[], Any]) -> Any:
+        self.requests += 1
+        return self.client.patience.insist(ask, self.timeout)
 
     def fetch(self, path: str, request: object = None) -> Any:
-        return self.client.patience.insist(
-            lambda: exchanges.fetch_json(self.client.send, path, self.timeout, request), self.timeout
-        )
+        return self._patiently(lambda: exchanges.fetch_json(self.client.send, path, self.timeout, request))
 
     def peek(self, path: str, request: object = None) -> Any:
         """For a route that only some engines have."""
@@ -92,8 +95,8 @@ class Subject:
         if self.kind == "transcription":
             return self.fetch(transcribing.ROUTE, transcribing.form(self.model))
         if self.kind == "classification":
-            return self.client.patience.insist(
-                lambda: scoring.classify(self.client.send, self.timeout, {**model, "input": text})[1], self.timeout
+            return self._patiently(
+                lambda: scoring.classify(self.client.send, self.timeout, {**model, "input": text})[1]
             )
         return self.chat(text, max_tokens)
 

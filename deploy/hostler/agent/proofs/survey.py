@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -50,7 +51,7 @@ def of(
             for ability, way in _worth_trying(subject, said, owed, spared).items():
                 if ability in owed:
                     progress("prove", f"{name}: {ability}")
-                tried = _try(way)
+                tried = _try(subject, ability, way)
                 abilities["found"][ability] = (
                     said["found"].get(ability, tried) if tried["state"] == "unknown" else tried
                 )
@@ -87,13 +88,31 @@ def _worth_trying(
     return {ability: way for ability, way in ways.items() if ability in wanted - settled}
 
 
-def _try(way: Callable[[], Standing]) -> Standing:
+def _try(subject: Subject, ability: Ability, way: Callable[[], Standing]) -> Standing:
+    sent = subject.requests
     try:
-        return way()
+        standing = way()
     except NotReady as failure:
-        return unknown(failure.message)
+        standing = unknown(failure.message)
     except Failure as failure:
-        return lacking(f"A request that needs it fails. {failure.message}")
+        standing = lacking(f"A request that needs it fails. {failure.message}")
+    if standing["state"] in ("unknown", "lacking") and subject.requests > sent:
+        _require_answer(subject, f"It no longer answers since it was tried for `{ability}`. {standing['detail']}")
+    return standing
+
+
+def _require_answer(subject: Subject, complaint: str) -> None:
+    """A try may have broken the server. Or it is still at work on one that was given up, as on an image on the CPU."""
+    deadline = time.monotonic() + subject.checks["load_timeout"]
+    while True:
+        began = time.monotonic()
+        try:
+            subject.infer("Hello")
+            return
+        except Failure as failure:
+            has_waited = isinstance(failure, NotReady) and time.monotonic() - began >= subject.timeout
+            if not has_waited or time.monotonic() > deadline:
+                raise Failure(conceal(f"{complaint} Then: {failure.message}", [subject.client.key or ""])) from None
 
 
 def _context(subject: Subject, stated: int | None) -> Standing:

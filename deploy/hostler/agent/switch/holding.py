@@ -36,8 +36,9 @@ def take_baseline(switch: Switch, new: Server, progress: Progress) -> None:
     old = predecessor(switch, new)
     is_needed = old and old["serving"] and new.get("binding") == "all" and demands.is_new_engine(old, new)
     if old and is_needed and not demands.recorded(old["proof"]) and (figures := _figures(old, progress)):
-        abilities = survey.of(old, figures, [], [], progress)
-        old["proof"] = {**(old["proof"] or records.blank_proof()), "figures": {**figures, "abilities": abilities}}
+        with suppress(Failure):  # A broken server must not stand in the way of its successor.
+            figures = {**figures, "abilities": survey.of(old, figures, [], [], progress)}
+            old["proof"] = {**(old["proof"] or records.blank_proof()), "figures": figures}
 
 
 def _figures(server: Server, progress: Progress) -> Figures | None:

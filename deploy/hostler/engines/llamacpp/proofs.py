@@ -17,7 +17,7 @@ TERMS = ProofTerms(
     },
     fixes={
         "draft": "Use a draft with the model's own vocabulary, and see what its log says of the draft and `spec-type`.",
-        "vision": "Give it the model's own projector, as `mmproj` in `args`.",
+        "vision": "Give it the model's own projector, as `mmproj` in `args`, and a context that holds an image.",
         "tools": "Leave `jinja` on, and use a model whose template has tools, or name one in `chat-template-file`.",
         "context": "Raise `ctx-size`, which the slots share, or lower `parallel`, or set `kv-unified: true`.",
     },

@@ -3,6 +3,7 @@
 from ...console.activity import ACTIVITY
 from ...engines.api import arguments
 from ...engines.api.verdicts import Verdict
+from ...errors import HostlerError, Unreachable
 from ...release import implied
 from ...shared import actions
 from ...shared.proof_terms import in_words
@@ -39,7 +40,13 @@ def examine(host: Host) -> None:
     for plan in host.plan.services.values():
         release = plan.present["release"]
         if release and plan.present["answers"] and not is_headless(release["checks"]):
-            with ACTIVITY.task(host.name) as progress:
-                report = of_running(host, release["service"], release["checks"], None, progress)
+            try:
+                with ACTIVITY.task(host.name) as progress:
+                    report = of_running(host, release["service"], release["checks"], None, progress)
+            except Unreachable:
+                raise
+            except HostlerError as error:
+                ACTIVITY.say(host.name, f"{release['service']}: {error.message}", "yellow")
+                continue
             for each in report["unmet"] if report else []:
                 plan.verdicts.append(Verdict(each["id"], "warn", f"As it runs now: {each['evidence']}", each["fix"]))
