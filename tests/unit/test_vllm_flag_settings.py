@@ -64,7 +64,8 @@ def test_json_is_merged_with_the_draft_and_with_the_tables_settings(tmp_path):
 def test_a_typo_is_refused_by_the_pinned_vllm(tmp_path, name, hint):
     found = case(tmp_path, service_yaml(settings=f"{{{name}: x}}"), release={"flags": FLAGS})
     assert hint in verdicts(found, "refuse")["setting-unknown"]
-    assert words(tmp_path, f"{{{name}: x}}") == []
+    # Only a new release is examined, so even one that is switched off has to change the command line.
+    assert words(tmp_path, f"{{{name}: false}}") != []
 
 
 @pytest.mark.parametrize(

@@ -59,11 +59,8 @@ def values(service: Service) -> dict[str, Any]:
 
 
 def to_args(launch: Launch) -> dict[str, Any]:
-    return {
-        flag_of(name): _as_taken(name, value, launch)
-        for name, value in values(launch.service).items()
-        if not _is_lacking(name, launch)
-    }
+    """Also those that this vLLM lacks. Left out, a typo would change no release, and so never come to preflight."""
+    return {flag_of(name): _as_taken(name, value, launch) for name, value in values(launch.service).items()}
 
 
 def _is_lacking(name: str, launch: Launch) -> bool:
@@ -73,7 +70,9 @@ def _is_lacking(name: str, launch: Launch) -> bool:
 
 def _as_taken(name: str, value: Any, launch: Launch) -> Any:
     """Only the parser can say whether 1 is a number or turns a switch on. Before there is one, the name has to."""
-    if launch.answer and launch.answer.get("options"):
+    if _is_lacking(name, launch):
+        is_switch = False
+    elif launch.answer and launch.answer.get("options"):
         is_switch = Options(launch.answer, FLAG_FORMS).matching(flag_of(name))[0].arity == "0"
     else:
         is_switch = name.startswith(("ENABLE_", "DISABLE_")) or str(value).lower() in ("true", "false")
