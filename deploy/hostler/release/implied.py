@@ -52,7 +52,7 @@ def _flags(rows: Sequence[Sequence[str]]) -> dict[str, str]:
     """Each with the word after it. A row of `command` may hold several short flags."""
     found = {}
     for row in rows:
-        for word, following in zip(row, [*row[1:], ""], strict=True):
+        for word, following in zip(row, [*row[1:], ""], strict=False):
             if word.startswith("-"):
                 flag, equals, value = word.partition("=")
                 found[flag.replace("_", "-")] = value if equals else "" if following.startswith("--") else following
