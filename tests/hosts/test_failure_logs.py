@@ -68,6 +68,7 @@ def test_a_restore_that_fails_and_podmans_own_errors_with_a_volatile_journal(pro
     project.services = edition()
     project.apply()
     project.services["chat"]["unit"]["Container"]["PodmanArgs"] = "--user=nobody-at-all"
+    project.services["chat"]["ignore"] = ["container-rejected"]
     failed = project.apply(code=1).stderr
     assert "unable to find user nobody-at-all" in failed and "Restored and answering" in failed
     project.services = edition()

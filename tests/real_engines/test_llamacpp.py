@@ -2,6 +2,8 @@
 
 import pytest
 
+from driving.refusals import SURE_TO_FAIL, assert_refused, doubts
+
 
 @pytest.fixture(scope="module")
 def deployed(lab, deploy):
@@ -12,17 +14,21 @@ def test_the_openai_client_gets_an_answer_from_what_was_pinned(deployed):
     deployed.assert_serves_as_declared()
 
 
-def test_its_own_help_refuses_bad_flags_while_the_server_runs_on(deployed):
-    with deployed.changed(args={"ctx-length": 256, "split-mode": "rows", "mlock": "yes"}) as project:
-        text = " ".join(project.apply(code=1).text.split())
-    assert "has no flag --ctx-length." in text
-    assert "does not take 'rows' for --split-mode. Did you mean row?" in text
-    assert "--mlock takes no value" in text
+def test_its_own_help_refuses_an_unknown_flag_while_the_server_runs_on(deployed):
+    with deployed.changed(args={"ctx-length": 256}) as project:
+        assert "has no flag --ctx-length." in project.apply(code=1).stderr
 
 
-def test_its_own_help_takes_short_flags_and_underscores(deployed):
+@pytest.mark.parametrize("name", SURE_TO_FAIL)
+def test_what_is_sure_to_fail_is_refused_while_the_server_runs_on(deployed, name):
+    keys, expected = SURE_TO_FAIL[name]
+    with deployed.changed(**keys) as project:
+        assert_refused(project, *expected)
+
+
+def test_it_takes_short_flags_and_underscores(deployed):
     with deployed.changed(args={"-ngl": "all", "-fa": "on", "--ctx_size": 256, "mmap": False}) as project:
-        assert "flag-" not in project.hostler("doctor", "--json").stdout
+        assert not doubts(project)
 
 
 def test_a_corrupt_model_ends_with_the_old_release_answering(deployed):

@@ -4,7 +4,10 @@ import re
 
 import pytest
 
+from driving.refusals import assert_refused, doubts
+
 pytestmark = pytest.mark.long
+DRAFT_ON_THE_HUB = {"speculative-config": {"method": "eagle3", "model": "acme/small", "num_speculative_tokens": 3}}
 
 
 @pytest.fixture(scope="module")
@@ -16,21 +19,30 @@ def test_the_openai_client_gets_an_answer_from_what_was_pinned(deployed):
     deployed.assert_serves_as_declared()
 
 
-def test_its_own_parser_refuses_bad_flags_while_the_server_runs_on(deployed):
-    bad = {"max-model-length": 256, "dtype": "float31", "max-num-seqs": "many", "enforce-eager": "yes"}
-    with deployed.changed(args=bad) as project:
-        text = " ".join(project.apply(code=1).text.split())
-    assert "has no flag --max-model-length. Did you mean --max-model-len?" in text
-    assert "does not take 'float31' for --dtype" in text
-    assert "--max-num-seqs takes a whole number, not 'many'" in text
-    assert "--enforce-eager takes no value" in text
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ({"max-model-length": 256}, ("flag-unknown", "args.--max-model-length", "Did you mean --max-model-len?")),
+        ({"dtype": "float31"}, ("launch-rejected", "args.--dtype", "invalid choice: 'float31'")),
+        ({"enforce-eager": "yes"}, ("launch-rejected", "args.--enforce-eager", "--enforce-eager takes no value")),
+        (DRAFT_ON_THE_HUB, ("download-at-start", "args.--speculative-config", "Write `draft: {hub: acme/small}`")),
+    ],
+)
+def test_a_bad_flag_is_refused_while_the_server_runs_on(deployed, args, expected):
+    with deployed.changed(args=args) as project:
+        assert_refused(project, *expected)
+
+
+def test_it_says_itself_that_a_cache_of_the_users_lacks_a_draft(deployed):
+    with deployed.changed(args=DRAFT_ON_THE_HUB, env={"HF_HOME": "/tmp"}) as project:
+        assert_refused(project, "download-at-start", "args.--speculative-config", "acme/small")
 
 
 def test_its_own_parser_takes_prefixes_dotted_keys_and_settings(deployed):
     args = {"max-num-batched": "1k", "--max_num_seqs": 4, "compilation-config.mode": 0, "-O0": True}
     settings = {"SEED": "1", "ENABLE_PREFIX_CACHING": "0", "KV_CACHE_DTYPE": "auto", "DISABLE_LOG_REQUESTS": "true"}
     with deployed.changed(args=args, settings=settings) as project:
-        assert "flag-" not in project.hostler("doctor", "--json").stdout
+        assert not doubts(project)
 
 
 def test_the_memory_estimate_is_what_it_takes(deployed):

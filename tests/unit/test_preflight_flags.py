@@ -35,15 +35,11 @@ HELP = """\
 """
 
 
-def human_readable_int(text):
-    return int(text.replace("k", "000"))
-
-
 def parser():
     made = argparse.ArgumentParser()
     for flag in ("--served-model-name", "--host", "--port"):
         made.add_argument(flag)
-    made.add_argument("--max-model-len", type=human_readable_int)
+    made.add_argument("--max-model-len", type=int)
     made.add_argument("--max-num-seqs", "-s", type=int)
     made.add_argument("--gpu-memory-utilization", type=float)
     made.add_argument("--block-size", type=int, choices=[8, 16])
@@ -78,21 +74,9 @@ def said(root, args, answer=PARSED, levels=("refuse", "warn"), source=None, **ke
         ("{max: 1}", "flag-unknown", "could be --max-model-len, --max-num-seqs"),
         ("{compile-config.mode: 1}", "flag-unknown", "Did you mean --compilation-config?"),
         ("{served-model: other}", "flag-owned", "is --served-model-name, which Hostler passes"),
-        ("{dtype: halve}", "flag-choice", "Did you mean half? Its choices are auto, half."),
-        ("{block-size: 12}", "flag-choice", "8, 16"),
-        ("{max-num-seqs: 1.5}", "flag-type", "a whole number, not '1.5'"),
-        ("{gpu-memory-utilization: 90%}", "flag-type", "a number, not '90%'"),
-        ("{max-model-len: long}", "flag-type", "8k"),
-        ("{enforce-eager: yes}", "flag-values", "Write true or false, without quotes."),
-        ("{enforce-eager: True}", "flag-values", "takes no value"),
-        ('{enforce-eager: "false"}', "flag-values", "takes no value"),
-        ("{dtype: true}", "flag-values", "Write one of auto, half."),
-        ("{origins: true}", "flag-values", "needs a value"),
-        ("{dtype: [auto, half]}", "flag-values", "takes one value, and is given 2"),
-        ("{compilation-config.debug: true}", "flag-values", "needs a value"),
     ],
 )
-def test_what_the_parser_would_reject_is_refused(tmp_path, args, check, words):
+def test_a_name_that_the_parser_would_reject_is_refused(tmp_path, args, check, words):
     assert words in said(tmp_path, args, levels=["refuse"])[check]
 
 
@@ -115,14 +99,7 @@ def test_what_the_parser_accepts_passes(tmp_path, args):
         ("{-zz: 1}", "refuse", "flag-unknown"),
         ("{draft-max: 1}", "refuse", "flag-unknown"),
         ("{mmapp: false}", "warn", "flag-unknown"),
-        ("{split-mode: rows}", "refuse", "flag-choice"),
-        ("{-ctk: q9}", "refuse", "flag-choice"),
-        ("{flash-attn: maybe}", "warn", "flag-choice"),
-        ("{flash-attn: true}", "warn", "flag-values"),
         ("{flash-attn: false}", "warn", "flag-values"),
-        ("{mmap: yes}", "refuse", "flag-values"),
-        ("{ctx-size: true}", "refuse", "flag-values"),
-        ("{chunk: 1k}", "warn", "flag-type"),
     ],
 )
 def test_help_text_refuses_only_what_it_plainly_rules_out(tmp_path, args, level, check):
@@ -215,7 +192,7 @@ def test_a_script_reports_the_parts_that_work(tmp_path, monkeypatch):
         "binary": "vllm",
         "flags": ["--help", "-h"],
         "listing": "parser",
-        "options": {"-h --help": ["0", ""]},
+        "options": {"-h --help": ["*", ""]},
         "features": ["json"],
     }
 
@@ -223,5 +200,5 @@ def test_a_script_reports_the_parts_that_work(tmp_path, monkeypatch):
 def test_a_failing_script_falls_back_to_help_that_was_not_cut_short(tmp_path, monkeypatch):
     probe = wanted(tmp_path, service_yaml()).image["probes"][0]
     answer = asked(monkeypatch, probe)
-    assert (answer["listing"], answer["options"]["-c --ctx-size"]) == ("help", ["1", "number"])
+    assert (answer["listing"], answer["options"]["-fa --flash-attn"][2:]) == ("help", ["on", "off", "auto"])
     assert "listing" not in asked(monkeypatch, probe, help_code=137)

@@ -182,28 +182,17 @@ def test_config_errors(tmp_path):
 
 def test_the_probe_and_the_source_search_find_the_architectures(tmp_path):
     parser = "class ServerArgs:\n  def add_cli_args(parser): parser.add_argument('--tp-size', type=int)"
+    parser += "\nredact_watermark = 1"
     write(tmp_path, {**MODELS, "sglang/srt/server_args.py": parser, "sglang/srt/mem_cache/x/native_hash.py": ""})
     script = image.probe(wanted(tmp_path, service_yaml(engine="sglang")).inputs)["script"]
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env={**os.environ, "CXX": "false"})
     answer = json.loads(printed.partition(b"@hostler-probe ")[2])
-    assert (answer["options"]["--tp-size"], answer["architectures"]) == (["1", "int"], ARCHITECTURES)
+    assert "--tp-size" in answer["options"] and answer["architectures"] == ARCHITECTURES
     assert {"native-hash", "c++17", "redaction"} & set(answer["features"]) == {"native-hash"}
     assert (
         sorted(re.findall(ENGINE.source_searches["architectures"]["pattern"], "".join(MODELS.values())))
         == ARCHITECTURES
     )
-
-
-def test_a_flag_that_is_listed_only_to_stop_is_refused_with_sglangs_advice(tmp_path):
-    table = 'REMOVED_FLAGS = {\n    "--disable-cuda-graph": "use --a "\n    "--b",\n}\nredact_watermark = 1\n'
-    write(tmp_path, {"sglang/srt/server_args.py": table})
-    script = image.probe(wanted(tmp_path, service_yaml(engine="sglang")).inputs)["script"]
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env={**os.environ, "CXX": "false"})
-    known = {"answer": json.loads(printed.partition(b"@hostler-probe ")[2])}
-    assert "redaction" not in known["answer"]["features"]
-    refused = verdicts(sglang(tmp_path, args="{disable-cuda-graph: true}", known=known), "refuse")
-    assert refused["sglang-flag-removed"].endswith("has removed --disable-cuda-graph. It says: use --a --b.")
-    assert verdicts(sglang(tmp_path, args="{disable-cuda-graph: false}", known=known)) == {}
 
 
 def test_heads_that_the_gpus_cannot_share(tmp_path):

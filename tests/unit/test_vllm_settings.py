@@ -134,8 +134,8 @@ def test_they_beat_what_hostler_would_choose(tmp_path):
     [
         ("setting-removed", "SWAP_SPACE: 4", "SWAP_SPACE: 4", OLD_FLAGS),
         ("setting-value", "QUANTIZATION: squeezellm", "QUANTIZATION: squeezellm", OLD_FLAGS),
-        ("setting-download", "TOKENIZER: org/name", "TOKENIZER: /tokenizer", NEW_FLAGS),
-        ("setting-download", "SPECULATIVE_MODEL: org/name", "SPECULATIVE_MODEL: ngram", NEW_FLAGS),
+        ("download-at-start", "TOKENIZER: org/name", "TOKENIZER: /tokenizer", NEW_FLAGS),
+        ("download-at-start", "SPECULATIVE_MODEL: org/name", "SPECULATIVE_MODEL: ngram", NEW_FLAGS),
         ("setting-incomplete", "ROPE_THETA: 5", "ROPE_THETA: 5", OLD_FLAGS),
         ("setting-incomplete", "SPECULATIVE_MODEL: ngram", "SPECULATIVE_MODEL: /d", NEW_FLAGS),
         (

@@ -29,13 +29,14 @@ def doctor(scope: Scope, as_json: bool) -> None:
     session = scope.session(examining=True)
     from ..run.fleet import proofs
     from ..run.fleet.host import on_each
-    from ..run.prepare import node_links, preflight_facts
+    from ..run.prepare import node_links, preflight_facts, rehearsals
     from ..run.report import summary
 
     def examine(host: "Host") -> None:
         session.fleet.survey(host)
         preflight_facts.ask_images(session.fleet, host)
         preflight_facts.gather(session.fleet, host, keep=False)
+        rehearsals.hold(session.fleet, host, keep=False)
 
     session.connect(then=examine)
     hosts = session.hosts

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ..config.project import Declared
 from ..engines.api.verdicts import Verdict
 from ..preflight import examiner, loads
-from ..preflight.candidate import Candidate
+from ..preflight.candidate import Candidate, Staging
 from ..release import fact_keys
 from ..release.assembly import Wanted
 from ..shared.types.hosts import Snapshot
@@ -62,9 +62,19 @@ def candidate_of(plan: ServicePlan, wanted: Wanted, snapshot: Snapshot, has_buil
         build=build,
         source=snapshot["preflight_facts"].get(fact_keys.source_key(build, inputs.engine)) if build else None,
         access=snapshot["preflight_facts"].get(fact_keys.access_key(inputs.name)),
+        staging=_staging(plan, wanted, snapshot),
         will_build=plan.supplies.image == "build",
         build_podman=snapshot["preflight_facts"].get(fact_keys.builder_key(inputs.name))
         if has_builder
         else snapshot["podman"],
         download_bytes=plan.supplies.download_bytes,
     )
+
+
+def _staging(plan: ServicePlan, wanted: Wanted, snapshot: Snapshot) -> Staging | None:
+    status = snapshot["images"].get(wanted.image["tag"]) if wanted.image else None
+    lacks_paths = any(finding.kind == Kind.PATH_MISSING for finding in plan.findings)
+    # A gateway that reloads keeps its container.
+    if not (status and status["present"]) or wanted.inputs.unpinned or lacks_paths or plan.reloads:
+        return None
+    return Staging(wanted, status["record"]["facts"]["id"], has_files=not plan.supplies.trees)

@@ -5,8 +5,18 @@ from dataclasses import dataclass, field
 
 from ..engines.api.engine import Engine
 from ..engines.api.launch_facts import LaunchFacts
+from ..release.assembly import Wanted
 from ..shared.types.hosts import DeviceAccess, Podman, Snapshot
 from ..shared.types.images import ImageFacts
+
+
+@dataclass(frozen=True)
+class Staging:
+    """What a rehearsal is made from."""
+
+    wanted: Wanted
+    image_id: str
+    has_files: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -20,6 +30,8 @@ class Candidate(LaunchFacts):
     origins: Mapping[str, str] = field(default_factory=dict)
     image: ImageFacts | None = None
     access: DeviceAccess | None = None
+    # None while the image is not on the host, or a pin or a path of the user's is missing.
+    staging: Staging | None = None
     will_build: bool = False
     # The one that builds, which may be another host's.
     build_podman: Podman | None = None

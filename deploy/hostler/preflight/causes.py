@@ -7,6 +7,12 @@ from ..engines.api.log_signatures import Signature
 
 _FEWER = "Lower the context length, choose a smaller model, or stop what else uses the memory."
 _DOCTOR = "`hostler doctor` says what is missing."
+BAD_FLAG = Signature(
+    r"error: (unrecognized arguments:|invalid argument: -|argument -)|error while handling argument"
+    r"|\] unknown option: ",
+    "the engine rejects a flag or its value",
+    "Correct `args`. The log names the flag.",
+)
 # A cause comes before those that it leads to: a GPU that cannot be opened is then not found.
 _SHARED = (
     Signature(
@@ -14,12 +20,7 @@ _SHARED = (
         "the service may not open the GPU's device",
         f"Add its user to the device's group, and use crun. {_DOCTOR}",
     ),
-    Signature(
-        r"error: (unrecognized arguments:|invalid argument: -|argument -)|error while handling argument"
-        r"|\] unknown option: ",
-        "the engine rejects a flag or its value",
-        "Correct `args`. The log names the flag.",
-    ),
+    BAD_FLAG,
     Signature(
         r"[Aa]ddress already in use|couldn't bind HTTP server socket",
         "the port is in use",
@@ -41,6 +42,17 @@ _SHARED = (
         r"|does not recognize this architecture",
         "this version of the engine does not know the model's architecture",
         "Pin one that does, as with `hostler lock --update`, or choose another model.",
+    ),
+    Signature(
+        r"(V cache quantization|quantized V cache.*) requires (flash_attn|Flash Attention)",
+        "a quantised V cache needs flash attention",
+        "Set `flash-attn` to on, or remove `cache-type-v`.",
+    ),
+    Signature(r"n_seq_max must be <=", "it has more slots than llama.cpp allows", "Lower `parallel`."),
+    Signature(
+        r"failed to open GGUF file .*\(No such file or directory\)",
+        "a flag names a file that the container does not have",
+        "Correct the path, or mount the file with `files`. The log names it.",
     ),
     Signature(
         r"model is corrupted or incomplete|invalid magic characters|Error while deserializing header"
@@ -83,8 +95,12 @@ _SHARED = (
 )
 
 
-def explain(log: Sequence[str], own: Iterable[Signature] = ()) -> str | None:
+def find(log: Sequence[str], own: Iterable[Signature] = ()) -> Signature | None:
     """`own` are the engine's signatures, which know more and so come first."""
     text = "\n".join(log)
-    found = next((each for each in (*own, *_SHARED) if re.search(each.pattern, text)), None)
+    return next((each for each in (*own, *_SHARED) if re.search(each.pattern, text)), None)
+
+
+def explain(log: Sequence[str], own: Iterable[Signature] = ()) -> str | None:
+    found = find(log, own)
     return f"Likely cause: {found.cause}. {found.fix}" if found else None

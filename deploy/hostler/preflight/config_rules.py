@@ -42,5 +42,5 @@ def _of_waivers(service: Service) -> Iterator[KeyProblem]:
 
     known = examiner.all_rules()
     for index, name in enumerate(service.ignore):
-        if name not in known:
+        if name not in known and name not in examiner.SUCCESSORS:
             yield ("ignore", index), f"is not the id of a preflight check.{did_you_mean(name, known)}"

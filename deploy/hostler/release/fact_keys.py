@@ -1,4 +1,4 @@
-"""The keys under which a host keeps what preflight has learnt. Each names its content, so none goes stale."""
+"""The keys under which a host keeps what preflight has learnt. Each, or its fact, names its content."""
 
 from typing import Any
 
@@ -45,6 +45,11 @@ def lasts(key: str, answer: Any) -> bool:
 def source_key(build: Build, engine: Engine) -> str:
     made_of = naming.digest(_VERSION, build["patches"], build["files"], engine.source_searches)
     return f"source {build['commit']} {made_of}"
+
+
+def rehearsal_key(service: str) -> str:
+    """Only the last is kept, and it says itself what it was a rehearsal of."""
+    return f"rehearsal {service}"
 
 
 def builder_key(service: str) -> str:

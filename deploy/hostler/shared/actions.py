@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from .types.models import ModelFacts, MountedModel, StoredModel
     from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
     from .types.pruning import Claim, PruneAnswer, PruneRequest
+    from .types.rehearsals import RehearsalOrder, RehearsalReport
     from .types.releases import Gpu, ProofReport, ProofRequest, Release
     from .types.sources import Holdings, MirrorQuestion, SourceParts
     from .types.switches import GateSignal, Outcome, Past, SwitchRequest
@@ -88,6 +89,7 @@ READ_MOUNTED_MODEL: Call[MountedModel, ModelFacts] = Call("observe.model_reading
 READ_FILE_PIECE: Call[FilePiece, str] = Call("observe.model_reading", "piece")
 HOLD_PORTS: Tunnel[PortsToHold, HeldPorts] = Tunnel("tunnels.node_links", "listen")
 TRY_ENDPOINTS: Call[list[Endpoint], list[str | None]] = Call("tunnels.node_links", "attempt")
+REHEARSE_LAUNCH: Call[RehearsalOrder, RehearsalReport] = Call("rehearsal.rehearsing", "rehearse")
 KEEP_PREFLIGHT_FACTS: Call[dict[str, Any], None] = Call("state.preflight_facts", "keep")
 
 # Images
@@ -117,7 +119,7 @@ PRUNE: Call[PruneRequest, PruneAnswer] = Call("prune.pruning", "run")
 
 # Switching
 WRITE_UNITS: Call[list[Release], None] = Call("state.prepared", "write")
-REHEARSE_SWITCH: Call[SwitchRequest, None] = Call("switch.switching", "rehearse")
+VET_SWITCH: Call[SwitchRequest, None] = Call("switch.switching", "vet")
 SWITCH: Job[SwitchRequest, list[Outcome]] = Job("switch.switching", "run")
 SIGNAL_GATE: Call[GateSignal, None] = Call("switch.gates", "tell")
 RECOVER: Job[str, None] = Job("switch.recovery", "recover")

@@ -54,12 +54,6 @@ def _entry(head: str, description: str) -> dict[str, list[str]]:
 def _takes(values: list[str], description: str) -> list[str]:
     if "argument has been removed" in description:
         return ["*", "removed"]
-    if not values:
-        return ["0", ""]
-    first, allowed = values[0], _ALLOWED.search(description)
-    listed = first if _CHOICES.fullmatch(first) else allowed[1] if allowed else ""
-    choices = re.findall(r"[\w.+-]+", listed)
-    if not (choices or _PLACEHOLDER.match(first)):
-        return ["*", ""]  # It may be the description's first word.
-    arity = "?" if first.startswith("[") else "1" if len(values) == 1 else "+"
-    return [arity, "number" if first.strip("<>") == "N" else "", *choices]
+    allowed = _ALLOWED.search(description) if values else None
+    listed = values[0] if values and _CHOICES.fullmatch(values[0]) else allowed[1] if allowed else ""
+    return ["*", "", *re.findall(r"[\w.+-]+", listed)]

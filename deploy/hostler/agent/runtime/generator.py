@@ -19,6 +19,13 @@ _SHARED_DROPINS = re.compile(r"(container|(.*\.)?(network|volume|pod|image|build
 
 
 def convert(service: str, unit: str) -> str:
+    converted = generate(service, unit)
+    _require_known_keys(service, converted)
+    return converted
+
+
+def generate(service: str, unit: str) -> str:
+    """Without asking systemd what it makes of the result."""
     with tempfile.TemporaryDirectory(prefix="hostler-", dir=layout.RUNTIME) as scratch:
         _copy_companions(scratch)
         with open(f"{scratch}/{service}.container", "w", encoding="utf-8") as file:
@@ -32,7 +39,6 @@ def convert(service: str, unit: str) -> str:
             "`man podman-systemd.unit` there; `PodmanArgs` takes any option of `podman run`.",
             [line for line in lines if "Loading source" not in line][-commands.LOG_TAIL :],
         )
-    _require_known_keys(service, converted)
     return converted
 
 

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from ...shared.types.switches import Change, Outcome, Switch, SwitchRequest
 
 
-@actions.REHEARSE_SWITCH.handler
-def rehearse(request: SwitchRequest, progress: Progress) -> None:
+@actions.VET_SWITCH.handler
+def vet(request: SwitchRequest, progress: Progress) -> None:
     """Refuses what can be refused without stopping a server. The request has its secrets' names, but no values."""
     for changes in request["switches"]:
         Composer(request["id"], request).change(changes)

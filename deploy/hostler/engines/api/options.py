@@ -9,23 +9,21 @@ from ...shared.types.images import ProbeAnswer
 @dataclass(frozen=True)
 class Option:
     spellings: Sequence[str]
-    # As argparse's nargs.
-    arity: str = "*"
-    kind: str = ""
+    is_removed: bool = False
     choices: Sequence[str] = ()
 
 
 class Options:
     def __init__(self, answer: ProbeAnswer, forms: Sequence[str]) -> None:
         self._forms = forms
-        # A flag that the help mentions only in passing may take anything.
+        # The help may mention a flag only in passing.
         self._by_spelling = {flag: Option([flag]) for flag in answer["flags"]}
-        for names, (arity, kind, *choices) in answer.get("options", {}).items():
-            self._by_spelling.update(dict.fromkeys(names.split(), Option(names.split(), arity, kind, choices)))
+        for names, (_, kind, *choices) in answer.get("options", {}).items():
+            self._by_spelling.update(dict.fromkeys(names.split(), Option(names.split(), kind == "removed", choices)))
 
     @property
     def spellings(self) -> list[str]:
-        return [flag for flag, option in self._by_spelling.items() if option.kind != "removed"]
+        return [flag for flag, option in self._by_spelling.items() if not option.is_removed]
 
     def matching(self, flag: str) -> list[Option]:
         """Several if it is a prefix of several."""

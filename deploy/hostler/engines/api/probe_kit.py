@@ -18,16 +18,10 @@ def describe(parser: argparse.ArgumentParser) -> dict[str, list[str]]:
     options = {}
     for action in parser._actions:
         if action.option_strings:
-            name = getattr(action.type, "__name__", "")
-            kind = name if action.type in (int, float) else "size" if name.startswith("human_readable_int") else ""
             # A converter of the engine's own may turn other words into a choice.
             literal = action.type in (None, str, int) and not isinstance(action.choices, range)
             choices = [str(choice) for choice in action.choices or ()] if literal else []
-            options[" ".join(action.option_strings)] = [
-                "1" if action.nargs is None else str(action.nargs),
-                kind,
-                *choices,
-            ]
+            options[" ".join(action.option_strings)] = ["*", "", *choices]
     return options
 
 

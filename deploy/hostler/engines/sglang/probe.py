@@ -11,7 +11,6 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,9 +59,6 @@ def features() -> Iterator[str]:
     server_args = (runtime / "server_args.py").read_text("utf-8")
     if re.search("redact_(?!watermark)", server_args):
         yield "redaction"
-    if table := re.search(r"(?ms)^REMOVED_FLAGS = (\{.*?^\})", server_args):
-        with suppress(ValueError, SyntaxError):
-            yield from (f"removed {flag} {advice}" for flag, advice in ast.literal_eval(table[1]).items())
     if any((runtime / "mem_cache").rglob("native_hash.py")):
         yield "native-hash"
     if Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists():

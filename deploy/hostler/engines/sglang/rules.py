@@ -1,6 +1,6 @@
 """SGLang's own preflight rules, other than HiCache's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...shared import tree_urls
@@ -17,7 +17,6 @@ CHECKOUT = Rule("sglang-checkout", "SGLang's build file clones its own source, a
 FLAVOUR = Rule("sglang-gpu-stage", "SGLang's ROCm build file has no stage for this GPU.")
 RANKS = Rule("sglang-ranks", "SGLang is split into more ranks than it has GPUs.")
 HEADS = Rule("sglang-heads", "The model's attention heads cannot be split by the tensor-parallel size.")
-REMOVED = Rule("sglang-flag-removed", "SGLang lists a flag only to stop when it is passed.")
 DRAFT = Rule("sglang-draft", "The speculative algorithm does not suit the draft or the adapters.")
 KEY = Rule("sglang-key-logged", "This SGLang prints its API key in its log.")
 TUNING = Rule("sglang-tuning", "What each key under `tuning` does for SGLang, and why.")
@@ -29,7 +28,6 @@ def of(facts: "LaunchFacts") -> Iterator[Verdict]:
     yield from _draft(facts)
     yield from _split(facts)
     features = facts.launch.answer.get("features") if facts.launch.answer else None
-    yield from _removed(facts, features or ())
     is_quiet = str(flags_of(facts.launch).value("--log-level")).lower() in ("warning", "error", "critical")
     if facts.service.api_key and features is not None and "redaction" not in features and not is_quiet:
         evidence = f"{facts.engine_label} logs its arguments as they are, so the journal will hold the key."
@@ -48,14 +46,6 @@ def _split(facts: "LaunchFacts") -> Iterator[Verdict]:
     if is_plain and facts.model and (uneven := attention_heads.uneven(shape := facts.model["shape"], size)):
         evidence = f"The model's {uneven} cannot be split {size} ways, and most models' code then stops."
         yield HEADS.warn(evidence, attention_heads.remedy(shape, size), ("args", flags.flag(TP_SIZE) or TP_SIZE))
-
-
-def _removed(facts: "LaunchFacts", features: Sequence[str]) -> Iterator[Verdict]:
-    flags = flags_of(facts.launch)
-    for flag, advice in (each.split(" ", 2)[1:] for each in features if each.startswith("removed ")):
-        if flags.value(flag):
-            evidence, key = f"{facts.engine_label} has removed {flag}.", ("args", flags.flag(flag) or flag)
-            yield REMOVED.refuse(evidence, f"It says: {advice}.", key)
 
 
 def _build(facts: "LaunchFacts") -> Iterator[Verdict]:

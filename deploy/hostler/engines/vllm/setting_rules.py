@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 REMOVED = Rule("setting-removed", "The pinned vLLM has no flag for a setting, so it is left out.")
 VALUE = Rule("setting-value", "A setting has a value that vLLM has dropped.")
-DOWNLOAD = Rule("setting-download", "A setting names a Hub repo, and the server downloads nothing.")
 INCOMPLETE = Rule("setting-incomplete", "A setting needs another beside it.")
 
 _NEED_A_DRAFT = ("NUM_SPECULATIVE_TOKENS", "SPECULATIVE_DRAFT_TENSOR_PARALLEL_SIZE", "SPECULATIVE_MAX_MODEL_LEN")
@@ -42,21 +41,8 @@ def _verdicts(launch: Launch, label: str) -> Iterator[Verdict]:
         elif RETIRED.get(name) == value and not is_old:
             evidence = f"{name} is {value}, which vLLM {TODAY} no longer supports."
             yield VALUE.warn(evidence, "Choose another value, or leave it to vLLM.", key)
-    yield from _downloads(launch, chosen)
     yield from _speculation(launch, chosen)
     yield from _rope(launch, chosen)
-
-
-def _downloads(launch: Launch, chosen: dict[str, Any]) -> Iterator[Verdict]:
-    if launch.service.env.get("HF_HUB_OFFLINE", "1").lower() in ("", "0", "false"):
-        return
-    for name in ("SPECULATIVE_MODEL", "TOKENIZER", "TOKENIZER_NAME"):
-        repo = chosen.get(name, "/")
-        if not repo.startswith("/") and repo not in NGRAM:
-            fix = f"Write `files: {{/tokenizer: {{hub: {repo}}}}}`, and set {name} to /tokenizer."
-            fix = f"Write `draft: {{hub: {repo}}}` instead." if name == "SPECULATIVE_MODEL" else fix
-            evidence = f"{name} names {repo}, and the server downloads nothing when it starts."
-            yield DOWNLOAD.warn(evidence, fix, ("settings", name))
 
 
 def _speculation(launch: Launch, chosen: dict[str, Any]) -> Iterator[Verdict]:

@@ -19,7 +19,7 @@ from ..fleet.host import Host, any_failed, on_each
 from ..rollout import switching
 from ..rollout.order import Order
 from ..supply import needs, provision
-from . import builders, host_setup, node_links, preflight_facts
+from . import builders, host_setup, node_links, preflight_facts, rehearsals
 
 # The first round may only attach to a job of another run, which need not do all that this one needs.
 _SUPPLY_ROUNDS = 2
@@ -31,12 +31,13 @@ class Preparation:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._examined: set[Host] = set()
-        self._rehearsed: set[Host] = set()
+        self._vetted: set[Host] = set()
         self._said: set[tuple[str, Verdict]] = set()
 
     def forget(self, hosts: Sequence[Host]) -> None:
         self._examined.difference_update(hosts)
-        self._rehearsed.difference_update(hosts)
+        self._vetted.difference_update(hosts)
+        on_each(hosts, rehearsals.forget)
 
     def set_up(self, given: Sequence[Host]) -> None:
         """Also refuses all that preflight can, before anything is built or fetched."""
@@ -60,14 +61,15 @@ class Preparation:
                 on_each(dict.fromkeys(lacking_images + lacking_models), partial(_review, self._fleet))
 
     def write_units(self, given: Sequence[Host]) -> None:
-        hosts = [host for host in given if host in self._examined and host not in self._rehearsed]
-        self._rehearsed.update(hosts)
+        hosts = [host for host in given if host in self._examined and host not in self._vetted]
+        self._vetted.update(hosts)
+        on_each(hosts, partial(rehearsals.hold, self._fleet, keep=True))
         for (name, verdict), host_names in _verdicts(hosts).items():
             if verdict.level in ("info", "warn") and (name, verdict) not in self._said:
                 self._said.add((name, verdict))
                 style = "dim" if verdict.level == "info" else "yellow"
                 ACTIVITY.say(", ".join(host_names), f"{name}: {verdict} [{verdict.id}]", style)
-        on_each(hosts, partial(_rehearse, self._fleet))
+        on_each(hosts, partial(_vet, self._fleet))
         on_each(hosts, _write_units)
 
 
@@ -113,7 +115,13 @@ def _set_up(fleet: Fleet, host: Host) -> None:
     builders.assign(fleet, host)
     if provision.ask_images_at_hand(host):
         fleet.survey(host)
+    _examine(fleet, host)
+
+
+def _examine(fleet: Fleet, host: Host) -> None:
     preflight_facts.gather(fleet, host, keep=True)
+    require_not_blocked(host)
+    rehearsals.hold_before_downloads(fleet, host)
     require_not_blocked(host)
 
 
@@ -125,11 +133,10 @@ def _unready(host: Host) -> list[str]:
 def _review(fleet: Fleet, host: Host) -> None:
     host.was_supplied = True
     fleet.survey(host)
-    preflight_facts.gather(fleet, host, keep=True)
-    require_not_blocked(host)
+    _examine(fleet, host)
 
 
-def _rehearse(fleet: Fleet, host: Host) -> None:
+def _vet(fleet: Fleet, host: Host) -> None:
     # A silent server may only be busy. Before it is restarted for that alone, it gets the smoke check's full time.
     silent = [
         plan.status["release"]
@@ -144,7 +151,7 @@ def _rehearse(fleet: Fleet, host: Host) -> None:
     if names := _unready(host):
         raise HostlerError(f"The image or files of {', '.join(names)} keep vanishing. Is something cleaning this host?")
     if (order := order_for(fleet, host)).switches:
-        switching.rehearse(host, order)
+        switching.vet(host, order)
 
 
 def _write_units(host: Host) -> None:

@@ -53,9 +53,9 @@ def _drains(host: Host) -> dict[str, float]:
     }
 
 
-def rehearse(host: Host, order: Order) -> None:
+def vet(host: Host, order: Order) -> None:
     request: SwitchRequest = {**_request(host, order, 0), "secrets": dict.fromkeys(order.secrets, "")}
-    host.link.call(actions.REHEARSE_SWITCH, request)
+    host.link.call(actions.VET_SWITCH, request)
 
 
 def recover(host: Host, progress: Progress) -> None:

@@ -30,8 +30,8 @@ class Probe(TypedDict):
 class ProbeDetails(TypedDict, total=False):
     # Where `options` came from. Both are missing if neither could be read.
     listing: Literal["parser", "help"]
-    # By spellings, joined with spaces: argparse's nargs, the type, then any choices. The type is int, float,
-    # size (such as 32k), number (a guess from the help), removed, or "".
+    # By spellings, joined with spaces: a word that only earlier releases read, then "removed" for a flag that
+    # is listed only to say so, then any choices.
     options: dict[str, list[str]]
     architectures: list[str]
     # Whichever of the packages and programs that the script looked for are there.

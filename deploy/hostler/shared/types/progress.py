@@ -13,6 +13,8 @@ Step = Literal[
     "prepare", "set up", "install",
     # Images
     "fetch", "check out", "build", "pull", "inspect", "export", "load",
+    # Preflight
+    "rehearse",
     # Files
     "download", "upload", "verify", "hash", "listening",
     # A switch. `load` is also a server's.

@@ -8,12 +8,15 @@ import time
 from pathlib import Path
 
 from . import faults
-from .options import Options
+from .options import USAGE, Options
 from .server import Server
 
 
 def main(kind):
     options = Options(kind, sys.argv[1:])
+    if kind == "lucebox" and (flag := options.unknown_to_lucebox()):
+        print(f"[server] unknown option: {flag}", file=sys.stderr)
+        show_usage(kind)
     if options.help:
         show_usage(kind)
     signal.signal(signal.SIGTERM, faults.on_sigterm)
@@ -37,7 +40,7 @@ def main(kind):
 
 def show_usage(kind):
     stream, status = (sys.stderr, 2) if kind == "lucebox" else (sys.stdout, 0)
-    stream.write(Path(__file__).with_name("usage.txt").read_text())
+    stream.write(USAGE)
     sys.exit(status)
 
 

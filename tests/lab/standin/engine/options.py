@@ -1,7 +1,12 @@
-"""Reads the command lines of lucebox, vLLM, SGLang and llama.cpp. Unknown flags are accepted."""
+"""Reads the command lines of lucebox, vLLM, SGLang and llama.cpp. Only as lucebox does it mind unknown flags."""
 
 import os
 import re
+from pathlib import Path
+
+USAGE = Path(__file__).with_name("usage.txt").read_text()
+# lucebox takes these, and its help leaves them out.
+UNLISTED = ["--kvflash", "--spark"]
 
 
 class Options:
@@ -20,6 +25,10 @@ class Options:
         self.adapter_paths = [path for paths in self._values.get("--lora", []) for path in paths.split(",")]
         keys = [self._first("--api-key"), *map(os.environ.get, ("VLLM_API_KEY", "LLAMA_API_KEY", "API_KEY"))]
         self.api_key = next(filter(None, keys), None)
+
+    def unknown_to_lucebox(self):
+        known = {"", *re.findall(r"--?[\w-]+", USAGE), *UNLISTED}
+        return next((flag for flag in self._values if flag not in known), None)
 
     def missing_files(self):
         paths = [self.model or "", *self.named_adapters.values(), *self.adapter_paths]

@@ -3,6 +3,8 @@
 The lists were written before the rehearsal was, and are its measure. Mend a wrong label, but add no case to suit it.
 """
 
+from lab.models import REPO, REVISION
+
 TEMPLATE = """\
 {% for message in messages %}<|im_start|>{{ message['role'] }}
 {{ message['content'] }}<|im_end|>
@@ -13,7 +15,7 @@ UPLOADS = {"chat.jinja": TEMPLATE, "vllm.yaml": "max-num-seqs: 8\nseed: 1\n"}
 # In the home of the host's user.
 FOLDERS = ["slots"]
 _WITH_TEMPLATE = {"/templates/chat.jinja": {"upload": "chat.jinja"}}
-_TOKENIZER = {"hub": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+_TOKENIZER = {"hub": REPO, "revision": REVISION}
 
 DOOMED = {
     "llamacpp": {
