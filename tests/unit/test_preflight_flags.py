@@ -192,7 +192,7 @@ def test_a_script_reports_the_parts_that_work(tmp_path, monkeypatch):
         "binary": "vllm",
         "flags": ["--help", "-h"],
         "listing": "parser",
-        "options": {"-h --help": ["*", ""]},
+        "options": {"-h --help": ["0", ""]},
         "features": ["json"],
     }
 

@@ -36,6 +36,7 @@ def doctor(scope: Scope, as_json: bool) -> None:
         session.fleet.survey(host)
         preflight_facts.ask_images(session.fleet, host)
         preflight_facts.gather(session.fleet, host, keep=False)
+        rehearsals.forget(host)
         rehearsals.hold(session.fleet, host, keep=False)
 
     session.connect(then=examine)

@@ -54,6 +54,8 @@ def _entry(head: str, description: str) -> dict[str, list[str]]:
 def _takes(values: list[str], description: str) -> list[str]:
     if "argument has been removed" in description:
         return ["*", "removed"]
-    allowed = _ALLOWED.search(description) if values else None
-    listed = values[0] if values and _CHOICES.fullmatch(values[0]) else allowed[1] if allowed else ""
+    if not values:
+        return ["0", ""]
+    allowed = _ALLOWED.search(description)
+    listed = values[0] if _CHOICES.fullmatch(values[0]) else allowed[1] if allowed else ""
     return ["*", "", *re.findall(r"[\w.+-]+", listed)]

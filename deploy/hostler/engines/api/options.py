@@ -9,6 +9,7 @@ from ...shared.types.images import ProbeAnswer
 @dataclass(frozen=True)
 class Option:
     spellings: Sequence[str]
+    is_switch: bool = False
     is_removed: bool = False
     choices: Sequence[str] = ()
 
@@ -18,8 +19,9 @@ class Options:
         self._forms = forms
         # The help may mention a flag only in passing.
         self._by_spelling = {flag: Option([flag]) for flag in answer["flags"]}
-        for names, (_, kind, *choices) in answer.get("options", {}).items():
-            self._by_spelling.update(dict.fromkeys(names.split(), Option(names.split(), kind == "removed", choices)))
+        for names, (values, kind, *choices) in answer.get("options", {}).items():
+            option = Option(names.split(), values == "0", kind == "removed", choices)
+            self._by_spelling.update(dict.fromkeys(option.spellings, option))
 
     @property
     def spellings(self) -> list[str]:

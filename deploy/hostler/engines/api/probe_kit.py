@@ -21,7 +21,7 @@ def describe(parser: argparse.ArgumentParser) -> dict[str, list[str]]:
             # A converter of the engine's own may turn other words into a choice.
             literal = action.type in (None, str, int) and not isinstance(action.choices, range)
             choices = [str(choice) for choice in action.choices or ()] if literal else []
-            options[" ".join(action.option_strings)] = ["*", "", *choices]
+            options[" ".join(action.option_strings)] = ["0" if action.nargs == 0 else "*", "", *choices]
     return options
 
 

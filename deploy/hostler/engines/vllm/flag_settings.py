@@ -73,7 +73,7 @@ def _as_taken(name: str, value: Any, launch: Launch) -> Any:
     if _is_lacking(name, launch):
         is_switch = False
     elif launch.answer and launch.answer.get("options"):
-        is_switch = Options(launch.answer, FLAG_FORMS).matching(flag_of(name))[0].arity == "0"
+        is_switch = Options(launch.answer, FLAG_FORMS).matching(flag_of(name))[0].is_switch
     else:
         is_switch = name.startswith(("ENABLE_", "DISABLE_")) or str(value).lower() in ("true", "false")
     if not is_switch:
@@ -81,7 +81,7 @@ def _as_taken(name: str, value: Any, launch: Launch) -> Any:
     try:
         return TOGGLE.read(value)
     except ValueError:
-        return value  # The flag check reports it.
+        return value  # The parser rejects it in the rehearsal.
 
 
 def verdicts(launch: Launch, label: str) -> Iterator[Verdict]:

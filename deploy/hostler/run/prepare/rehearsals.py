@@ -25,7 +25,7 @@ def hold_before_downloads(fleet: Fleet, host: Host) -> None:
 
 
 def forget(host: Host) -> None:
-    """For when something else may have changed the host."""
+    """Makes the next rehearsals be held anew, as when something else may have changed the host."""
     for name in host.plan.services:
         for facts in (host.preflight_facts, host.plan.snapshot["preflight_facts"]):
             facts.pop(fact_keys.rehearsal_key(name), None)

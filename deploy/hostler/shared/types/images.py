@@ -30,8 +30,8 @@ class Probe(TypedDict):
 class ProbeDetails(TypedDict, total=False):
     # Where `options` came from. Both are missing if neither could be read.
     listing: Literal["parser", "help"]
-    # By spellings, joined with spaces: a word that only earlier releases read, then "removed" for a flag that
-    # is listed only to say so, then any choices.
+    # By spellings, joined with spaces: "0" if it takes no value, then "removed" if it is listed only to say so, then
+    # any choices. Anything else in the first two places means no.
     options: dict[str, list[str]]
     architectures: list[str]
     # Whichever of the packages and programs that the script looked for are there.
