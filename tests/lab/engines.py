@@ -10,7 +10,7 @@ import shutil
 import threading
 from dataclasses import dataclass, field
 
-from lab.real_engines import llamacpp, llamacpp_newer, ollama, sglang, vllm
+from lab.real_engines import llamacpp, llamacpp_newer, node_exporter, ollama, sglang, vllm
 
 LLAMACPP_BASE = f"localhost/lab/llamacpp:{llamacpp.BUILD}"
 # As upstream's does, the health check asks port 8080 whichever port the server is given.
@@ -84,11 +84,14 @@ class Engines:
         settings = [
             "ENV PATH=/usr/bin",
             "ENV HOME=/root",
-            "ENV OLLAMA_HOST=0.0.0.0:11434",
+            f"ENV OLLAMA_HOST=0.0.0.0:{ollama.PORT}",
             'ENTRYPOINT ["ollama"]',
             'CMD ["serve"]',
         ]
         return _local(host, "localhost/lab/ollama:1", ollama.archive(), settings)
+
+    def node_exporter_image(self, host):
+        return _local(host, "localhost/lab/node-exporter:1", node_exporter.archive(), ["ENV PATH=/usr/bin"])
 
     def llamacpp_repo(self, host):
         import_image(host, LLAMACPP_BASE, llamacpp.archive())

@@ -22,10 +22,7 @@ CONVERTER = Path(__file__).with_name("gguf_conversion.py")
 OTHERS = {
     "embedder": ("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"),
     "reranker": ("cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a"),
-    "classifier": (
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-        "714eb0fa89d2f80546fda750413ed43d93601a13",
-    ),
+    "classifier": ("cross-encoder/nli-MiniLM2-L6-H768", "b95119ce93d3e065de6214e38cd4a97b0f2f2c6d"),
     "transcriber": ("openai/whisper-tiny", "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"),
     "vision": ("HuggingFaceTB/SmolVLM-256M-Instruct", "d039ab0d4b9311b617e8ffec1d06c8464364aeb3"),
     # Its vocabulary is not SmolLM2's, so it is also the draft that cannot work.
@@ -128,10 +125,13 @@ def other_gguf_path(job):
     if job == "vision":
         outputs[PROJECTOR_FILE] = ["--outtype", "f16", "--mmproj"]
     recipe = [OTHERS[job], outputs, upstream.DISTRIBUTIONS["llamacpp"]]
-    return (
-        cached(f"{job}-gguf", recipe, lambda folder: upstream_converter.convert(other_folder(job), folder, outputs))
-        / file
-    )
+    if edit := job if job in ("reranker", "vision") else None:
+        recipe.append(upstream_converter.EDITS.read_text())
+
+    def convert(folder):
+        upstream_converter.convert(other_folder(job), folder, outputs, edit)
+
+    return cached(f"{job}-gguf", recipe, convert) / file
 
 
 def _name(job):
