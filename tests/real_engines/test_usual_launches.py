@@ -91,6 +91,8 @@ def test_vllm_with_two_names_two_keys_and_runpods_settings(lab, project, host, k
         "args": VLLM_ARGS,
         "env": VLLM_ENV,
         "settings": settings,
+        # SmolLM2 has no tools in its template.
+        "ignore": ["proof-tools"],
         "listen": "0.0.0.0",
         "served_name": ["new", "former"],
         "api_key": [{"env": "KEY_1"}, {"env": "KEY_2"}],
