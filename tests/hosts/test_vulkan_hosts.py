@@ -33,7 +33,7 @@ def test_llamacpp_is_built_for_vulkan_and_gets_only_the_cards(lab, project, new_
     assert f"cannot open {CARDS[1]}, of the group disk" in project.apply(code=1).stderr
     host.run(f"chgrp render {CARDS[1]}", "root")
 
-    assert "It runs on intel-56a0 at 0000:0d:00.0 (16.0 GiB), intel-56a0 at 0000:0a:00.0" in project.apply().text
+    assert "It is to run on intel-56a0 at 0000:0d:00.0 (16.0 GiB), intel-56a0 at 0000:0a:00.0" in project.apply().text
     seen = standin(host)
     assert (seen["build_file"], seen["devices"]) == (".devops/vulkan.Dockerfile", CARDS)
     assert (seen["env"]["GGML_VK_VISIBLE_DEVICES"], seen["env"]["NODEVICE_SELECT"]) == ("1,0", "1")

@@ -117,7 +117,7 @@ def _choice(candidate: Candidate) -> Iterator[Verdict]:
     gpus, machine = candidate.launch.gpus, candidate.snapshot["machine"]
     cards = ", ".join(f"{gpu['target']} at {gpu['pci']} ({_size(gpu)})" for gpu in gpus)
     cpu = f"the CPU ({', '.join(machine['cpu_features']) or machine['architecture']})"
-    yield CHOICE.inform(f"It runs on {cards or cpu}, with {amount(machine['ram'])} of RAM.")
+    yield CHOICE.inform(f"It is to run on {cards or cpu}, with {amount(machine['ram'])} of RAM.")
     if not gpus and gpu_choice.is_left_to_hostler(candidate.service):
         for gpu in candidate.snapshot["gpus"]:
             yield CHOICE.inform(gpu_choice.why_not_chosen(candidate.service, gpu))

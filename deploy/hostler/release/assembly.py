@@ -3,19 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import cast, get_args
 
 from ..errors import Invalid
-from ..shared import installed_files, key_lists, store_paths
+from ..shared import installed_files, store_paths
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageOrder
-from ..shared.types.models import ModelKind
-from ..shared.types.releases import Checks, Node, Release, SmokeKind
+from ..shared.types.releases import Node, Release
 from . import (
     command,
     drafts,
     entrypoint,
-    fact_keys,
     gateway,
     hardware,
     image,
@@ -23,7 +20,7 @@ from . import (
     naming,
     rendering,
     secret_values,
-    smoke_kind,
+    smoke_checks,
     source,
     unit,
 )
@@ -31,9 +28,6 @@ from .command import Command
 from .hardware import Hardware
 from .inputs import Inputs
 
-_PROMPT = "What is the capital of France?"
-# A base model continues a text, and even a small one follows a pattern.
-_BASE_PROMPT = "The capital of Italy is Rome. The capital of Spain is Madrid. The capital of France is"
 UNKNOWN_ID = "(not known yet)"
 # For podman to kill the container and clean up, after the engine's own time to stop.
 _CLEAN_UP_SECONDS = 15
@@ -101,11 +95,7 @@ def assemble(
         if mount.watched_path
     }
     release_id = naming.release_id(unit_text, script, paths) if complete else UNKNOWN_ID
-    checks = _checks(inputs, words, names, *_kind(inputs, words, snapshot))
-    if words.launch.other_names:
-        checks["other_names"] = list(words.launch.other_names)
-    if _has_key_list(inputs, secrets, current):
-        checks["key_list"] = True
+    checks = smoke_checks.of(inputs, words, snapshot, secrets, names)
     stop = math.ceil(checks["stop_timeout"])
     for marker, value in {
         unit.RELEASE: release_id,
@@ -150,60 +140,3 @@ def _secret_names(
         return secret_values.version_name(naming_key, service, variable, value) if naming_key else UNKNOWN_ID
 
     return {variable: name(variable, value) for variable, value in sorted(secrets.items())}
-
-
-def _has_key_list(inputs: Inputs, secrets: Mapping[str, str | None], current: Release | None) -> bool:
-    variable = inputs.engine.key_variable or ""
-    if len(inputs.service.api_keys) > 1:
-        return True
-    if not (inputs.engine.splits_key and variable in secrets):
-        return False
-    if (value := secrets[variable]) is None:
-        return bool(current and current["checks"].get("key_list"))
-    return key_lists.split(value) != [value]
-
-
-def _kind(inputs: Inputs, words: Command, snapshot: Snapshot) -> tuple[SmokeKind, bool]:
-    """The smoke check's kind, and whether the model reasons. With no facts, what is installed is taken to be right."""
-    mount, current = inputs.mounts.get(("model",)), snapshot["services"][inputs.name]["release"]
-    read: SmokeKind | None = None
-    reasons = False
-    if facts := fact_keys.model(mount, snapshot):
-        read, reasons = smoke_kind.of_model(facts), facts["reasons"]
-    elif mount and current and current["checks"].get("kind") != "gateway":
-        read, reasons = cast("SmokeKind | None", current["checks"].get("kind")), current["checks"].get("reasons", False)
-    return inputs.service.smoke.kind or smoke_kind.choose(inputs.engine, words.args, words.env, read), reasons
-
-
-def _checks(inputs: Inputs, words: Command, secret_names: Mapping[str, str], kind: SmokeKind, reasons: bool) -> Checks:
-    generates = kind in ("chat", "base")
-    service, engine, smoke = inputs.service, inputs.engine, inputs.service.smoke
-    is_named = engine.needs_model(service) or service.served_name
-    told_its_name = is_named or any("{name}" in word for word in service.command)
-    asks_for_paris = kind in get_args(ModelKind) and smoke.expect is None and smoke.prompt in (None, _PROMPT)
-    checks: Checks = {
-        "address": service.listen,
-        "port": service.port,
-        "model": words.launch.name if told_its_name else None,
-        "adapters": engine.listed_adapters(words.launch),
-        "adapter_listing": engine.adapter_listing or "/v1/models",
-        "key_secret": secret_names.get(engine.key_variable or ""),
-        "kind": kind,
-        "reasons": reasons,
-        "prompt": smoke.prompt or (_BASE_PROMPT if kind == "base" else _PROMPT),
-        "expect": "Paris" if asks_for_paris else smoke.expect,
-        "max_tokens": smoke.max_tokens,
-        "timeout": smoke.timeout or engine.smoke_timeout,
-        "load_timeout": service.load_timeout or engine.load_timeout,
-        "stop_timeout": service.stop_timeout or engine.stop_timeout,
-        "min_tokens_per_second": smoke.min_tokens_per_second if generates else None,
-        "max_slowdown": smoke.max_slowdown if generates else None,
-        "node": words.launch.node,
-    }
-    if kind == "http":
-        checks["path"], checks["model"] = smoke.path or "/", None
-    if smoke.require:
-        checks["require"] = sorted(set(smoke.require))
-    if smoke.context:
-        checks["context"] = smoke.context
-    return checks

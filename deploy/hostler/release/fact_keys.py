@@ -11,7 +11,7 @@ from . import naming
 from .mounts import Mount
 
 # Raise this when the facts change in shape or meaning, so that they are gathered again.
-_VERSION = 1
+_VERSION = 2
 _PREVIEW = "preview "
 
 

@@ -1,6 +1,7 @@
 """What a service's config promises, and so what its server has to prove."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from .. import engines
 from ..config.schema import Service
@@ -52,7 +53,7 @@ def _flags(rows: Sequence[Sequence[str]]) -> dict[str, str]:
     """Each with the word after it. A row of `command` may hold several short flags."""
     found = {}
     for row in rows:
-        for word, following in zip(row, [*row[1:], ""], strict=False):
+        for word, following in pairwise([*row, ""]):
             if word.startswith("-"):
                 flag, equals, value = word.partition("=")
                 found[flag.replace("_", "-")] = value if equals else "" if following.startswith("--") else following
