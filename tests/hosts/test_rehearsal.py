@@ -28,9 +28,7 @@ print("unknown option:", json.dumps({
     "variable": os.environ["OWN"],
 }))
 """
-GREEDY = (
-    "#!/usr/bin/python3\nimport sys, time\nif len(sys.argv) > 2:\n    held = b'x' * (7 << 29)\n    time.sleep(50)\n"
-)
+GREEDY = "#!/usr/bin/python3\nimport sys, time\nif len(sys.argv) > 2:\n    {}\n    time.sleep(50)\n"
 
 
 class Site:
@@ -153,8 +151,16 @@ def test_a_bad_flag_is_refused_before_a_long_download(lab, site, tmp_path):
 
 
 @pytest.mark.long
-def test_one_that_takes_too_much_memory_is_ended_and_refuses_nothing(site):
-    assert "It needed more than the 3.0 GiB of RAM" in doubts(site.with_program(GREEDY))["rehearsal"]
+@pytest.mark.parametrize(
+    ("deed", "words"),
+    [
+        ("held = b'x' * (7 << 29)", "It needed more than the 3.0 GiB of RAM"),
+        ("for _ in range(3500): open('/dev/zero', 'rb').read(1 << 20)", "It read more than the 3.0 GiB"),
+    ],
+    ids=["memory", "reading"],
+)
+def test_one_that_takes_too_much_is_ended_and_refuses_nothing(site, deed, words):
+    assert words in doubts(site.with_program(GREEDY.format(deed)))["rehearsal"]
     site.assert_untouched()
 
 

@@ -1,12 +1,14 @@
 """Rehearsals on the real engines, where the service has stand-in GPUs that no rehearsal gets."""
 
+import os
+
 import pytest
 
 from driving.refusals import SURE_TO_FAIL, assert_refused, doubts
 from lab.engines import LLAMACPP_BUILDS, VLLM_ENV
+from lab.machine import run
 
 pytestmark = pytest.mark.long
-CACHED_BYTES = "fincore --bytes --noheadings --output=RES"
 
 
 @pytest.fixture(scope="module")
@@ -54,13 +56,17 @@ def test_llamacpp_is_not_asked_about_devices_and_still_about_the_rest(declare, b
 
 @pytest.mark.parametrize("build", LLAMACPP_BUILDS)
 @pytest.mark.parametrize("args", [{}, {"fit": "off", "log-disable": True, "verbosity": 0}], ids=["plain", "silent"])
-def test_llamacpp_reads_no_weights(lab, host, declare, build, args):
+def test_llamacpp_reads_no_weights(host, declare, build, args):
     assert_not_refused(project := declare("llamacpp", build, args=args))
-    file = host.run("ls .local/share/hostler/files/*/*.gguf").stdout.strip()
-    host.run(f"sync {file}; dd if={file} iflag=nocache count=0")
+    (file,) = host.folder.glob("home/op/.local/share/hostler/files/*/*.gguf")
+    with file.open("rb") as opened:
+        os.fsync(opened.fileno())
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     assert not doubts(project)
+    cached = int(run("fincore", "--bytes", "--noheadings", "--output=RES", file))
+    print(f"{cached / 2**20:.1f} of {file.stat().st_size / 2**20:.1f} MiB were read")
     # Its header, and what the kernel reads ahead.
-    assert int(host.run(f"{CACHED_BYTES} {file}").stdout) < lab.models.smollm2_gguf().path.stat().st_size / 8
+    assert 0 < cached < file.stat().st_size / 8
 
 
 @pytest.mark.parametrize(
@@ -87,7 +93,7 @@ def test_vllm_still_judges_its_config_where_it_lacks_the_gpu(declare):
     [
         ({"schedule-policy": "fastest"}, "--schedule-policy", "invalid choice: 'fastest'"),
         ({"context-length": True}, "--context-length", "`true` passes --context-length alone"),
-        ({"disable-cuda-graph": True}, "--disable-cuda-graph", "cuda-graph-backend"),
+        ({"disable-cuda-graph": True}, "--disable-cuda-graph", "use --disable-decode-cuda-graph"),
     ],
 )
 def test_sglangs_parser_refuses(declare, args, key, words):

@@ -48,6 +48,8 @@ class EngineArgs:
             current_platform.verify()
         if mode == "hub":
             raise ValueError("no org/repo") from LocalEntryNotFoundError()
+        if mode == "slip":
+            None > 0
         if mode == "crash":
             raise RuntimeError("something else")
         current_platform.check_and_update_config(None)
@@ -63,7 +65,7 @@ from vllm.engine.arg_utils import EngineArgs
 parser = argparse.ArgumentParser()
 for name in ("verb", "model", "--served-model-name", "--host", "--port"):
     parser.add_argument(name)
-parser.add_argument("--mode", choices=["plain", "guarded", "platform", "hub", "crash", "late"])
+parser.add_argument("--mode", choices=["plain", "guarded", "platform", "hub", "slip", "crash", "late"])
 EngineArgs().create_engine_config(parser.parse_args().mode)
 multiprocessing.Process(target=pathlib.Path("loaded").touch).start()
 """
@@ -111,6 +113,7 @@ PASSES, UNKNOWN, REJECTED = {}, {"rehearsal": "unknown"}, {"launch-rejected": "r
         ("guarded", REJECTED, UNKNOWN),
         ("platform", REJECTED, UNKNOWN),
         ("late", REJECTED, UNKNOWN),
+        ("slip", UNKNOWN, UNKNOWN),
         ("crash", UNKNOWN, UNKNOWN),
         ("hub", {"download-at-start": "refuse"}, {"download-at-start": "refuse"}),
     ],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -91,6 +92,8 @@ class Run:
                 resident = _resident(disk.peek(f"{self.folder}/pid").strip())
                 if sum(resident.values()) > self._memory:
                     self._excess = f"It needed more than the {amount(self._memory)} of RAM that a rehearsal may take."
+                elif sum(map(_bytes_read, resident)) > self._memory:
+                    self._excess = f"It read more than the {amount(self._memory)} that a rehearsal may."
                 elif os.fstat(output).st_size > _MOST_OUTPUT:
                     self._excess = "It printed without end."
                 for pid in resident if self._excess else ():
@@ -109,3 +112,8 @@ def _resident(first: str) -> dict[str, int]:
     for pid in family:  # It grows on the way.
         family += children.get(pid, [])
     return {pid: pages[pid] * os.sysconf("SC_PAGE_SIZE") for pid in family}
+
+
+def _bytes_read(pid: str) -> int:
+    """What is only read takes no RAM of the process's own, but pushes the live server's weights out of the cache."""
+    return max(map(int, re.findall(r"(?m)^(?:rchar|read_bytes): (\d+)", disk.peek(f"/proc/{pid}/io"))), default=0)

@@ -83,7 +83,7 @@ def _judge(error: BaseException) -> tuple[str, str]:
     words = str(error) if isinstance(error, OSError) else words
     if any(_OFFLINE.fullmatch(type(each).__name__) for each in chain):
         return "downloads", words
-    is_doubted = DOUBTS or not isinstance(error, _REJECTIONS) or (LACKS_GPUS and any(map(_is_of_hardware, chain)))
+    is_doubted = DOUBTS or not _is_meant(error) or (LACKS_GPUS and any(map(_is_of_hardware, chain)))
     return "unsure" if is_doubted else "rejects", words
 
 
@@ -99,17 +99,23 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
             yield from _chain(cause)
 
 
+def _is_meant(error: BaseException) -> bool:
+    """Whether the engine raised it on purpose. A slip in its code may come from the way in which it is run here."""
+    statements = _statements_around(traceback.extract_tb(error.__traceback__)[-1])
+    is_raised = any(isinstance(node, (ast.Raise, ast.Assert)) for node in statements)
+    return isinstance(error, _REJECTIONS) and (is_raised or bool(_validation_errors(error)))
+
+
 def _is_of_hardware(error: BaseException) -> bool:
     """Whether it came through a platform's code, or through a branch or an assertion that asks about hardware."""
     for frame in traceback.extract_tb(error.__traceback__):
-        if _HARDWARE_CODE.search(frame.filename):
+        tests = [node.test for node in _statements_around(frame) if isinstance(node, (ast.If, ast.Assert))]
+        if _HARDWARE_CODE.search(frame.filename) or any(_HARDWARE.search(ast.dump(test)) for test in tests):
             return True
-        for node in ast.walk(ast.parse("".join(linecache.getlines(frame.filename)))):
-            is_branch = isinstance(node, (ast.If, ast.Assert))
-            if is_branch and _spans(node, frame.lineno or 0) and _HARDWARE.search(ast.dump(vars(node)["test"])):
-                return True
     return False
 
 
-def _spans(node: Any, line: int) -> bool:
-    return bool(node.lineno <= line <= node.end_lineno)
+def _statements_around(frame: traceback.FrameSummary) -> list[ast.stmt]:
+    nodes = ast.walk(ast.parse("".join(linecache.getlines(frame.filename))))
+    line = frame.lineno or 0
+    return [node for node in nodes if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)]
