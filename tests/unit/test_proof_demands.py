@@ -126,3 +126,16 @@ def test_no_proof_stands_in_the_way_of_a_rollback_a_restart_or_a_healing(project
     assert "[proof-vision]" in project.apply(chat=service("v1", **keys))
     assert "[proof-vision]" in project.run("restart")
     assert project.host.serving == {"chat": "v1"}
+
+
+def test_a_server_with_no_model_is_deployed_and_is_no_endpoint(project):
+    page = service("v1", port=9100, smoke={"kind": "http", "path": "/metrics"})
+    output = project.apply(exporter=page, ears=service("v2", smoke={"kind": "transcription"}))
+    assert project.host.serving == {"exporter": "v1", "ears": "v2"}
+    assert ":8000/v1/audio/transcriptions --form-string model=ears" in output and ":9100/v1" not in output
+
+
+def test_the_closing_lines_name_the_model_that_answered(project):
+    project.host.listed["v1"] = "smollm2:latest"
+    for _ in ("a switch", "no change"):
+        assert "Model: smollm2:latest" in project.apply(chat=service("v1"))

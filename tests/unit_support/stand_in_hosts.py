@@ -125,6 +125,8 @@ class Host:
         self.broken = set()
         # By version, the state of each ability. What is owed and not named here works.
         self.abilities = {}
+        # By version, the model that answers where the config names none.
+        self.listed = {}
         # Such as "stop chat v1", "start chat v2" and "prove chat v2".
         self.events = []
         for target, stand_in in {
@@ -236,7 +238,10 @@ class Host:
             self._note("prove", name := self._on(checks["port"]))
             if self.serving[name] in self.broken:
                 raise self._module("shared.failure").Failure("It answers wrongly.")
-            return {"answer": "Paris", "ready_seconds": None, "first_token_seconds": 0.1, "tokens_per_second": 9.0}
+            figures = {"answer": "Paris", "ready_seconds": None, "first_token_seconds": 0.1, "tokens_per_second": 9.0}
+            return (
+                {**figures, "model": self.listed[self.serving[name]]} if self.serving[name] in self.listed else figures
+            )
 
         return SimpleNamespace(smoke_check=smoke_check, require_ready=lambda timeout: None)
 

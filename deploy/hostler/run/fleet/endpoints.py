@@ -48,7 +48,7 @@ def of_servers(fleet: Fleet, host: Host) -> list[Endpoint]:
             _client_key(fleet, service),
         )
         for name, service in running.items()
-        if name in host.inputs
+        if name in host.inputs and models_of(name, service)
     ]
 
 

@@ -18,6 +18,7 @@ _REQUESTS: dict[str, tuple[str, dict[str, object]]] = {
     "base": ("completions", {"prompt": "Once upon a time", "max_tokens": 32}),
     "embedding": ("embeddings", {"input": "Hello"}),
     "rerank": ("rerank", {"query": "Hello", "documents": ["Hi", "Bread"]}),
+    "classification": ("classify", {"input": "Hello"}),
 }
 
 
@@ -37,18 +38,37 @@ def show(fleet: Fleet, hosts: Sequence[Host]) -> None:
         by_endpoint.setdefault(next(each for each in [*gateways, *servers] if model in each.models), []).append(model)
     for endpoint, served in by_endpoint.items():
         where = f" (from {endpoint.host} itself)" if endpoint.is_local else ""
+        kind, served = _kind(hosts, served[0]), [_as_listed(hosts, endpoint, model) for model in served]
         terminal.tell(f"\nURL:   {endpoint.url}{where}\nModel: {', '.join(served)}")
-        terminal.tell(f"  {curl_line(endpoint, served[0], _kind(hosts, served[0]))}")
+        terminal.tell(f"  {curl_line(endpoint, served[0], kind)}")
 
 
 def _kind(hosts: Sequence[Host], model: str) -> str:
     releases = (plan.wanted.release for host in hosts for plan in host.plan.services.values() if plan.wanted)
     kinds = (each["checks"]["kind"] for each in releases if model in names_in_api(each["checks"], each["service"]))
-    return next((kind for kind in kinds if kind in _REQUESTS), "chat")
+    return next((kind for kind in kinds if kind != "gateway"), "chat")
+
+
+def _as_listed(hosts: Sequence[Host], endpoint: Endpoint, model: str) -> str:
+    """A server that is not told its name has the one under which it passed."""
+    for host in (host for host in hosts if host.name == endpoint.host and model == endpoint.service):
+        record = host.plan.services[model].present["record"]
+        earlier = record["proof"]["figures"] if record and record["proof"] else None
+        figures = next((each["figures"][model] for each in host.outcomes if model in each["figures"]), earlier)
+        return terminal.one_line(figures.get("model", model)) if figures else model
+    return model
 
 
 def curl_line(endpoint: Endpoint, model: str, kind: str) -> str:
-    path, body = _REQUESTS[kind]
+    if kind == "transcription":
+        url, words = (
+            f"{endpoint.url}/audio/transcriptions",
+            ["--form-string", f"model={model}", "-F", "file=@speech.wav"],
+        )
+    else:
+        path, body = _REQUESTS.get(kind, _REQUESTS["chat"])
+        # vLLM classifies outside /v1.
+        url = f"{endpoint.url.removesuffix('/v1') if kind == 'classification' else endpoint.url}/{path}"
+        words = ["-H", "Content-Type: application/json", "-d", json.dumps({"model": model, **body})]
     key = f' -H "Authorization: Bearer ${endpoint.key.env or "KEY"}"' if endpoint.key else ""
-    request = shlex.join(["-H", "Content-Type: application/json", "-d", json.dumps({"model": model, **body})])
-    return f"curl {shlex.quote(f'{endpoint.url}/{path}')}{key} {request}"
+    return f"curl {shlex.quote(url)}{key} {shlex.join(words)}"

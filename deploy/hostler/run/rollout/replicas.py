@@ -28,7 +28,7 @@ class Replicas:
                 replica = declared.name, name
                 status = host.plan.status_of(name) if host and host.latest_plan else None
                 installed = status and status["release"] and (status["release"]["checks"]["model"] or name)
-                model = models_of(name, service)[0] if service.state == "running" else installed
+                model = next(iter(models_of(name, service)), name) if service.state == "running" else installed
                 if model and (replica in gateways.serving or declared.config.rollout.before):
                     self._models[replica] = model
                     self._meant_to_run |= {replica} if service.state == "running" else set()
