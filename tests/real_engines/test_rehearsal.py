@@ -107,8 +107,11 @@ def test_sglang_is_not_refused_for_the_missing_gpu(declare):
     assert doubts(project)["rehearsal"].startswith("unknown: ")
 
 
-def test_sglang_checks_its_settings_on_the_cpu(declare):
-    assert_not_refused(project := declare("sglang", gpus="none"))
+def test_sglang_checks_its_settings_on_the_cpu(host, declare):
+    # A stand-in, as the lab's image has none.
+    host.write("lscpu", "#!/bin/sh\necho 0,0,0,0\n", 0o755)
+    keys = {"gpus": "none", "files": {"/usr/bin/lscpu": {"path": "~/lscpu"}}}
+    assert_not_refused(project := declare("sglang", **keys))
     assert not doubts(project)
-    project = declare("sglang", gpus="none", args={"chunked-prefill-size": 1000, "page-size": 64})
+    project = declare("sglang", args={"chunked-prefill-size": 1000, "page-size": 64}, **keys)
     assert_refused(project, "launch-rejected", "args.--chunked-prefill-size", "divisible by page_size")
