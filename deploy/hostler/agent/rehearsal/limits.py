@@ -16,7 +16,7 @@ from ...shared import commands, disk
 from ...shared.failure import Failure
 from ...shared.sizes import amount
 from ..state import layout
-from ..system import systemd
+from ..system import processes, systemd
 
 # For podman to set a container up and take it down, beside the time that the container has.
 _PODMAN_SECONDS = 60
@@ -97,23 +97,15 @@ class Run:
                 elif os.fstat(output).st_size > _MOST_OUTPUT:
                     self._excess = "It printed without end."
                 for pid in resident if self._excess else ():
-                    os.kill(int(pid), signal.SIGKILL)
+                    os.kill(pid, signal.SIGKILL)
 
 
-def _resident(first: str) -> dict[str, int]:
+def _resident(first: str) -> dict[int, int]:
     """The bytes in RAM of a process and each of its descendants. Mapped files count, and so weights do."""
-    children: dict[str, list[str]] = {}
-    pages = {}
-    for pid in filter(str.isdigit, disk.names("/proc") if first else ()):
-        if fields := disk.peek(f"/proc/{pid}/stat").rpartition(")")[2].split():
-            children.setdefault(fields[1], []).append(pid)
-            pages[pid] = int(fields[21])
-    family = [first] if first in pages else []
-    for pid in family:  # It grows on the way.
-        family += children.get(pid, [])
-    return {pid: pages[pid] * os.sysconf("SC_PAGE_SIZE") for pid in family}
+    sizes = {pid: disk.peek(f"/proc/{pid}/statm").split() for pid in (processes.family(int(first)) if first else ())}
+    return {pid: int(pages[1]) * os.sysconf("SC_PAGE_SIZE") for pid, pages in sizes.items() if pages}
 
 
-def _bytes_read(pid: str) -> int:
+def _bytes_read(pid: int) -> int:
     """What is only read takes no RAM of the process's own, but pushes the live server's weights out of the cache."""
     return max(map(int, re.findall(r"(?m)^(?:rchar|read_bytes): (\d+)", disk.peek(f"/proc/{pid}/io"))), default=0)

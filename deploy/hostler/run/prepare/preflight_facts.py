@@ -4,6 +4,7 @@ from functools import partial
 
 from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
+from ...plan.findings import Kind
 from ...release import fact_keys, naming
 from ...release.assembly import Wanted
 from ...remote import jobs
@@ -25,8 +26,10 @@ def gather(fleet: Fleet, host: Host, keep: bool, relay: bool = False) -> None:
     with ACTIVITY.task(host.name) as progress:
         known, found = host.plan.snapshot["preflight_facts"], {}
         for plan in host.plan.services.values():
-            if plan.wanted and plan.is_examined:
+            # An earlier release that comes back is not examined, but its model still decides its smoke check.
+            if plan.wanted and (plan.is_examined or Kind.CONFIG_CHANGED in {each.kind for each in plan.findings}):
                 found.update(model_reading.gather(fleet, host, plan.wanted))
+            if plan.wanted and plan.is_examined:
                 build = plan.wanted.image["build"] if plan.wanted.image else None
                 if build and plan.supplies.image == "build" and _maker(host, plan.wanted).plan.snapshot["git"]:
                     key = fact_keys.source_key(build, plan.inputs.engine)
