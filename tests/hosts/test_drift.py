@@ -142,6 +142,7 @@ def finding_kinds(result):
 # Each of these is healed in the same way as one that CI runs.
 LONG = {"unit-mode", "entrypoint-missing", "entrypoint-mode", "systemd-dropin", "edit-loaded-then-undone"}
 LONG |= {"failed", "image-missing", "model-missing", "model-touched", "secret-missing"}
+LONG |= {"unit-missing", "overridden", "model-truncated", "wrong-release"}
 
 
 def param(case):

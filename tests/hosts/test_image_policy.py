@@ -56,6 +56,7 @@ def image(project, registry):
     return image
 
 
+@pytest.mark.long
 def test_a_rejected_image_comes_by_no_way(lab, project, registry, image, bare_host):
     open_host, strict = bare_host("open"), bare_host("strict")
     restrict(strict, docker={registry.address: REJECT})

@@ -9,6 +9,7 @@ from driving import container_id, standin, standin_service
 PATCH = "--- a/VERSION\n+++ b/VERSION\n@@ -1 +1 @@\n-1\n+patched\n"
 
 
+@pytest.mark.long
 def test_a_pin_holds_until_it_is_updated(lab, project, new_host):
     host = new_host()
     repo = lab.git.repo("lab/pinned")

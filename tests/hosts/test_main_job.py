@@ -79,7 +79,12 @@ def test_one_changed_argument_restarts_that_service_only(lab, project, new_host)
 
 
 @pytest.mark.parametrize(
-    ("user", "rootful"), [("op", False), ("op", True), pytest.param("root", False, marks=pytest.mark.long)]
+    ("user", "rootful"),
+    [
+        ("op", False),
+        pytest.param("op", True, marks=pytest.mark.long),
+        pytest.param("root", False, marks=pytest.mark.long),
+    ],
 )
 def test_service_comes_back_after_a_reboot(project, new_host, user, rootful):
     host = new_host(user=user)

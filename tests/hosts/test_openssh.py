@@ -86,6 +86,7 @@ def test_an_identity_agent_with_several_hosts(project, ssh, right, wrong, hostle
         assert hostler_reaches() == f"{ssh.reaches('gpu1')} {ssh.reaches('gpu2')}" == "right wrong"
 
 
+@pytest.mark.long
 def test_only_post_quantum_key_exchange_with_the_deploys_own_operations(project, ssh, right):
     port = start_sshd(right, "KexAlgorithms=mlkem768x25519-sha256")
     ssh.configure(f"Host gpu1\nHostName {right.address}\nPort {port}")
@@ -282,6 +283,7 @@ def test_a_proxy_that_follows_the_environment_gets_no_stale_connection(project, 
         assert hostler_reaches() == ssh.reaches("gpu1") == project.env["SITE"]
 
 
+@pytest.mark.long
 def test_a_switch_is_followed_through_some_seconds_without_sshd(project, new_host):
     host = new_host()
     project.use(host)
@@ -297,6 +299,7 @@ def test_a_switch_is_followed_through_some_seconds_without_sshd(project, new_hos
     running.finish(0)
 
 
+@pytest.mark.long
 def test_an_apply_where_sshd_allows_one_command_on_a_connection(project, ssh, new_host):
     host = new_host()
     ssh.configure(f"Host gpu1\nHostName {host.address}\nPort {start_sshd(host, 'MaxSessions=1')}")

@@ -140,6 +140,7 @@ def test_a_step_sees_what_the_deploys_own_operations_did_before_it(project, flee
     assert deploy(project, "operations.smoke_check(_run_once=True)").stderr.count("smoke: chat: passed") == 1
 
 
+@pytest.mark.long
 def test_a_second_switch_that_fails_before_its_rollout_fails_on_all_its_hosts(project, fleet):
     project.services = {"chat": edition("new")}
     project.write("group_data/two.yaml", "services: {chat: {image: {local: 'localhost/missing:1'}}}")
@@ -149,6 +150,7 @@ def test_a_second_switch_that_fails_before_its_rollout_fails_on_all_its_hosts(pr
     assert fleet[2].run("test -e after", check=False).returncode == 1
 
 
+@pytest.mark.long
 def test_a_fact_of_a_host_that_is_down_does_not_cut_another_hosts_deploy_short(project, trio):
     project.use(trio[0], "closed")
     asking = "from pyinfra import inventory\nfrom pyinfra.facts.server import Hostname\n"

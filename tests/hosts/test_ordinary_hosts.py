@@ -151,6 +151,7 @@ def test_a_manager_that_points_podman_elsewhere_is_refused_until_the_unit_unsets
         project.apply()
 
 
+@pytest.mark.long
 def test_a_generator_under_etc_and_companions_in_subfolders(host, project):
     host.write(".config/containers/systemd/shared/deep/data.volume", VOLUME)
     host.write("dotfiles/more.volume", VOLUME)
@@ -172,6 +173,7 @@ def test_a_masked_generator_is_named(host, project, mask):
     assert f"/run/{GENERATOR} masks podman's Quadlet generator" in refusal and "has no image" not in refusal
 
 
+@pytest.mark.long
 def test_without_subordinate_ids_or_newuidmap(lab, new_host, project):
     host = new_host()
     host.run("loginctl enable-linger op", "root")
@@ -186,6 +188,7 @@ def test_without_subordinate_ids_or_newuidmap(lab, new_host, project):
     assert project.kinds(code=3).isdisjoint({"preflight-refusal"})
 
 
+@pytest.mark.long
 def test_a_read_only_usr_with_no_git_or_podman(lab, host, project):
     repo = lab.git.repo("lab/ordinary")
     repo.commit(lab.standin.source("llamacpp"))

@@ -67,6 +67,7 @@ def test_an_image_is_pulled_as_root_by_way_of_a_builder(lab, project, new_host, 
     assert host.run("podman image exists pulled:1", check=False).returncode == 1
 
 
+@pytest.mark.long
 def test_a_model_is_staged_verified_and_repaired_on_a_host_with_no_podman(lab, project, new_host, changed):
     host = new_host(base="bare")
     project.use(host)

@@ -40,6 +40,7 @@ def test_openssh_and_pyinfra_reach_lab_hosts_only(lab, new_host):
     assert host.run("loginctl show-user op --property=Linger").stdout == "Linger=no\n"
 
 
+@pytest.mark.long
 def test_files_and_images_survive_a_reboot_and_a_power_cut(new_host):
     host = new_host()
     host.write("notes/kept", "text")

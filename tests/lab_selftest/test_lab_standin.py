@@ -28,6 +28,7 @@ def start(host, arguments):
             time.sleep(0.05)
 
 
+@pytest.mark.long
 def test_lucebox_builds_from_git_and_sees_its_model_and_gpus(lab, new_host):
     host = new_host(gpus="frank")
     host.write("models/m.gguf", "weights")
@@ -46,6 +47,7 @@ def test_lucebox_builds_from_git_and_sees_its_model_and_gpus(lab, new_host):
     assert (end, json.loads(events[-1].removeprefix("data:"))["usage"]["completion_tokens"]) == ("data: [DONE]", 6)
 
 
+@pytest.mark.long
 def test_keys_adapters_and_faults_under_rootful_podman_with_cdi(new_host):
     host = new_host(user="root", gpus="two-nvidia")
     assert host.run("nvidia-ctk cdi generate --format=yaml").stdout == host.read("/etc/cdi/nvidia.yaml")
@@ -81,6 +83,7 @@ def test_keys_adapters_and_faults_under_rootful_podman_with_cdi(new_host):
         ("custom", "", "standin --model-name m"),
     ],
 )
+@pytest.mark.long
 def test_the_other_layouts_build_and_serve(lab, new_host, kind, build, run):
     repo = lab.git.repo(f"engines/{kind}")
     repo.commit(lab.standin.source(kind))

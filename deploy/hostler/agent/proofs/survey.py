@@ -131,7 +131,7 @@ def _on_gpus(server: Server) -> Standing:
     if used is None:
         return unknown("The driver does not say which GPUs its processes use.")
     if not used:
-        named = ", ".join(f"{gpu['target']} at {gpu['pci']}" for gpu in cards)
+        named = " or ".join(f"the GPU at {gpu['pci']} ({gpu['target']})" for gpu in cards)
         return lacking(f"It runs on the CPU: none of its processes uses {named}.")
     share = f"{len(used)} of {len(cards)} GPUs" if len(cards) > 1 else "its GPU"
     sizes = [size for size in used.values() if size]
