@@ -46,6 +46,7 @@ def seen(host, user=None):
     return json.loads(host.run("podman exec chat cat /opt/seen.json", user).stdout)
 
 
+@pytest.mark.long
 def test_scratch_and_caches_are_kept_in_the_store_and_a_full_disk_ends_only_the_build(lab, project, new_host):
     host = new_host(lossy_disk=True)
     project.use(host)

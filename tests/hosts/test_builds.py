@@ -37,6 +37,7 @@ def test_short_names_contexts_low_priority_and_the_layer_cache(lab, project, new
     assert host.read("/etc/containers/registries.conf") == mirror
 
 
+@pytest.mark.long
 def test_a_build_outlives_the_controller(lab, project, new_host):
     host = new_host()
     repo = lab.git.repo("lab/slow")

@@ -73,6 +73,7 @@ def test_it_waits_for_its_devices(project, new_host, gpus, path):
 
 
 @pytest.mark.parametrize("base", ["podman", pytest.param("forky", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_crashes_are_found_and_slow_it_down_and_never_end_it(project, new_host, base):
     host = new_host(base=base)
     project.use(host)

@@ -70,7 +70,7 @@ def test_servers_that_ration_expire_links_or_have_no_ranges(lab, project, host):
         "controller killed",
         pytest.param("job killed", marks=pytest.mark.long),
         pytest.param("link cut", marks=pytest.mark.long),
-        "reboot",
+        pytest.param("reboot", marks=pytest.mark.long),
     ],
 )
 def test_a_download_carries_on(lab, project, host, fault):

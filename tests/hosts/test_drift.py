@@ -139,10 +139,10 @@ def finding_kinds(result):
     return {finding["kind"] for finding in host["findings"]}
 
 
-# Each of these is healed in the same way as one that CI runs.
+# Each of these is healed in the same way as one that CI runs, here or in test_busy.py.
 LONG = {"unit-mode", "entrypoint-missing", "entrypoint-mode", "systemd-dropin", "edit-loaded-then-undone"}
 LONG |= {"failed", "image-missing", "model-missing", "model-touched", "secret-missing"}
-LONG |= {"unit-missing", "overridden", "model-truncated", "wrong-release"}
+LONG |= {"unit-missing", "overridden", "model-truncated", "wrong-release", "port-silent", "started-by-hand"}
 
 
 def param(case):

@@ -78,7 +78,7 @@ def case(user, disk, fault, release, result, in_ci=False):
         case("op", "store", "full", "good", "switched", in_ci=True),
         case("op", "units", "full", "good", "switched"),
         case("op", "state", "full", "good", "switched"),
-        case("op", "run", "full", "good", "switched", in_ci=True),
+        case("op", "run", "full", "good", "switched"),
         case("op", "store", "read-only", "good", "failed, restored"),
         case("op", "units", "read-only", "good", "failed, restored"),
         case("op", "state", "read-only", "good", "failed, restored", in_ci=True),

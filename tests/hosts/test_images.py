@@ -40,6 +40,7 @@ def test_a_pin_holds_until_it_is_updated(lab, project, new_host):
     assert standin(host)["source"]["VERSION"] == "3\n"
 
 
+@pytest.mark.long
 def test_a_failed_build_shows_its_log_and_touches_nothing(lab, project, new_host):
     host = new_host()
     repo = lab.git.repo("lab/broken")

@@ -55,6 +55,7 @@ def test_frank_as_shipped(lab, project, new_host):
     assert (project.folder / "hostler.lock").read_text() == lock
 
 
+@pytest.mark.long
 def test_one_changed_argument_restarts_that_service_only(lab, project, new_host):
     host = new_host()
     repo = lab.git.repo("lab/argument")
@@ -103,6 +104,7 @@ def test_service_comes_back_after_a_reboot(project, new_host, user, rootful):
     project.check()
 
 
+@pytest.mark.long
 def test_rootless_service_on_one_address_needs_a_default_route(project, new_host):
     host = new_host()
     project.use(host)

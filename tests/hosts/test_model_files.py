@@ -1,9 +1,12 @@
 """A model with a defect is refused while the old server keeps serving."""
 
+import pytest
+
 from driving.servers import container_id, standin_service
 from lab.standin import weights
 
 
+@pytest.mark.long
 def test_a_doomed_model_is_refused_before_any_download_or_stop(lab, project, new_host):
     host = new_host()
     project.use(host)

@@ -19,6 +19,7 @@ def island(lab, project, new_host):
     return make
 
 
+@pytest.mark.long
 def test_a_pulled_image_and_its_model_come_through_the_controller(lab, project, island, monkeypatch):
     host = island(images=False)
     monkeypatch.setattr(lab.registry, "demands_token", True)

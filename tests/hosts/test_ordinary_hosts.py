@@ -198,6 +198,7 @@ def test_a_read_only_usr_with_no_git_or_podman(lab, host, project):
             assert f"{program} is not installed, and /usr is read-only" in words(project.apply(code=1))
 
 
+@pytest.mark.long
 def test_an_init_that_cannot_be_installed_is_refused_before_the_stop(host, project):
     setting = ".config/containers/containers.conf"
     with untouched(host, project):

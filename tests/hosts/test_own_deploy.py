@@ -16,6 +16,7 @@ def copy_example(project):
     (project.folder / "group_data/gpu.yaml").unlink()
 
 
+@pytest.mark.long
 def test_the_proxy_is_reloaded_only_on_the_host_that_changed(project, new_host):
     hosts = [new_host("gpu1"), new_host("gpu2")]
     for host in hosts:

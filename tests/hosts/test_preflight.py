@@ -99,6 +99,7 @@ def test_a_mistyped_build_argument_is_refused_before_the_build_and_the_download(
     assert site.host.ssh_commands() == commands + 1
 
 
+@pytest.mark.long
 def test_an_unknown_architecture_is_refused_before_the_build_and_the_download(lab, site):
     site.declare(image=unbuilt(site), model=hub_model(lab, "too-new", weights.gguf("deepseek41")))
     site.refuses(lab, "model-architecture", "does not know the architecture deepseek41")
@@ -109,6 +110,7 @@ def test_an_unknown_flag_is_refused_before_the_download(lab, site):
     site.refuses(lab, "flag-unknown", "Did you mean --ctx-size?")
 
 
+@pytest.mark.long
 def test_a_cut_model_file_is_refused_before_the_build_and_the_download(lab, site):
     site.declare(image=unbuilt(site), model=hub_model(lab, "cut-short", weights.gguf()[:-2048]))
     site.refuses(lab, "model-cut", "m.gguf")

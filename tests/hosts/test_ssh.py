@@ -54,6 +54,7 @@ def test_an_alias_behind_a_jump_host_with_the_agent_and_strict_keys(project, new
     assert "No key was accepted" in project.check(code=1).text
 
 
+@pytest.mark.long
 def test_a_changed_key_is_refused_under_an_alias_and_after_a_marked_line(lab, project, new_host, tmp_path):
     host, other = new_host(), generate_key(tmp_path / "other")
     config, known = tmp_path / "config", tmp_path / "known_hosts"

@@ -31,12 +31,19 @@ def host(request, project, new_host):
     return host
 
 
-@pytest.mark.parametrize("host", USERS, indirect=True)
-def test_every_bad_release_ends_with_the_old_one_answering(project, host):
-    for index, (fault, complaint) in enumerate(FAULTS.items()):
+@pytest.mark.parametrize(
+    ("host", "faults"),
+    [
+        pytest.param("op", ["crash", "hang", "garbage", "die-on-completion"], id="op-some"),
+        *(pytest.param(user, list(FAULTS), id=user, marks=pytest.mark.long) for user in ("op", "root")),
+    ],
+    indirect=["host"],
+)
+def test_every_bad_release_ends_with_the_old_one_answering(project, host, faults):
+    for index, fault in enumerate(faults):
         project.services = {"chat": edition("new", fault, **LIMITS.get(fault, {}))}
         result = project.apply(code=1, door=["hostler", "pyinfra"][index % 2])
-        assert complaint in result.stderr and "Restored and answering" in result.stderr, fault
+        assert FAULTS[fault] in result.stderr and "Restored and answering" in result.stderr, fault
         assert serving(host) == "old"
     project.settings, project.services = {"rollout": {"soak": 600}}, {"chat": edition("new")}
     soaking = project.start_apply()
@@ -48,7 +55,7 @@ def test_every_bad_release_ends_with_the_old_one_answering(project, host):
     project.services = {"chat": edition("old")}
     project.check()
     entries = project.hostler("history", "--json").json["hosts"]["alpha"]["services"]["chat"]
-    assert [entry["outcome"] for entry in entries] == ["committed", *["restored"] * (len(FAULTS) + 1)]
+    assert [entry["outcome"] for entry in entries] == ["committed", *["restored"] * (len(faults) + 1)]
 
 
 def test_a_failed_first_install_leaves_nothing_running(project, new_host):

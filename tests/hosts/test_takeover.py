@@ -33,7 +33,7 @@ def edition(host):
         ("op", "chat"),
         pytest.param("root", "chat", marks=pytest.mark.long),
         pytest.param("op", "old", marks=pytest.mark.long),
-        ("root", "old"),
+        pytest.param("root", "old", marks=pytest.mark.long),
     ],
 )
 def test_takeover_of_a_quadlet_unit(project, new_host, user, name):

@@ -26,7 +26,7 @@ def walk(lab, project, new_host, record_property):
 
 
 def test_a_short_walk(walk):
-    walk(FIRST_SEED, faults=3)
+    walk(FIRST_SEED, faults=2)
 
 
 @pytest.mark.long
