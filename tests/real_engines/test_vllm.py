@@ -38,6 +38,11 @@ def test_it_says_itself_that_a_cache_of_the_users_lacks_a_draft(deployed):
         assert_refused(project, "download-at-start", "args.--speculative-config", "acme/small")
 
 
+def test_a_download_that_the_user_allows_is_only_a_warning(deployed):
+    with deployed.changed(args=DRAFT_ON_THE_HUB, env={"HF_HUB_OFFLINE": "0"}) as project:
+        assert not any(said.startswith("refuse") for said in doubts(project).values())
+
+
 def test_its_own_parser_takes_prefixes_dotted_keys_and_settings(deployed):
     args = {"max-num-batched": "1k", "--max_num_seqs": 4, "compilation-config.mode": 0, "-O0": True}
     settings = {"SEED": "1", "ENABLE_PREFIX_CACHING": "0", "KV_CACHE_DTYPE": "auto", "DISABLE_LOG_REQUESTS": "true"}

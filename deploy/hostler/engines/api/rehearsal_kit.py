@@ -22,6 +22,8 @@ DOUBTS: list[str] = []
 _HARDWARE = re.compile(r"platform|cuda|rocm|_hip|gpu|device|capability", re.IGNORECASE)
 _HARDWARE_CODE = re.compile(r"/(platforms|cuda|triton\w*|pynvml|amdsmi)[/.]")
 _OFFLINE = re.compile(r"LocalEntryNotFoundError|OfflineModeIsEnabled")
+# vLLM swallows those, and says this of a name that is no path.
+_NO_REPO = re.compile(r"Invalid repository ID[^']*'[^/]")
 # How engines reject a config. Any other error may be one of the surroundings.
 _REJECTIONS = (ValueError, TypeError, KeyError, AssertionError, NotImplementedError, FileNotFoundError)
 _report = 1
@@ -81,7 +83,7 @@ def _judge(error: BaseException) -> tuple[str, str]:
     reasons = [f"{'.'.join(map(str, each['loc']))} {each['msg']}" for each in _validation_errors(error)]
     words = " ".join(reasons).replace("Value error, ", "") or " ".join(map(str, error.args)) or type(error).__name__
     words = str(error) if isinstance(error, OSError) else words
-    if any(_OFFLINE.fullmatch(type(each).__name__) for each in chain):
+    if any(_OFFLINE.fullmatch(type(each).__name__) for each in chain) or _NO_REPO.search(words):
         return "downloads", words
     is_doubted = DOUBTS or not _is_meant(error) or (LACKS_GPUS and any(map(_is_of_hardware, chain)))
     return "unsure" if is_doubted else "rejects", words
