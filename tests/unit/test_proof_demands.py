@@ -139,3 +139,14 @@ def test_the_closing_lines_name_the_model_that_answered(project):
     project.host.listed["v1"] = "smollm2:latest"
     for _ in ("a switch", "no change"):
         assert "Model: smollm2:latest" in project.apply(chat=service("v1"))
+
+
+@pytest.mark.parametrize(("is_recorded", "surveys"), [(True, 1), (False, 0)])
+def test_a_deep_check_spares_a_server_that_has_no_proof_to_lose(project, monkeypatch, is_recorded, surveys):
+    project.apply(chat=service("v1"))
+    if not is_recorded:
+        project.host.edit_record(lambda record: record["proof"]["figures"].pop("abilities"))
+    asked = []
+    monkeypatch.setattr("hostler.run.fleet.proofs.of_running", lambda *words: asked.append(words))
+    project.apply("--deep", chat=service("v1"))
+    assert len(asked) == surveys

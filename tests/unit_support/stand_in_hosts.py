@@ -86,7 +86,12 @@ class Project:
     def _session(self, scope, applying=False, **how):
         members = {name: Member(name) for name in self.hosts}
         chosen = [members[name] for name in scope.limit or members]
-        fleet = Fleet(Selection(self.root, chosen, (), scope.services, members), lambda name: None, applying)
+        fleet = Fleet(
+            Selection(self.root, chosen, (), scope.services, members),
+            lambda name: None,
+            applying,
+            deep=how.get("deep", False),
+        )
         for name, host in fleet.hosts.items():
             host.link.call = self.hosts[name].call
         hosts = list(fleet.hosts.values())

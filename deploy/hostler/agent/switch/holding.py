@@ -44,8 +44,10 @@ def take_baseline(switch: Switch, new: Server, progress: Progress) -> None:
 def _figures(server: Server, progress: Progress) -> Figures | None:
     """Those of its last smoke check, if they say which model to ask."""
     known = server["proof"]["figures"] if server["proof"] else None
-    if known and server["checks"]["model"]:
-        return known
+    return known if known and server["checks"]["model"] else _smoke_check(server, progress)
+
+
+def _smoke_check(server: Server, progress: Progress) -> Figures | None:
     with suppress(Failure, Busy):
         return local_http.SmokeClient(server["checks"], server["container"] or "", progress).smoke_check()
     return None
@@ -107,6 +109,6 @@ def prove_running(request: ProofRequest, progress: Progress) -> ProofReport:
         server.setdefault("implied", implied)
     owed, before = demands.owed(server), demands.recorded(record["proof"])
     # A server that loads on demand holds no GPU until it has been asked something.
-    figures = request["figures"] or _figures(server, progress)
+    figures = request["figures"] or _smoke_check(server, progress)
     found = survey.of(server, figures, owed, [], progress)
     return {"abilities": found, "unmet": demands.unmet(server, found, owed, before)}

@@ -197,7 +197,8 @@ def _smoke_check(host: Host, snapshot: Snapshot) -> None:
                 with ACTIVITY.task(host.name) as progress:
                     checks = status["release"]["checks"]
                     figures = http.check_server(host.link, checks, name, progress)
-                    if lost := proofs.lost(proofs.of_running(host, name, checks, figures, progress)):
+                    has_any = proofs.were_made(status["record"])
+                    if has_any and (lost := proofs.lost(proofs.of_running(host, name, checks, figures, progress))):
                         found.failed[name] = lost
             except Busy as busy:
                 found.busy[name] = str(busy)

@@ -9,7 +9,7 @@ from ...shared import actions
 from ...shared.proof_terms import in_words
 from ...shared.switch_terms import is_headless
 from ...shared.types.progress import Progress
-from ...shared.types.releases import Checks, Figures, ProofReport, ProofRequest
+from ...shared.types.releases import Checks, Figures, ProofReport, ProofRequest, Record
 from .host import Host
 
 
@@ -28,6 +28,12 @@ def of_running(
             service.ignore,
         )
     return host.link.call(actions.PROVE_RUNNING, request, progress)
+
+
+def were_made(record: Record | None) -> bool:
+    """A server that has never had them has none to lose, so a deep check spares it their requests."""
+    figures = record["proof"]["figures"] if record and record["proof"] else None
+    return figures is not None and "abilities" in figures
 
 
 def lost(report: ProofReport | None) -> str | None:
