@@ -60,6 +60,7 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
         "other_scope": _in_other_scope(name),
         "other_account": None if record and record["release"] else accounts.other_with(name),
         "prepared": prepared.read(name),
+        "watchdog": None,
     }
     if record and record["release"]:
         service["entrypoint_file"] = disk.capture(store_paths.entrypoint_file(record["store"], name, record["release"]))

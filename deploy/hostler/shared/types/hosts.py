@@ -9,6 +9,7 @@ from .gateways import RotationStatus
 from .images import ImageFacts, ImageStatus
 from .releases import Checks, FileState, Gpu, PinnedSource, Record, Release
 from .switches import Outcome
+from .watchdogs import WatchdogStatus
 
 
 class UnitStatus(TypedDict):
@@ -72,6 +73,8 @@ class ServiceStatus(TypedDict):
     other_account: str | None
     # The unit and the entrypoint that wait for a switch.
     prepared: list[str] | None
+    # None if it has none.
+    watchdog: WatchdogStatus | None
 
 
 class Machine(TypedDict):
