@@ -14,7 +14,7 @@ MODEL = "\0model\0"
 DRAFT = "\0draft\0"
 # How Hostler words units and command lines. A release that an older Hostler made keeps running for as long as the
 # config gives it in that Hostler's dialect, so whatever words them differently has to ask for the dialect.
-DIALECT = 5
+DIALECT = 6
 CACHE = "/hostler/cache"
 # Enough for PyTorch's queues and NCCL. It is a limit, and only what is used takes RAM.
 SHARED_GIB = 16
@@ -52,3 +52,7 @@ class Launch:
     spare_projectors: Sequence[str] = ()
     # The bytes of each staged file, by its path in the container.
     sizes: Mapping[str, int] = field(default_factory=dict)
+
+    def image_has(self, flag: str) -> bool:
+        """False until the image has been asked."""
+        return bool(self.answer and flag in self.answer["flags"])

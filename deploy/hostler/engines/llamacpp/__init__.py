@@ -16,7 +16,7 @@ from ..api.verdicts import Verdict
 from . import memory, projector, spellings
 from .proofs import TERMS
 from .rehearsal import REHEARSAL
-from .spellings import FLAG_FORMS, METHOD, PROJECTOR
+from .spellings import FLAG_FORMS, METHOD, METRICS, PROJECTOR
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
@@ -85,6 +85,8 @@ class LlamaCpp(Engine):
             method = self.draft_methods.get(launch.draft_head)
             if method and _takes_method(launch, method):
                 args[METHOD] = method
+        if launch.dialect > 5 and launch.image_has(METRICS) and spellings.own_metrics(launch.service) is None:
+            args[METRICS] = True
         return args
 
     def served_names(self, service: Service) -> list[str]:

@@ -8,6 +8,7 @@ from ..api.flag_lookup import FlagLookup
 FLAG_FORMS: Final = ("underscores",)
 PROJECTOR = "--mmproj"
 METHOD = "--spec-type"
+METRICS = "--metrics"
 _TRUE, _FALSE = ("1", "true", "on", "enabled"), ("0", "false", "off", "disabled")
 
 
@@ -23,6 +24,16 @@ def option(service: Service, *spellings: str) -> Any:
 def is_router(service: Service) -> bool:
     """With no model, llama.cpp starts a server for each model of a folder or a preset that a request names."""
     return service.model is None and bool(option(service, "--models-dir") or option(service, "--models-preset"))
+
+
+def own_metrics(service: Service) -> bool | None:
+    """Whether the user has turned them on or off, or None. The variable is not named after the flag."""
+    if METRICS in service.args:
+        return service.args[METRICS] is not False
+    variable = "LLAMA_ARG_ENDPOINT_METRICS"
+    if variable in service.secrets:
+        return True
+    return service.env[variable].lower() in _TRUE if variable in service.env else None
 
 
 def own_projector(service: Service) -> str | None:

@@ -16,7 +16,7 @@ from ..api.verdicts import Verdict
 from . import hicache, layout, rules, signatures, tuning
 from .proofs import TERMS
 from .rehearsal import REHEARSAL
-from .spellings import ALGORITHM, FLAG_FORMS, TP_SIZE, flags_of
+from .spellings import ALGORITHM, FLAG_FORMS, METRICS, TP_SIZE, flags_of
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
@@ -116,6 +116,8 @@ class Sglang(Engine):
             args[TP_SIZE] = str(len(launch.gpus))
         if launch.draft and not flags_of(launch).flag(ALGORITHM):
             args[ALGORITHM] = self.draft_methods.get(launch.draft_head, self.draft_methods[None])
+        if launch.dialect > 5 and launch.image_has(METRICS) and not flags_of(launch).flag(METRICS):
+            args[METRICS] = True
         return args
 
     def env(self, launch: Launch) -> dict[str, str]:

@@ -16,6 +16,7 @@ HICACHE = "--enable-hierarchical-cache"
 SIZE = "--hicache-size"
 RATIO = "--hicache-ratio"
 ALGORITHM = "--speculative-algorithm"
+METRICS = "--enable-metrics"
 _ALIASES = {
     **{name: names[0] for names in (TENSOR, PIPELINE, DATA) for name in names},
     "--attention-data-parallel-size": "--attn-dp-size",

@@ -121,7 +121,7 @@ class Vllm(Engine):
         args.update(nodes.args(launch))
         args.update(unified_memory.args(launch))
         # Without it, a stop cuts every answer. The nodes of a group stop together, so it would not help them.
-        if launch.dialect > 3 and not launch.node and launch.answer and _SHUTDOWN in launch.answer["flags"]:
+        if launch.dialect > 3 and not launch.node and launch.image_has(_SHUTDOWN):
             args[_SHUTDOWN] = str(_SHUTDOWN_SECONDS)
         if launch.draft:
             head = None if flags_of(launch).flag("--spec-method") else launch.draft_head
