@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import http.client
 import json
 import re
-import socket
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
+
+from . import polls
 
 # llama.cpp's; vLLM's, and the others' where it is turned on; SGLang's, new and old; lucebox's.
 ROUTES = ("/slots", "/metrics", "/v1/loads", "/get_load", "/status/json")
@@ -19,28 +18,17 @@ _METRICS = re.compile(
     r"|n_decode_total)\b.*"
 )
 _KEYS = ("n_decoded", "n_prompt_tokens_processed", "num_tokens", "num_used_tokens", "completion_tokens")
-_MOST_BYTES = 4 << 20
-
-
-def request(route: str, key: str | None) -> bytes:
-    """`headway.Traffic` recognises these by length, so it must differ from that of Hostler's other requests."""
-    authorization = f"Authorization: Bearer {key}\r\n" if key else ""
-    headers = f"Host: localhost\r\nUser-Agent: hostler\r\n{authorization}Connection: close\r\n"
-    return f"GET {route} HTTP/1.1\r\n{headers}\r\n".encode()
 
 
 def fetch(endpoint: tuple[str, int], message: bytes, timeout: float) -> list[object] | None:
     """Empty if the server has no counters there, and None if it gave no usable answer."""
     try:
-        with socket.create_connection(endpoint, timeout) as connection:
-            connection.sendall(message)
-            with closing(http.client.HTTPResponse(connection)) as response:
-                response.begin()
-                if response.status != 200:
-                    return None if response.status in (429, 503) else []
-                return parse(response.read(_MOST_BYTES).decode(errors="replace")) or None
-    except (OSError, http.client.HTTPException):
+        status, text = polls.exchange(endpoint, message, timeout)
+    except OSError:
         return None
+    if status != 200:
+        return None if status in (429, 503) else []
+    return parse(text) or None
 
 
 def parse(text: str) -> list[object]:

@@ -16,7 +16,7 @@ from ...shared import actions
 from ..runtime import secrets
 from ..system import ports
 from ..system.connections import Connection, Table
-from . import counters
+from . import counters, polls
 
 if TYPE_CHECKING:
     from ...shared.types.network import Look, WatchRequest
@@ -74,7 +74,7 @@ class _Counters:
 
     def __init__(self, checks: Checks, patience: float) -> None:
         key = secrets.key_for(checks)
-        self.requests = [counters.request(route, key) for route in counters.ROUTES]
+        self.requests = [polls.request(route, key) for route in counters.ROUTES]
         self._endpoint, self._patience = (ports.reachable(checks["address"]), checks["port"]), patience
         self._last: dict[bytes, list[object]] = {}
         self._reader: threading.Thread | None = None
