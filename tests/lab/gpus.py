@@ -54,6 +54,7 @@ NVIDIA_GPUS = [
         "name": "NVIDIA GeForce RTX 4090",
         "memory.total": 24564,
         "memory.used": 1,
+        "utilization.gpu": 0,
         "compute_cap": "8.9",
         "driver_version": NVIDIA_DRIVER,
     }
@@ -120,6 +121,7 @@ def add_amd(root, gpus):
             "mem_info_vram_used": 57 * MIB,
             "mem_info_gtt_total": 123 << 30,
             "mem_info_gtt_used": 15 * MIB,
+            "gpu_busy_percent": 0,
         }
         write_tree(classes / ".pci" / address, {name: f"{value}\n" for name, value in device.items()})
         (classes / ".pci" / address / "mem_info_vram_used").chmod(0o666)

@@ -9,13 +9,21 @@ from hostler.engines.sglang import ENGINE
 from hostler.pins import working_trees
 from hostler.run.fleet.fleet import Fleet
 from hostler.run.supply import needs
-from hostler.views import history, status
+from hostler.views import history, status, status_table
 from lab.git import Checkout
 from unit_support import COMMIT, case, plans, service_yaml, wanted, write
 from unit_support.sources import own_home
 
 GIT = "git: https://example.org/engine"
-RUNNING = {"state": "running", "release": "r1", "answers": True, "restarts": 0, "uptime": 1, "pid": None}
+RUNNING = {
+    "state": "running",
+    "release": "r1",
+    "answers": True,
+    "restarts": 0,
+    "uptime": 1,
+    "pid": None,
+    "health": None,
+}
 
 
 @pytest.fixture
@@ -51,8 +59,8 @@ def planned_anew(site):
 def test_status_and_history_say_what_is_not_the_plain_commit(repo, tmp_path, capsys, image, edits, cell):
     repo.write(edits)
     release, cell = wanted(tmp_path, service_yaml(image=f"{{{image}}}")).release, cell.replace("HEAD", repo.head)
-    status.show({"alpha": {"chat": status.row_of({**release, **RUNNING})}}, {}, ["alpha"])
-    assert f"  {cell}  " in capsys.readouterr().out
+    status_table.show({"alpha": status.HostStatus({"chat": status.row_of({**release, **RUNNING})})})
+    assert capsys.readouterr().out.endswith(f" {cell}\n")
     earlier = {"time": 0, "action": "apply", "release": "r0", "outcome": "committed", "figures": None}
     earlier |= {"who": "op", "error": None, "reasons": []}
     history.show({"alpha": {"chat": [earlier, {**earlier, "time": 1, "source": release["source"]}]}})
@@ -67,11 +75,11 @@ def test_a_patched_release_from_before_changes_were_noted_is_no_drift_and_is_sho
     assert plans.work(site.plan()) == {"nothing"}
 
     overview = {**site.status()["release"], **RUNNING}
-    host = Fleet(site.selection(), lambda name: None).hosts["alpha"]
-    host.link = SimpleNamespace(call=lambda *words, **how: {"chat": overview})
-    assert status.read(host, False)["chat"].changes == "1 patch"
+    fleet = Fleet(site.selection(), lambda name: SimpleNamespace(host_name="127.0.0.1"))
+    sample = {"services": {"chat": overview}, "loads": {}, "memory": {}, "gpus": [], "gpu_error": None}
+    assert status.of_sample(fleet, fleet.hosts["alpha"], False, sample).services["chat"].changes == "1 patch"
     overview["edition"] = "of another config"
-    assert status.read(host, False)["chat"].changes is None
+    assert status.of_sample(fleet, fleet.hosts["alpha"], False, sample).services["chat"].changes is None
 
 
 def test_an_edit_is_drift_and_taking_it_back_is_not(repo, site):

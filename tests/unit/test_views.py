@@ -9,8 +9,9 @@ import pytest
 
 from hostler.agent.observe import logs as journal
 from hostler.agent.observe import memory_use
+from hostler.errors import Unreachable
 from hostler.run import smoking
-from hostler.views import logs, smoke, status
+from hostler.views import logs, smoke, status, status_table
 
 HOSTILE = "a\x1b]0;title\x07b\x1b[2Jc\x9bd\re\nf\u202eg"
 FIGURES = {"answer": "Paris", "ready_seconds": None, "first_token_seconds": 0.25, "tokens_per_second": 40.0}
@@ -29,6 +30,7 @@ def seen(state="running", image="localhost/e:1", model="org/m at 0123456789ab", 
         "rolled_back_from": [],
         "uptime": 7200.0,
         "pid": 1,
+        "health": None,
     }
 
 
@@ -44,20 +46,23 @@ def test_only_a_built_image_has_a_commit():
 
 
 @pytest.mark.parametrize(
-    ("states", "failed", "words"),
+    ("states", "failed", "group", "lacking"),
     [
-        (["running"] * 3, [], "head of 3, group running"),
-        (["stopped"] * 3, [], "head of 3, group stopped"),
-        (["running", "failed"], ["c"], "head of 3, group broken: b failed, c unreachable"),
-        (["running", "running"], [], "head of 3, group unknown: c not selected"),
+        (["running"] * 3, [], "running", ""),
+        (["stopped"] * 3, [], "stopped", ""),
+        (["running", "failed"], ["c"], "broken", "b failed, c unreachable."),
+        (["running", "running"], [], "unknown", "c not selected."),
     ],
 )
-def test_the_heads_row_has_the_groups_state(capsys, states, failed, words):
-    found = {"abc"[rank]: {"big": status.row_of(seen(state, rank=rank))} for rank, state in enumerate(states)}
-    status.judge_groups(found, failed)
-    status.show(found, dict.fromkeys(failed, "unreachable"), "abc")
-    title, head, worker, *_ = capsys.readouterr().out.splitlines()
-    assert title.endswith("NODE") and head.endswith(words) and worker.endswith("worker 1")
+def test_the_heads_row_has_the_groups_state(capsys, states, failed, group, lacking):
+    rows = [status.row_of(seen(state, rank=rank)) for rank, state in enumerate(states)]
+    found = {host: status.HostStatus({"big": row}) for host, row in zip("abc", rows, strict=False)}
+    found |= {host: status.failed(Unreachable("It is off.")) for host in failed}
+    status.judge_groups(found)
+    status_table.show(found)
+    head, _, others = capsys.readouterr().out.partition("\nb ")
+    assert f"  head of 3, group {group}  " in head and "  worker 1  " in others
+    assert head.partition("Its group: ")[2] == lacking
 
 
 def test_smoke_asks_only_heads_that_run(monkeypatch):
@@ -78,13 +83,17 @@ def test_smoke_asks_only_heads_that_run(monkeypatch):
 
 
 def test_no_view_passes_on_a_control_sequence(capsys):
-    status.show({"a": {HOSTILE: status.row_of(seen(HOSTILE, HOSTILE, HOSTILE, commit=HOSTILE))}}, {}, ["a"])
+    row = status.row_of(seen(HOSTILE, HOSTILE, HOSTILE, commit=HOSTILE))
+    row.notes.append(HOSTILE)
+    status_table.show({"a": status.HostStatus({HOSTILE: row}, gpu_error=HOSTILE)})
+    table = capsys.readouterr().out
+    assert table.count("title") == 6 and all(line.isprintable() for line in table.split("\n"))
     passed, failed = smoke.Row("passed", "r", {**FIGURES, "answer": HOSTILE}), smoke.Row("failed", error=HOSTILE)
     smoke.show({"a": {"one": passed, "two": failed}})
     logs.print_lines("a chat", HOSTILE)
     out, err = capsys.readouterr()
     assert all(line.isprintable() for line in (out + err).split("\n"))
-    assert (len(out.splitlines()), len(err.splitlines())) == (2 + 3 + 3, 1)
+    assert (len(out.splitlines()), len(err.splitlines())) == (3 + 3, 1)
     assert all(line.startswith("a chat | ") for line in out.splitlines()[-3:])
 
 
@@ -101,11 +110,11 @@ def test_a_line_that_was_cut_in_pieces_is_joined_so_that_its_secret_can_be_found
 
 
 def test_memory_without_cgroups_counts_descendants():
-    before = memory_use.resident(os.getpid(), print)
+    before = memory_use.resident(os.getpid())
     hog = [sys.executable, "-c", "held = b'x' * (200 << 20); print(flush=True); input()"]
     with subprocess.Popen(hog, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
-        during = memory_use.resident(os.getpid(), print)
+        during = memory_use.resident(os.getpid())
         child.communicate(b"\n")
     assert 150 << 20 < during - before < 250 << 20
-    assert memory_use.resident(child.pid, print) is None
+    assert memory_use.resident(child.pid) is None

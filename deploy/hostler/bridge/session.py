@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -78,11 +79,13 @@ class Session:
         return self.apply.hosts
 
     def connect(self, then: Callable[[Host], object] = lambda host: None) -> None:
-        slots = gevent.lock.BoundedSemaphore(self.state.config.PARALLEL)
+        on_each(self.fleet.hosts.values(), lambda host: self.reach(host, then))
 
-        def reach(host: Host) -> None:
-            with slots:
-                self.connections[host.name].connect()
-                then(host)
+    def reach(self, host: Host, then: Callable[[Host], object] = lambda host: None) -> None:
+        with self._slots:
+            self.connections[host.name].connect()
+            then(host)
 
-        on_each(self.fleet.hosts.values(), reach)
+    @cached_property
+    def _slots(self) -> gevent.lock.BoundedSemaphore:
+        return gevent.lock.BoundedSemaphore(self.state.config.PARALLEL)

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ..console import terminal
-from ..errors import Exit, Unreachable, worst
+from ..errors import Exit, worst
 from .scope import Scope, json_option, takes_inventory
 
 if TYPE_CHECKING:
@@ -39,27 +40,38 @@ def _print_json(hosts: "Sequence[Host]", found: Mapping[str, Mapping[str, Any]])
 @click.command()
 @takes_inventory
 @json_option
-def status(scope: Scope, as_json: bool) -> None:
-    """Show what runs where: release, model, state, uptime and memory.
+@click.option("-w", "--watch", is_flag=True, help="Keep showing it, with short graphs, until Ctrl-C.")
+@click.option("--every", type=float, metavar="SECONDS", help="How often --watch looks. Default: 2.")
+def status(scope: Scope, as_json: bool, watch: bool, every: float | None) -> None:
+    """Show what runs where: state, URL, requests, tokens/s and GPUs.
 
     \b
     Examples:
       hostler status inventories/hosts.py
+      hostler status inventories/hosts.py --watch
       hostler status inventories/fleet.py --service chat --json
     """
+    if every is not None and not (watch and 0.5 <= every <= 3600):
+        raise click.UsageError("--every goes with --watch, and takes 0.5 to 3600 seconds.")
     session = scope.session(viewing=True)
     from ..run.report import summary
     from ..views import status as view
+    from ..views import status_table
 
-    found, hosts = _ask_each(session, view.read), session.hosts
-    failed = {
-        each.name: "unreachable" if isinstance(each.error, Unreachable) else "error" for each in hosts if each.error
-    }
-    view.judge_groups(found, list(failed))
+    if watch:
+        from ..views import status_watch
+
+        status_watch.run(session, every or 2.0, as_json)
+    answers, hosts = _ask_each(session, partial(view.read, session.fleet)), session.hosts
+    found = {each.name: view.failed(each.error) if each.error else answers[each.name] for each in hosts}
+    view.judge_groups(found)
+    for name, each in found.items():
+        for warning in each.warnings:
+            terminal.tell(f"{name}: {warning}", "yellow")
     if as_json:
-        _print_json(hosts, found)
+        terminal.print_json(view.document(found))
     else:
-        view.show(found, failed, [host.name for host in hosts])
+        status_table.show(found)
     sys.exit(summary.complain(hosts))
 
 

@@ -31,9 +31,14 @@ def is_live(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def printable(text: str, stream: TextIO | None = None) -> str:
+    encoding = (stream or sys.stdout).encoding or "utf-8"
+    return safe(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
 def say(text: str = "", style: str | None = None, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
-    text = safe(text).encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8")
+    text = printable(text, stream)
     if style and text and is_live(stream) and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
     stream.write(text + "\n")

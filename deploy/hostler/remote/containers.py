@@ -17,7 +17,7 @@ from . import tunnel
 from .http import SocketAdapter
 from .link import Link
 
-__all__ = ["Container", "Containers", "health", "log_lines", "logs_to_file", "memory"]
+__all__ = ["Container", "Containers", "log_lines", "logs_to_file"]
 
 _OLDEST_API = "4.9.0"
 _SECONDS = 20
@@ -40,18 +40,6 @@ class Containers:
                 return ContainersManager(client=self._api).get(name)
             except NotFound:
                 return None
-
-
-def memory(container: Container) -> int | None:
-    """Without the cgroup's memory controller, podman fails or says 0."""
-    with _asking():
-        report: Any = container.stats(stream=False, decode=True)
-    return next((each.get("MemUsage") for each in report.get("Stats") or []), None) or None
-
-
-def health(container: Container) -> str | None:
-    """Only a unit with its own `HealthCmd` has any."""
-    return (container.attrs["State"].get("Health") or {}).get("Status") or None
 
 
 def logs_to_file(container: Container) -> bool:

@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from .types.pruning import Claim, PruneAnswer, PruneRequest
     from .types.rehearsals import RehearsalOrder, RehearsalReport
     from .types.releases import Gpu, ProofReport, ProofRequest, Release
+    from .types.samples import FollowRequest, Sample, SampleRequest
     from .types.sources import Holdings, MirrorQuestion, SourceParts
     from .types.switches import GateSignal, Outcome, Past, SwitchRequest
 
@@ -59,8 +60,8 @@ TAKE_SNAPSHOT: Call[SnapshotRequest, Snapshot] = Call("observe.snapshot", "take"
 READ_OVERVIEW: Call[list[str], dict[str, Overview]] = Call("observe.overview", "read")
 READ_GPUS: Call[None, list[Gpu]] = Call("system.gpus", "read")
 FIND_PRESENT_NAMES: Call[list[str], list[str]] = Call("observe.overview", "present_names")
-FIND_ACCOUNTS: Call[list[str], dict[str, str]] = Call("observe.accounts", "find")
-MEASURE_MEMORY: Call[int, int | None] = Call("observe.memory_use", "resident")
+TAKE_SAMPLE: Call[SampleRequest, Sample] = Call("observe.sampling", "take")
+FOLLOW_SAMPLES: Feed[FollowRequest, Sample] = Feed("observe.sampling", "follow")
 READ_HISTORY: Call[list[str], dict[str, Past]] = Call("state.history", "read")
 READ_LOGS: Feed[LogRequest, LogLine] = Feed("observe.logs", "read")
 EXPLAIN_NO_LOGS: Call[str, str] = Call("observe.logs", "explain_silence")

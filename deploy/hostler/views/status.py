@@ -1,20 +1,19 @@
-"""`hostler status`: a row for each service of each host."""
+"""`hostler status`: a row for each service of each host, and its GPUs."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..console import terminal
 from ..errors import HostlerError, Unreachable
+from ..gateway.fleet import is_loopback
 from ..release import source
-from ..remote import containers
+from ..run.fleet import endpoints, overviews
+from ..run.fleet.fleet import Fleet
 from ..run.fleet.host import Host
-from ..run.fleet.overviews import overviews
 from ..shared import actions
-from ..shared.sizes import amount
+from ..shared.switch_terms import is_headless
 from ..shared.types.hosts import Overview
-from . import commits
+from ..shared.types.samples import GpuLoad, Load, Sample, SampleRequest
 
 NOT_DEPLOYED = "not deployed"
 _SECONDS = 30
@@ -37,34 +36,59 @@ class Row:
     memory_bytes: int | None = None
     # For a service that spans hosts: `hosts` and `rank`. The head's also has `group` and `not_running`.
     node: dict[str, Any] | None = None
+    url: str | None = None
+    # Whether only its own host reaches that URL.
+    local_only: bool = False
+    requests_running: int | None = None
+    requests_waiting: int | None = None
+    tokens_per_second: float | None = None
+    kv_cache_share: float | None = None
+    asleep: bool = False
+    # Sentences, which are printed under the row.
+    notes: list[str] = field(default_factory=list)
 
 
-def read(host: Host, is_narrowed: bool) -> dict[str, Row]:
-    rows, found = {}, overviews(host, is_narrowed)
-    if missing := [name for name, overview in found.items() if overview is None]:
-        for name, account in host.link.call(actions.FIND_ACCOUNTS, missing, limit=_SECONDS).items():
-            terminal.tell(
-                f"{host.name}: {name} is deployed under the account {account}. Set `run_as: {account}`.", "yellow"
-            )
-    with closing(containers.Containers(host.link)) as podman:
-        for name, overview in found.items():
-            row = rows[name] = row_of(overview)
-            if overview and name in host.inputs and overview["edition"] == host.inputs[name].edition:
-                # A release that an earlier Hostler made does not say that it is patched. Its config does.
-                row.changes = row.changes or source.patches(host.inputs[name])
-            if overview and overview["pid"]:
-                try:
-                    if container := podman.find(name):
-                        row.health = containers.health(container)
-                        with suppress(HostlerError):
-                            row.memory_bytes = containers.memory(container)
-                except Unreachable:
-                    raise
-                except HostlerError as error:
-                    terminal.tell(f"{host.name}: {name}: no health is shown. {error.message}", "yellow")
-                if row.memory_bytes is None:
-                    row.memory_bytes = host.link.call(actions.MEASURE_MEMORY, overview["pid"], limit=_SECONDS)
-    return rows
+@dataclass
+class HostStatus:
+    services: dict[str, Row] = field(default_factory=dict)
+    gpus: list[GpuLoad] = field(default_factory=list)
+    gpu_error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    # For a host that has not answered: the word in the place of a state, and why.
+    trouble: str | None = None
+    error: str | None = None
+
+
+def read(fleet: Fleet, host: Host, is_narrowed: bool) -> HostStatus:
+    sample = host.link.call(actions.TAKE_SAMPLE, request_for(host, is_narrowed), limit=_SECONDS)
+    return of_sample(fleet, host, is_narrowed, sample)
+
+
+def request_for(host: Host, is_narrowed: bool) -> SampleRequest:
+    return {"only": overviews.asked(host, is_narrowed), "declared": list(host.inputs)}
+
+
+def failed(error: HostlerError) -> HostStatus:
+    return HostStatus(trouble="unreachable" if isinstance(error, Unreachable) else "error", error=error.message)
+
+
+def of_sample(fleet: Fleet, host: Host, is_narrowed: bool, sample: Sample) -> HostStatus:
+    found = HostStatus(gpus=sample["gpus"], gpu_error=sample["gpu_error"])
+    for name, overview in overviews.arrange(host, is_narrowed, sample["services"]).items():
+        row = found.services[name] = row_of(overview)
+        if overview is None:
+            if account := sample["accounts"].get(name):
+                found.warnings.append(f"{name} is deployed under the account {account}. Set `run_as: {account}`.")
+            continue
+        if name in host.inputs and overview["edition"] == host.inputs[name].edition:
+            # A release that an earlier Hostler made does not say that it is patched. Its config does.
+            row.changes = row.changes or source.patches(host.inputs[name])
+        if row.state != "stopped" and not is_headless(checks := overview["checks"]):
+            row.url, row.local_only = endpoints.deployed_url(fleet, host, checks), is_loopback(checks["address"])
+        row.memory_bytes = sample["memory"].get(name)
+        if load := sample["loads"].get(name):
+            _add_load(row, load)
+    return found
 
 
 def row_of(overview: Overview | None) -> Row:
@@ -80,22 +104,34 @@ def row_of(overview: Overview | None) -> Row:
         model=overview["origins"].get("model"),
         port=overview["checks"]["port"],
         answers=overview["answers"],
+        health=overview["health"],
         uptime_seconds=None if uptime is None else max(round(uptime), 0),
         restarts=overview["restarts"],
         node={"hosts": node["hosts"], "rank": node["rank"]} if node else None,
     )
 
 
-def judge_groups(found: Mapping[str, Mapping[str, Row]], failed: Sequence[str]) -> None:
+def _add_load(row: Row, load: Load) -> None:
+    speed, share = load["tokens_per_second"], load["kv_share"]
+    row.requests_running, row.requests_waiting, row.asleep = load["running"], load["waiting"], load["is_asleep"]
+    row.tokens_per_second = None if speed is None else round(speed, 2)
+    row.kv_cache_share = None if share is None else round(share, 6)
+    if load["overdue"] and row.state == "running":
+        row.notes.append(f"Its load is unknown: {load['overdue']} did not answer in time.")
+
+
+def judge_groups(found: Mapping[str, HostStatus]) -> None:
     """Notes on each head's row how its whole group is."""
-    for rows in found.values():
-        for name, row in rows.items():
+
+    def state_of(host: str, name: str) -> str:
+        if host not in found:
+            return "not selected"
+        return "unreachable" if found[host].trouble else found[host].services.get(name, Row(NOT_DEPLOYED)).state
+
+    for each in found.values():
+        for name, row in each.services.items():
             if row.node and row.node["rank"] == 0:
-                states = {
-                    host: found[host].get(name, Row(NOT_DEPLOYED)).state if host in found else "not selected"
-                    for host in row.node["hosts"]
-                }
-                states.update({host: "unreachable" for host in failed if host in states})
+                states = {host: state_of(host, name) for host in row.node["hosts"]}
                 lacking = {host: state for host, state in states.items() if state != "running"}
                 row.node.update(group=_group_state(states), not_running=lacking)
 
@@ -107,34 +143,14 @@ def _group_state(states: Mapping[str, str]) -> str:
     return "unknown" if kinds <= {"running", "not selected", "unreachable"} else "broken"
 
 
-def show(found: Mapping[str, Mapping[str, Row]], failed: Mapping[str, str], order: Sequence[str]) -> None:
-    titles = ["HOST", "SERVICE", "RELEASE", "COMMIT", "MODEL", "STATE", "UPTIME", "RESTARTS", "MEMORY"]
-    if any(row.node for rows in found.values() for row in rows.values()):
-        titles.append("NODE")
-    table = []
-    for host in order:
-        if host in failed:
-            table.append([host, "-", "-", "-", "-", failed[host], "-", "-", "-", ""])
-        table += [[host, name, *_cells(row)] for name, row in found.get(host, {}).items()]
-    terminal.table(titles, [cells[: len(titles)] for cells in table])
-
-
-def _cells(row: Row) -> list[str]:
-    return [
-        row.release or "-",
-        commits.cell(row.commit, row.changes),
-        (row.model or "-").removeprefix("upload ").partition(" at ")[0].rpartition("/")[2],
-        f"{row.state}, unhealthy" if row.health == "unhealthy" else row.state,
-        "-" if row.uptime_seconds is None else terminal.duration(row.uptime_seconds),
-        "-" if row.restarts is None else str(row.restarts),
-        "-" if row.memory_bytes is None else amount(row.memory_bytes),
-        _place(row.node) if row.node else "",
-    ]
-
-
-def _place(node: Mapping[str, Any]) -> str:
-    if node["rank"]:
-        return f"worker {node['rank']}"
-    lacking = ", ".join(f"{host} {state}" for host, state in node["not_running"].items())
-    place = f"head of {len(node['hosts'])}, group {node['group']}"
-    return f"{place}: {lacking}" if node["group"] in ("broken", "unknown") else place
+def document(found: Mapping[str, HostStatus]) -> dict[str, Any]:
+    hosts = {
+        host: {
+            "error": each.error,
+            "services": {name: asdict(row) for name, row in each.services.items()},
+            "gpus": each.gpus,
+            "gpu_error": each.gpu_error,
+        }
+        for host, each in found.items()
+    }
+    return {"hosts": hosts}

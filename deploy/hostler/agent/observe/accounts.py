@@ -5,21 +5,12 @@ from __future__ import annotations
 import os
 import pwd
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from ...shared import actions, disk, installed_files
+from ...shared import disk, installed_files
 from ..state import layout
-
-if TYPE_CHECKING:
-    from ...shared.types.progress import Progress
 
 _LINGERING = "/var/lib/systemd/linger"
 _USER_SLICE = "/sys/fs/cgroup/user.slice"
-
-
-@actions.FIND_ACCOUNTS.handler
-def find(services: list[str], progress: Progress) -> dict[str, str]:
-    return {name: account for name in services if (account := other_with(name))}
 
 
 def other_with(service: str) -> str | None:

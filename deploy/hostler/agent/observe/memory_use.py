@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+import re
 
-from ...shared import actions, disk
+from ...shared import disk
 from ..system import processes
 
-if TYPE_CHECKING:
-    from ...shared.types.progress import Progress
+
+def of_container(pid: int) -> int | None:
+    cgroup = disk.peek(f"/proc/{pid}/cgroup").partition("0::")[2].strip()
+    return (cgroup and charged(f"/sys/fs/cgroup{cgroup}")) or resident(pid)
 
 
-@actions.MEASURE_MEMORY.handler
-def resident(first: int, progress: Progress) -> int | None:
+def charged(cgroup: str) -> int | None:
+    """As `podman stats` counts it, less the files that are only cached. None without the memory controller."""
+    current = disk.peek(f"{cgroup}/memory.current").strip()
+    cached = re.search(r"(?m)^inactive_file (\d+)", disk.peek(f"{cgroup}/memory.stat"))
+    return max(int(current) - int(cached[1]), 0) if current.isdigit() and cached else None
+
+
+def resident(first: int) -> int | None:
     """Bytes of RAM that a process and its descendants hold, a shared page counted once."""
     total = 0
     for pid in processes.family(first):

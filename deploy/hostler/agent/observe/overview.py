@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 @actions.READ_OVERVIEW.handler
 def read(only: list[str], progress: Progress) -> dict[str, Overview]:
+    names = deployed_names(only)
+    return summarise(names, podman.inspect(names, [])[0])
+
+
+def deployed_names(only: list[str]) -> list[str]:
     only = [deployed.present_name(name) for name in only]
     records = {name: deployed.record(name) for name in deployed.services() if not only or name in only}
     names = []
@@ -28,7 +33,10 @@ def read(only: list[str], progress: Progress) -> dict[str, Overview]:
         if record and record["release"]:
             stores.require_present(record["store"])
             names.append(name)
-    containers = podman.inspect(names, [])[0]
+    return names
+
+
+def summarise(names: list[str], containers: dict[str, Container]) -> dict[str, Overview]:
     units = systemd.statuses([f"{name}.service" for name in names])
     found = services.observe_all(names, units, containers, answering.USUAL_SECONDS)
     return {
@@ -62,6 +70,7 @@ def _summary(service: ServiceStatus, record: Record, release: Release) -> Overvi
         "rolled_back_from": record.get("rolled_back_from", []),
         "uptime": service["uptime"],
         "pid": running["pid"] if running else None,
+        "health": running["health"] if running else None,
     }
 
 

@@ -137,6 +137,7 @@ def _as_listed(item: dict[str, Any]) -> Container:
         "ports": {},
         "mounts": [],
         "storage": "",
+        "health": None,
     }
 
 
@@ -200,6 +201,7 @@ def _container(item: dict[str, Any]) -> Container:
         "mounts": [mount["Source"] for mount in item.get("Mounts") or [] if mount["Type"] == "bind"],
         # StaticDir is STORAGE/DRIVER-containers/ID/userdata.
         "storage": (item.get("StaticDir") or "").rsplit("/", 3)[0],
+        "health": (item["State"].get("Health") or {}).get("Status") or None,
     }
 
 

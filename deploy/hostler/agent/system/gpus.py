@@ -22,7 +22,7 @@ QUERY_SECONDS = 10.0
 _INTEGRATED = {"gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103"}
 _INTEGRATED_FAMILY = "gfx115"
 # What nvidia-smi gives as the memory of a GPU that shares the host's, such as a GB10.
-_NONE_OF_ITS_OWN = ("[N/A]", "N/A", "[Not Supported]")
+NONE_OF_ITS_OWN = ("[N/A]", "N/A", "[Not Supported]")
 _MIG_INSTANCES = "/proc/driver/nvidia/capabilities/gpu*/mig/gi*"
 _PCI_DEVICES = "/sys/bus/pci/devices"
 _CONTROL_DEVICE = "/dev/nvidiactl"
@@ -80,7 +80,7 @@ def nvidia() -> tuple[list[Gpu], str | None]:
     except commands.Overdue as overdue:
         raise commands.Overdue(f"{overdue.message} Without nvidia-persistenced, idle GPUs are slow to wake.") from None
     except Failure:
-        if _has_nvidia_card():
+        if has_nvidia_card():
             raise
         rows = []  # nvidia-smi is often installed where there is no card.
     found: list[Gpu] = [
@@ -91,7 +91,7 @@ def nvidia() -> tuple[list[Gpu], str | None]:
             "uuid": uuid,
             "target": capability,
             "vram": _nvidia_memory(memory),
-            "integrated": memory in _NONE_OF_ITS_OWN,
+            "integrated": memory in NONE_OF_ITS_OWN,
             "device": f"nvidia.com/gpu={uuid}",
         }
         for index, uuid, pci, memory, capability, _ in rows
@@ -100,7 +100,7 @@ def nvidia() -> tuple[list[Gpu], str | None]:
     return _with_instances(found) if found and glob.glob(_MIG_INSTANCES) else found, rows[0][-1] if found else None
 
 
-def _has_nvidia_card() -> bool:
+def has_nvidia_card() -> bool:
     return os.path.exists(_CONTROL_DEVICE) or any(
         disk.peek(f"{device}/vendor").startswith("0x10de") and disk.peek(f"{device}/class").startswith("0x03")
         for device in glob.glob(f"{_PCI_DEVICES}/*")
@@ -129,7 +129,7 @@ def _with_instances(cards: list[Gpu]) -> list[Gpu]:
 
 def _nvidia_memory(reported: str) -> int:
     """0 if the driver will not say, as with [Insufficient Permissions]."""
-    if reported in _NONE_OF_ITS_OWN:
+    if reported in NONE_OF_ITS_OWN:
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return int(reported) * MIB if reported.isdigit() else 0
 

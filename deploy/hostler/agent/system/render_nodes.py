@@ -58,7 +58,7 @@ def _amd_memory(device: str) -> tuple[int, bool]:
     # amdgpu shows a second voltage, the northbridge's, only for a processor's own GPU.
     is_integrated = bool(glob.glob(f"{device}/hwmon/hwmon*/in1_label"))
     pools = ("vram", "gtt") if is_integrated else ("vram",)
-    return max(_number(f"{device}/mem_info_{pool}_total") or 0 for pool in pools), is_integrated
+    return max(number_in(f"{device}/mem_info_{pool}_total") or 0 for pool in pools), is_integrated
 
 
 def _intel_memory(device: str, model: str, pci: str, sysfs: str) -> tuple[int, bool]:
@@ -82,7 +82,7 @@ def _window(device: str) -> int:
 
 def memory_in_use(gpu: Gpu, sysfs: str = "/sys") -> int | None:
     """None where the driver does not say, as i915 never does."""
-    used = _number(f"{sysfs}/class/drm/{os.path.basename(gpu['device'])}/device/mem_info_vram_used")
+    used = number_in(f"{sysfs}/class/drm/{os.path.basename(gpu['device'])}/device/mem_info_vram_used")
     return _in_cgroup("current", gpu["pci"], sysfs) if used is None else used
 
 
@@ -93,6 +93,6 @@ def _in_cgroup(figure: str, pci: str, sysfs: str) -> int | None:
     return int(text) if text.isdigit() else None
 
 
-def _number(path: str) -> int | None:
+def number_in(path: str) -> int | None:
     text = disk.peek(path).strip()
     return int(text) if text.isdigit() else None

@@ -12,6 +12,7 @@ from ...gateway.fleet import is_loopback, key_of, models_of, servers_of
 from ...release.secret_values import Unresolved
 from ...shared import key_lists
 from ...shared.gateway_terms import GATEWAY
+from ...shared.types.releases import Checks
 from .fleet import Fleet
 from .host import Host
 
@@ -43,7 +44,7 @@ def of_servers(fleet: Fleet, host: Host) -> list[Endpoint]:
             name,
             models_of(name, service),
             "http",
-            endpoint(_address(fleet, host.name, host.declared.config.address, service), service.port),
+            endpoint(_address(fleet, host.name, host.declared.config.address, service.listen), service.port),
             is_loopback(service.listen),
             _client_key(fleet, service),
         )
@@ -68,7 +69,7 @@ def of_gateway(fleet: Fleet, host_name: str) -> Endpoint | None:
     service = declared.config.services.get(GATEWAY) if declared else None
     if not (declared and isinstance(service, GatewayService) and service.state == "running"):
         return None
-    address, tls = _address(fleet, host_name, declared.config.address, service), service.gateway.tls
+    address, tls = _address(fleet, host_name, declared.config.address, service.listen), service.gateway.tls
     return Endpoint(
         host_name,
         GATEWAY,
@@ -80,9 +81,18 @@ def of_gateway(fleet: Fleet, host_name: str) -> Endpoint | None:
     )
 
 
-def _address(fleet: Fleet, host_name: str, written: str | None, service: Service) -> str:
-    if not ipaddress.ip_address(service.listen).is_unspecified:
-        return service.listen
+def deployed_url(fleet: Fleet, host: Host, checks: Checks) -> str:
+    """Of a release, which may listen elsewhere than the config says by now."""
+    address = _address(fleet, host.name, host.declared.config.address, checks["address"])
+    if checks.get("tls") and host.gateway and (tls := host.gateway.gateway.tls):
+        address = _certified(fleet, tls.cert, address)
+    scheme, path = "https" if checks.get("tls") else "http", "" if checks.get("kind") == "http" else "/v1"
+    return f"{scheme}://{endpoint(address, checks['port'])}{path}"
+
+
+def _address(fleet: Fleet, host_name: str, written: str | None, listen: str) -> str:
+    if not ipaddress.ip_address(listen).is_unspecified:
+        return listen
     return written or fleet.address_of(host_name) or host_name
 
 

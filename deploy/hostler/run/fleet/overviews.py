@@ -8,13 +8,24 @@ _SECONDS = 30
 
 
 def overviews(host: Host, is_narrowed: bool) -> dict[str, Overview | None]:
+    return arrange(host, is_narrowed, host.link.call(actions.READ_OVERVIEW, asked(host, is_narrowed), limit=_SECONDS))
+
+
+def asked(host: Host, is_narrowed: bool) -> list[str]:
+    """Empty for every service."""
+    return [each for group in _names(host).values() for each in group] if is_narrowed else []
+
+
+def _names(host: Host) -> dict[str, list[str]]:
+    return {name: [name, *host.declared.former_names(name)] for name in host.inputs}
+
+
+def arrange(host: Host, is_narrowed: bool, found: dict[str, Overview]) -> dict[str, Overview | None]:
     """Declared services first. None stands for one that is not deployed.
 
     One that is yet to be renamed here is listed by the name that it runs under.
     """
-    names = {name: [name, *host.declared.former_names(name)] for name in host.inputs}
-    asked = [each for group in names.values() for each in group] if is_narrowed else []
-    found = host.link.call(actions.READ_OVERVIEW, asked, limit=_SECONDS)
+    names = _names(host)
     runs_as = {left: name for name, each in found.items() if name not in names for left in each["rolled_back_from"]}
     runs_as |= {name: name for name in found}
     declared = [

@@ -42,6 +42,8 @@ class Container(TypedDict):
     ports: dict[str, str]
     mounts: list[str]
     storage: str
+    # Only a unit with its own `HealthCmd` has any.
+    health: str | None
 
 
 class Foreign(TypedDict):
@@ -205,9 +207,10 @@ class Overview(TypedDict):
     restarts: int | None
     # The later names that a rollback has left. The config may still use one.
     rolled_back_from: list[str]
-    # These two are None unless a container runs.
+    # These three are None unless a container runs.
     uptime: float | None
     pid: int | None
+    health: str | None
 
 
 class LogRequest(TypedDict):
