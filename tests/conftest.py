@@ -1,10 +1,12 @@
 import compileall
 import os
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
 from driving import Project
+from driving.watchdogs import Hook
 from lab import Lab, why_unavailable
 
 
@@ -39,6 +41,12 @@ def project(lab, tmp_path):
     project = Project(tmp_path / "project", lab.env())
     yield project
     project.close()
+
+
+@pytest.fixture
+def hook(lab):
+    with closing(Hook(lab.address)) as made:
+        yield made
 
 
 def pytest_collection_modifyitems(items):

@@ -44,6 +44,8 @@ def test_it_is_sent_what_it_can_import_and_needs_no_library(action, imports):
     roots = {protocol.CALL_PROCESS, action.module, "loader"}
     if isinstance(action, protocol.Job):
         roots |= {protocol.JOB_PROCESS, actions.ATTEND_JOB.module}
+    if action is actions.SET_UP_WATCHDOGS:
+        roots.add(protocol.WATCHDOG_PROCESS)
     roots = {f"hostler.agent.{root}" for root in roots}
     reached = roots.union(*map(imports.find_upstream_modules, roots))
     modules = {name for name in reached if name not in sys.stdlib_module_names}

@@ -37,8 +37,8 @@ def nvidia(index=0, **overrides):
 def service_status(**overrides):
     """A service that the host has never had."""
     unknown = ["record", "release", "unit_file", "entrypoint_file", "unit", "container", "answers", "uptime"]
-    unknown += ["other_account", "prepared"]
-    blank = {"foreign": [], "reloaded": True, "crashes": 0, "genuine": False, "other_scope": None}
+    unknown += ["other_account", "prepared", "watchdog"]
+    blank = {"foreign": [], "reloaded": True, "crashes": 0, "genuine": False, "stalled": False, "other_scope": None}
     return {**dict.fromkeys(unknown), **blank, **overrides}
 
 
@@ -100,6 +100,7 @@ def snapshot(rootful=False, **overrides):
         "services": {},
         "replaced": {},
         "rotation": None,
+        "watching": None,
         "holder": None,
         "unfinished": False,
         "unreported": [],

@@ -153,6 +153,7 @@ class Host:
             ),
             "agent.system.ports.connections_accepted": lambda pid: next(self._numbers),
             "agent.observe.answering.serves": lambda checks, *_: bool(self._on(checks["port"])),
+            "agent.observe.stalls.is_stalled": lambda *_: False,
             "agent.runtime.prerequisites.missing_init": lambda: None,
         }.items():
             module, _, name = target.rpartition(".")

@@ -11,7 +11,7 @@ _NOTES = ("description", "default")
 def document() -> dict[str, Any]:
     strict = HostConfig.model_json_schema()
     sections = {name: _section(each) for name, each in strict.pop("$defs").items()}
-    sections["Tuning"]["type"] = ["object", "boolean"]
+    sections["Tuning"]["type"] = sections["Watchdog"]["type"] = ["object", "boolean"]
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         **_section(strict),

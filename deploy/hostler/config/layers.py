@@ -8,7 +8,7 @@ from typing import Any
 
 from . import yaml_loader
 from .problems import BadConfig, KeyPath, Problem, closest
-from .schema import HostConfig, Service
+from .schema import HostConfig, SecretRef, Service
 from .validation import validate
 from .yaml_loader import Plain
 
@@ -61,6 +61,10 @@ def from_file(path: Path, name: str) -> Layer:
             case ("services", _, mapping, _) if mapping in _INSTEAD_OF_BLANK:
                 message = f"has no value. Write {_INSTEAD_OF_BLANK[mapping]}, or null to remove it."
                 layer.problems.append(Problem(layer.place(blank), blank, message))
+            case ("services", _, "watchdog") | ("notify",):
+                example = "{env: NAME}" if len(blank) == 1 else "true"
+                message = f"has no value. Write {example}, or null to remove it."
+                layer.problems.append(Problem(layer.place(blank), blank, message))
             case ("gateway",) | ("gateway", "keys") | ("gateway", "keys", _) | ("gateway", "tls"):
                 # As null, these would leave a host with no gateway, or a gateway open to all.
                 example = "{}" if len(blank) == 1 else "its keys" if len(blank) == 2 else "{env: NAME}"
@@ -76,7 +80,9 @@ def from_python(data: Mapping[str, Any], name: str) -> Layer:
 
 
 def _is_anothers(key: str, value: Any) -> bool:
-    """Deploys that set up networks use these two names as well."""
+    """Other deploys use these names as well."""
+    if key == "notify" and value is not None:
+        return not (isinstance(value, dict) and value.keys() & SecretRef.companions.keys())
     if key == "address" and value is not None:
         return validate(HostConfig, {key: value})[0] is None
     return key == "gateway" and isinstance(value, str | list)
@@ -184,7 +190,7 @@ def _merge(below: dict[str, Any], above: dict[str, Any], path: tuple[str, ...]) 
 def _replaces(path: tuple[str, ...], above: dict[str, Any]) -> bool:
     """A new secret reference or source replaces the old one whole, because the keys of two kinds cannot be mixed."""
     match path:
-        case ("services", _, "api_key") | ("services", _, "secrets", _) | ("gateway", "keys" | "tls", _):
+        case ("services", _, "api_key") | ("services", _, "secrets", _) | ("gateway", "keys" | "tls", _) | ("notify",):
             return True
         case ("gateway", "image"):
             return any(above.get(key) is not None for key in _SOURCE_KEYS)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ..shared.types.releases import SmokeKind
 from . import values as v
@@ -148,6 +148,15 @@ class Tuning(Section):
         return {} if value is True else dict.fromkeys(switches, False) if value is False else value
 
 
+class Watchdog(Section):
+    every: Annotated[v.Seconds, Field(ge=1, le=24 * 3600)] = Field(60, description="How often it looks.")
+    failures: v.Whole = Field(3, ge=1, le=100, description="How many misses in a row lead to a restart.")
+
+
+def _on_or_off(value: object) -> object:
+    return {} if value is True else None if value is False else value
+
+
 class Service(Section):
     engine: v.Name | None = Field(None, description="`lucebox`, `vllm`, `sglang`, `llamacpp` or `custom`.")
     state: Literal["running", "stopped", "absent"] = Field(
@@ -207,6 +216,9 @@ class Service(Section):
         None, description="The longest wait for requests in flight before a stop. Behind a proxy the default is 5m."
     )
     smoke: Smoke = Field(default_factory=Smoke, description="The check that a release has to pass.")
+    watchdog: Annotated[Watchdog | None, BeforeValidator(_on_or_off)] = Field(
+        None, description="Have the host restart the server when it is wedged. `true` is enough."
+    )
     unit: dict[v.UnitWord, dict[v.UnitWord, v.Many[v.UnitLine]]] = Field(
         {}, description="Quadlet and systemd keys by section, passed through as they are."
     )
@@ -291,6 +303,9 @@ class HostConfig(Section):
     )
     address: v.Address | None = Field(
         None, description="How other hosts reach this one. The default is the address at which SSH reaches it."
+    )
+    notify: SecretRef | None = Field(
+        None, description="The URL to which the host posts restarts, restores, failures and recoveries."
     )
     gateway: Gateway | None = Field(None, description="Run a gateway on this host. `{}` is enough.")
     rotation_port: v.Whole = Field(

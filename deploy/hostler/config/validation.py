@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from .problems import KeyPath, did_you_mean
-from .schema import Gateway, HostConfig, Image, SecretRef, Service, Source, Tuning
+from .schema import Gateway, HostConfig, Image, SecretRef, Service, Source, Tuning, Watchdog
 from .values import MORE, ONE
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -19,6 +19,7 @@ _SHAPES = {
     Image: "must be a mapping with one of git, pull or local, such as {pull: docker.io/org/name:tag}.",
     Source: "must be a mapping with one of hub, url, path or upload, such as {hub: Qwen/Qwen3-8B}.",
     Tuning: "must be true or false, in lower case and without quotes, or a mapping such as {kv_offload: true}.",
+    Watchdog: "must be true or false, in lower case and without quotes, or a mapping such as {every: 1m}.",
 }
 # What other tools call things.
 _OTHER_NAMES: dict[type[BaseModel], dict[str, str]] = {
@@ -31,6 +32,7 @@ _OTHER_NAMES: dict[type[BaseModel], dict[str, str]] = {
         "volumes": "files, or Volume under unit.Container",
     },
     Image: dict.fromkeys(["branch", "tag", "commit"], "ref"),
+    Watchdog: {"interval": "every", "retries": "failures", "timeout": "smoke.timeout, in the service"},
     Source: {"repo": "hub", "branch": "revision", "ref": "revision"},
 }
 _MESSAGES = {

@@ -71,7 +71,7 @@ def print_json(document: object) -> None:
 
 
 def table(
-    header: Sequence[str], rows: Sequence[Sequence[str]], stream: TextIO | None = None, notes: Sequence[str] = ()
+    header: Sequence[str], rows: Sequence[Sequence[str]], stream: TextIO | None = None, notes: Sequence[list[str]] = ()
 ) -> None:
     """`notes` go under their rows, for text that would make a column too wide."""
     cells = [[one_line(cell) for cell in row] for row in [header, *rows]]
@@ -79,8 +79,8 @@ def table(
     for index, row in enumerate(cells):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
         say(line, None if index else "bold", stream)
-        if notes and index:
-            say(f"  {one_line(notes[index - 1], _NOTE_WIDTH)}", "dim", stream)
+        for note in notes[index - 1] if notes and index else ():
+            say(f"  {one_line(note, _NOTE_WIDTH)}", "dim", stream)
 
 
 def count(number: int, noun: str) -> str:

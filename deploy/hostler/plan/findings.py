@@ -52,6 +52,8 @@ class Kind(Enum):
     CRASH_LOOP = "host", _HEALED, "The service keeps dying and being restarted."
     LOADING = "host", _HEALED, "The server has restarted and does not answer yet. An apply waits for it."
     PORT_SILENT = "host", _HEALED, "The container runs, and its port does not answer."
+    WEDGED = "host", _HEALED, "The server's watchdog got no token from it, and saw it serve no client."
+    STALLED = "host", _HEALED, "The server's counters stand still, and it gives no token in `smoke.timeout`."
     RUNNING_THOUGH_STOPPED = "host", _HEALED, "The service should be stopped and runs."
     WRONG_RELEASE = "host", _HEALED, "The container is not the installed release."
     STARTED_BY_HAND = "host", _HEALED, "A container of this name was started by hand. It is kept, renamed."
@@ -74,6 +76,9 @@ class Kind(Enum):
     CDI_STALE = "host", _HEALED, "The CDI spec does not match the NVIDIA driver."
     ROTATION_SOCKET = "host", _HEALED, "The socket that answers gateways is missing or damaged."
     ROTATION_UNUSED = "config", _HEALED, "No gateway serves the host any more. Its socket goes after the switches."
+    WATCHDOG_CHANGED = "config", _HEALED, "`watchdog` differs from what the host has; nothing restarts."
+    WATCHDOG_DAMAGED = "host", _HEALED, "A watchdog's timer is stopped, or its files were changed."
+    NOTIFY_CHANGED = "config", _HEALED, "`notify` differs from what the host has; nothing restarts."
     SWITCH_UNFINISHED = "host", _HEALED, "A switch is running with no controller, or was cut off."
     CRASHING = "host", _ADVICE, "The server answers now, and has crashed again and again in the last hour."
     UNDECLARED = "config", _ADVICE, "A Hostler service that is not declared. `state: absent` removes it."
@@ -101,6 +106,9 @@ class Kind(Enum):
     STORE_SHARED = "host", _NOTE, "Another host may use the store too, so `prune` leaves it alone."
     CRASHED = "host", _NOTE, "The server has crashed once in the last hour, and is back."
     BUSY = "host", _NOTE, "The server works for its clients, and had no turn free for a check."
+    WATCHDOG_RESTARTED = "host", _NOTE, "The watchdog has restarted the server in the last day."
+    WATCHDOG_BLIND = "host", _NOTE, "The watchdog cannot judge the server, and leaves it alone."
+    NOTIFY_FAILING = "host", _NOTE, "The hook did not take the latest event."
     UNREPORTED_SWITCH = "host", _NOTE, "A switch ended with no controller watching."
 
 

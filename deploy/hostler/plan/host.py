@@ -16,7 +16,7 @@ from ..shared.types.hosts import ServiceStatus, Snapshot, SnapshotRequest
 from ..shared.types.releases import Node
 from ..shared.types.switches import Change
 from . import declared as declared_plan
-from . import diffs, machine, renames, service, switch_order, upgrades
+from . import diffs, machine, renames, service, switch_order, upgrades, watching
 from .findings import Effect, Finding, Kind
 from .service import Former, ServicePlan
 
@@ -42,6 +42,8 @@ _IN_MID_SWITCH = (
     Kind.FAILED,
     Kind.LOADING,
     Kind.PORT_SILENT,
+    Kind.WEDGED,
+    Kind.STALLED,
     Kind.UNIT_EDITED,
     Kind.UNIT_MISSING,
     Kind.ENTRYPOINT_MISSING,
@@ -74,7 +76,7 @@ class HostPlan:
 
     @property
     def has_work(self) -> bool:
-        return any(map(self.has, _HOST_WORK)) or any(
+        return any(map(self.has, [*_HOST_WORK, *watching.TO_SET_UP])) or any(
             plan.switches or plan.supplies.lacking for plan in self.services.values()
         )
 
@@ -90,6 +92,7 @@ class HostPlan:
 def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patience: float) -> SnapshotRequest:
     mounts = [mount for each in inputs.values() for mount in each.mounts_of_any_dialect]
     services = [each.service for each in inputs.values() if each.service.state != "absent"]
+    has_secrets = any(secret_values.references(each) or isinstance(each, GatewayService) for each in services)
     return {
         "store": declared.config.store,
         "services": [each for name in inputs for each in (name, *declared.former_names(name))],
@@ -97,7 +100,7 @@ def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patien
         "local_images": sorted({each.image.local for each in services if each.image and each.image.local}),
         "trees": {mount.tree: mount.wanted for mount in mounts if mount.tree},
         "paths": {mount.watched_path: mount.path_digest for mount in mounts if mount.watched_path},
-        "naming_key": any(secret_values.references(each) or isinstance(each, GatewayService) for each in services),
+        "naming_key": has_secrets or declared.config.notify is not None,
         "deep": deep,
         "patience": patience,
     }
@@ -105,10 +108,16 @@ def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patien
 
 @dataclass(frozen=True)
 class DeepCheck:
-    """What the smoke checks of `--deep` found, each as a sentence by service."""
+    """What requests to the servers have found, each as a sentence by service. Most are those of `--deep`."""
 
     failed: dict[str, str] = field(default_factory=dict)
     busy: dict[str, str] = field(default_factory=dict)
+    stalled: dict[str, str] = field(default_factory=dict)
+
+    def failure(self, name: str, status: ServiceStatus) -> Finding | None:
+        if name in self.failed:
+            return Finding(name, Kind.SMOKE_FAILED, self.failed[name])
+        return Finding(name, Kind.STALLED, self.stalled[name]) if name in self.stalled and status["stalled"] else None
 
 
 @dataclass(frozen=True)
@@ -139,7 +148,7 @@ class Planner:
                 each,
                 secrets[name],
                 snapshot,
-                deep.failed.get(name),
+                deep.failure(name, snapshot["services"][name]),
                 offloaders,
                 partial(nodes.place, each, declared.name, snapshot, surveyed or {}),
                 formers.get(name),
@@ -151,6 +160,7 @@ class Planner:
                 services[former.name] = renames.leave_to(heir, services[former.name], heir in services)
         for plan in services.values():
             plan.findings += renames.placement(plan, declared, snapshot)
+            plan.findings += watching.of_service(plan.inputs.name, plan.present["watchdog"])
             plan.is_examined |= self.examines_all
             if snapshot["holder"]:
                 plan.findings = [finding for finding in plan.findings if finding.kind not in _IN_MID_SWITCH]
@@ -172,7 +182,7 @@ class Planner:
         inputs: Inputs,
         secrets: Secrets,
         snapshot: Snapshot,
-        smoke_failure: str | None,
+        failure: Finding | None,
         offloaders: int,
         place: Callable[[], Node | None],
         former: Former | None,
@@ -211,7 +221,7 @@ class Planner:
                 return service.to_stop_as_it_is(inputs, snapshot, former)
             kind = Kind.LOCAL_IMAGE_MISSING if isinstance(error, image.NotOnHost) else Kind.CANNOT_RUN
             return ServicePlan(inputs, status, findings=[Finding(name, kind, error.message)], former=former)
-        plan = service.to_install(wanted, snapshot, smoke_failure)
+        plan = service.to_install(wanted, snapshot, failure)
         if former:
             renames.carry_on(plan, former, assemble_as(former))
         if newer:

@@ -94,6 +94,8 @@ def process(name: str, status: ServiceStatus, record: Record, release: Release) 
         same = running["release"] == release["id"]
         what = "was started from changed files" if same else f"runs {running['release'] or 'no release of Hostler'}"
         return Finding(name, Kind.WRONG_RELEASE, f"the container {what}, and release {release['id']} is installed")
+    if (watchdog := status["watchdog"]) and watchdog["misses"]:
+        return Finding(name, Kind.WEDGED, f"its watchdog gets no answer from it. {watchdog['detail']}")
     if status["answers"]:
         return None
     has_passed = bool(record["proof"] and record["proof"]["container"] == running["id"])

@@ -121,7 +121,7 @@ def is_deployed(status: ServiceStatus) -> bool:
     )
 
 
-def to_install(wanted: Wanted, snapshot: Snapshot, smoke_failure: str | None) -> ServicePlan:
+def to_install(wanted: Wanted, snapshot: Snapshot, failure: Finding | None) -> ServicePlan:
     name, service = wanted.inputs.name, wanted.inputs.service
     status = snapshot["services"][name]
     record, current = status["record"], status["release"]
@@ -131,7 +131,7 @@ def to_install(wanted: Wanted, snapshot: Snapshot, smoke_failure: str | None) ->
     runs = service.state == "running"
     plan.stops = not runs and installed.is_running(status)
     if record and current:
-        _compare_with_installed(plan, wanted, record, current, snapshot, smoke_failure)
+        _compare_with_installed(plan, wanted, record, current, snapshot, failure)
     else:
         _take_over_name(plan, snapshot)
         plan.starts = runs
@@ -142,15 +142,13 @@ def to_install(wanted: Wanted, snapshot: Snapshot, smoke_failure: str | None) ->
 
 
 def _compare_with_installed(
-    plan: ServicePlan, wanted: Wanted, record: Record, current: Release, snapshot: Snapshot, smoke_failure: str | None
+    plan: ServicePlan, wanted: Wanted, record: Record, current: Release, snapshot: Snapshot, failure: Finding | None
 ) -> None:
     name, status, new = wanted.inputs.name, plan.status, wanted.release
     plan.findings += installed.files(name, status, record, current, snapshot)
     tampered_secrets = list(installed.secrets(name, current, snapshot))
     plan.findings += tampered_secrets
-    problem = installed.process(name, status, record, current)
-    if smoke_failure and not problem:
-        problem = Finding(name, Kind.SMOKE_FAILED, smoke_failure)
+    problem = installed.process(name, status, record, current) or failure
     if problem and record["state"] == wanted.inputs.service.state:
         plan.findings.append(problem)
     if wanted.inputs.service.state != "running":

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import StrEnum
 
+from . import watching
 from .findings import Kind
 from .host import HostPlan
 from .service import ServicePlan
@@ -29,7 +30,7 @@ PREPARING = DeployStep.SWITCH.needs
 
 def with_work(plan: HostPlan) -> set[DeployStep]:
     found = {step for service in plan.services.values() for step in _of_service(service)}
-    found |= {DeployStep.SWITCH} if plan.has(Kind.ROTATION_UNUSED) else set()
+    found |= {DeployStep.SWITCH} if any(map(plan.has, [Kind.ROTATION_UNUSED, *watching.TO_SET_UP])) else set()
     return found | {DeployStep.SET_UP} if plan.needs_set_up else found
 
 

@@ -49,7 +49,7 @@ class Inputs:
     @cached_property
     def edition(self) -> str:
         trees = [mount.tree for mount in self.mounts.values()]
-        config = self.service.model_dump(mode="json", exclude_unset=True, exclude={"renamed_from"})
+        config = self.service.model_dump(mode="json", exclude_unset=True, exclude={"renamed_from", "watchdog"})
         return naming.digest(config, self.image_pin, self.patches, trees)
 
     @property

@@ -48,6 +48,8 @@ def text(action: Action[Any, Any]) -> bytes:
     roots = [protocol.CALL_PROCESS, action.module]
     if isinstance(action, Job):
         roots += [actions.ATTEND_JOB.module, protocol.JOB_PROCESS]
+    if action is actions.SET_UP_WATCHDOGS:
+        roots.append(protocol.WATCHDOG_PROCESS)  # It leaves that on the host.
     needed, waiting = {protocol.LOADER}, {_path_of(f"hostler.agent.{module}") for module in roots}
     while waiting:
         needed |= waiting

@@ -16,7 +16,7 @@ from .fleet.host import Host, any_failed, on_each
 from .prepare import preparation
 from .prepare.preparation import Preparation
 from .report import drift, invitation
-from .rollout import gateways, rollout, switching
+from .rollout import gateways, rollout, switching, watchdogs
 from .rollout.order import Order
 
 Steps = Set[DeployStep]
@@ -110,6 +110,8 @@ class Apply:
 
     def _switch(self, hosts: Sequence[Host]) -> None:
         on_each(hosts, lambda host: _require_fellow_nodes(host, hosts))
+        if not any_failed(hosts):
+            on_each(hosts, lambda host: watchdogs.add(self.fleet, host))
         if any_failed(hosts):
             return
         orders = {host: order for host in hosts if (order := preparation.order_for(self.fleet, host)).switches}
@@ -119,6 +121,11 @@ class Apply:
             self.changes[host].add(DeployStep.SWITCH)
         if not any_failed(self.hosts):
             on_each([host for host in hosts if host.plan.has(Kind.ROTATION_UNUSED)], self._stop_answering_gateways)
+            on_each(filter(watchdogs.differ, hosts), self._settle_watchdogs)
+
+    def _settle_watchdogs(self, host: Host) -> None:
+        watchdogs.settle(self.fleet, host)
+        self.changes[host].add(DeployStep.SWITCH)
 
     def _stop_answering_gateways(self, host: Host) -> None:
         host.link.call(actions.SET_UP_ROTATION, None)

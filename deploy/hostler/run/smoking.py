@@ -55,7 +55,7 @@ def _try(host: Host, name: str, overview: Overview | None) -> Row:
     if state == "stopped":
         return Row("stopped", release)
     # Whatever else may answer on the port must not pass for it.
-    if state not in ("running", "not answering"):
+    if state not in ("running", "not answering", "stalled", "wedged"):
         return Row("failed", release, error=f"Its state is `{state}`. See `hostler logs`.")
     if is_headless(overview["checks"]):
         return Row("worker", release)

@@ -50,10 +50,11 @@ if TYPE_CHECKING:
     from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
     from .types.pruning import Claim, PruneAnswer, PruneRequest
     from .types.rehearsals import RehearsalOrder, RehearsalReport
-    from .types.releases import Gpu, ProofReport, ProofRequest, Release
+    from .types.releases import Checks, Gpu, ProofReport, ProofRequest, Release
     from .types.samples import FollowRequest, Sample, SampleRequest
     from .types.sources import Holdings, MirrorQuestion, SourceParts
     from .types.switches import GateSignal, Outcome, Past, SwitchRequest
+    from .types.watchdogs import WatchOrder
 
 # Looking at a host
 TAKE_SNAPSHOT: Call[SnapshotRequest, Snapshot] = Call("observe.snapshot", "take")
@@ -68,6 +69,7 @@ EXPLAIN_NO_LOGS: Call[str, str] = Call("observe.logs", "explain_silence")
 REVEAL_SECRET: Call[str, str | None] = Call("runtime.secrets", "reveal")
 REVEAL_ALL_SECRETS: Call[None, list[str]] = Call("runtime.secrets", "reveal_all")
 WATCH_HEADWAY: Feed[WatchRequest, Look] = Feed("observe.headway", "follow")
+FIND_WEDGE: Call[Checks, bool] = Call("observe.life_signs", "find_wedge")
 PROVE_RUNNING: Call[ProofRequest, ProofReport] = Call("switch.holding", "prove_running")
 
 # Setting it up
@@ -75,6 +77,7 @@ SET_UP_AS_USER: Call[str, LeftForRoot] = Call("runtime.setup", "without_root")
 SET_UP_AS_ROOT: Call[RootWork, None] = Call("runtime.setup", "as_root")
 FINISH_SETUP: Call[None, None] = Call("runtime.setup", "finish")
 AWAIT_SYSTEMD: Call[None, None] = Call("runtime.setup", "await_systemd")
+SET_UP_WATCHDOGS: Call[WatchOrder, None] = Call("watchdog.installing", "set_up")
 
 # Gateways
 SET_UP_ROTATION: Call[str | None, None] = Call("runtime.rotation", "set_up")

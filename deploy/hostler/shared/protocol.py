@@ -21,8 +21,8 @@ MARK = "@hostler "
 RECEIPT = b"!"
 
 LOADER = "hostler/agent/loader.py"
-# The modules of `agent` in which a host's two kinds of process start.
-CALL_PROCESS, JOB_PROCESS = "call_process", "job_process"
+# The modules of `agent` in which a host's processes start.
+CALL_PROCESS, JOB_PROCESS, WATCHDOG_PROCESS = "call_process", "job_process", "watchdog_process"
 
 
 def program_text(sources: dict[str, str], process: str) -> str:

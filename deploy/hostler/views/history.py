@@ -1,4 +1,4 @@
-"""`hostler history`: every host's switches, oldest first."""
+"""`hostler history`: every host's switches and what its watchdogs did, oldest first."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,9 @@ from ..console import terminal
 from ..run.report import summary
 from ..shared.types.switches import HistoryEntry
 from . import commits
+
+# The JSON has all that were kept.
+_LOG_LINES = 5
 
 
 def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:
@@ -19,7 +22,8 @@ def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:
         service = entry.get("service", name)
         built = [_commit(entry)] if is_any_built else []
         rows.append([when, host, service, entry["action"], entry["release"] or "-", entry["outcome"], *figures, *built])
-        notes.append(f"by {entry['who']}: {entry['error'] or '; '.join(entry['reasons'])}")
+        lines = [f"| {line}" for line in entry.get("log", [])[-_LOG_LINES:]]
+        notes.append([f"by {entry['who']}: {entry['error'] or '; '.join(entry['reasons'])}", *lines])
     titles = ["WHEN", "HOST", "SERVICE", "ACTION", "RELEASE", "OUTCOME", *summary.FIGURE_TITLES[:-1]]
     terminal.table([*titles, "COMMIT"] if is_any_built else titles, rows, notes=notes)
 

@@ -34,6 +34,9 @@ class SmokeClient:
     def smoke_check(self) -> Figures:
         return self.patience.insist(lambda: smoke_check.run(self.send, self._checks), self._checks["timeout"])
 
+    def one_token(self) -> None:
+        self.patience.insist(lambda: smoke_check.one_token(self.send, self._checks), self._checks["timeout"])
+
     def require_ready(self, timeout: float) -> None:
         try:
             smoke_check.require_ready(self.send, self._checks, timeout)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ...shared import disk, installed_files, store_paths
 from ..runtime import podman, unit_files
 from ..state import deployed, layout, ledgers, prepared
-from . import accounts, answering
+from . import accounts, answering, stalls, watching
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, ServiceStatus, UnitStatus
@@ -30,6 +30,8 @@ def observe_all(
     def call(service: ServiceStatus) -> None:
         if service["release"]:
             service["answers"] = answering.serves(service["release"]["checks"], patience)
+            if service["answers"] and not (service["watchdog"] and service["watchdog"]["misses"]):
+                service["stalled"] = stalls.is_stalled(service["release"]["checks"], answering.USUAL_SECONDS)
 
     found = {name: observe(name, units.get(f"{name}.service"), containers.get(name)) for name in names}
     running = [service for service in found.values() if service["uptime"] is not None]
@@ -54,13 +56,14 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
         "reloaded": unit is None or _is_reloaded(name, unit),
         "container": container,
         "answers": None,
+        "stalled": False,
         "uptime": time.time() - container["started"] if container and container["running"] else None,
         "crashes": _recent_crashes(name, unit, container),
         "genuine": False,
         "other_scope": _in_other_scope(name),
         "other_account": None if record and record["release"] else accounts.other_with(name),
         "prepared": prepared.read(name),
-        "watchdog": None,
+        "watchdog": watching.of_service(name, record, container),
     }
     if record and record["release"]:
         service["entrypoint_file"] = disk.capture(store_paths.entrypoint_file(record["store"], name, record["release"]))

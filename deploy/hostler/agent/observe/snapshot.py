@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from ...shared import actions, commands, podman_support
 from ...shared.failure import Failure
 from ..runtime import podman, prerequisites, rotation, secrets, unit_files
-from ..state import deployed, history, identity, layout, ledgers, lock
+from ..state import deployed, history, identity, layout, ledgers, lock, watchdogs
 from ..store import stores, weights
 from ..system import gpus, machine, ports, systemd
-from . import services
+from . import services, watching
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Snapshot, SnapshotRequest
@@ -34,7 +34,8 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     usable = not is_asleep and installed is not None and not podman_support.objection(installed["version"])
     recorded = ledgers.read("images")
     containers, images = podman.inspect(names, [*recorded, *request["local_images"]]) if usable else ({}, {})
-    units = systemd.statuses([f"{name}.service" for name in names] + request["replaces"])
+    watch = watchdogs.installed()
+    units = systemd.statuses([f"{name}.service" for name in names] + request["replaces"] + watching.units(watch))
     found = services.observe_all(names, units, containers, request["patience"])
     storage = next((container["storage"] for container in containers.values()), "")
     verified = ledgers.read("verified")
@@ -89,6 +90,7 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         "services": found,
         "replaced": {unit: units[unit] for unit in request["replaces"] if unit in units},
         "rotation": rotation.status(),
+        "watching": watching.of_host(watch, units),
         "holder": holder or lock.holder(),
         "unfinished": unfinished,
         "unreported": history.unreported(),

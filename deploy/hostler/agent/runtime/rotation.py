@@ -1,7 +1,7 @@
 """Tells gateways which of this host's servers are in rotation.
 
-A systemd socket answers each line from a gateway with the committed servers that no switch has taken out. The marks
-that take one out are in the runtime folder, so a boot, which starts only what is committed, clears them.
+A systemd socket answers each line from a gateway with the committed servers that no switch or watchdog has taken
+out. Their marks are in the runtime folder, so a boot, which starts only what is committed, clears them.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _SERVICE_FILE = f"{layout.UNITS}/hostler-rotation@.service"
 _LINK = f"{layout.UNITS}/sockets.target.wants/{_SOCKET}"
 _LIST = f"{layout.STATE}/rotation"
 _OUT = f"{layout.RUNTIME}/hostler/out"
+_BY_WATCHDOG = "watchdog"
 
 # It takes the list and the folder of marks. It starts no program, and does nothing with what it reads.
 ANSWERING = (
@@ -131,9 +132,20 @@ def _listed() -> dict[str, str]:
 def take_out(names: list[str]) -> bool:
     """Returns whether any of them was in rotation."""
     fresh = [name for name in names if not os.path.exists(f"{_OUT}/{name}")]
-    for name in fresh:
-        disk.write(f"{_OUT}/{name}", "")
+    for name in names:
+        disk.put(f"{_OUT}/{name}", {"text": "", "mode": 0o644})
     return any(name in _listed() for name in fresh)
+
+
+def keep_out(name: str) -> None:
+    """For a watchdog. The mark outlasts the switches of other services, and one of this service takes it over."""
+    if is_asked():
+        disk.put(f"{_OUT}/{name}", {"text": _BY_WATCHDOG, "mode": 0o644})
+
+
+def let_in(name: str) -> None:
+    if disk.peek(f"{_OUT}/{name}") == _BY_WATCHDOG:
+        disk.remove(f"{_OUT}/{name}")
 
 
 def put_back() -> None:
@@ -143,4 +155,5 @@ def put_back() -> None:
             disk.put(_LIST, {"text": _listing(), "mode": 0o644})
     for name in disk.names(_OUT):
         with suppress(OSError):
-            os.unlink(f"{_OUT}/{name}")
+            if disk.peek(f"{_OUT}/{name}") != _BY_WATCHDOG:
+                os.unlink(f"{_OUT}/{name}")

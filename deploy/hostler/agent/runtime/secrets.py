@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ...shared import actions, commands, disk, key_lists
-from ..state import deployed, ledgers
+from ..state import deployed, ledgers, watchdogs
 from . import podman, unit_files
 
 if TYPE_CHECKING:
@@ -86,14 +86,14 @@ def create(wanted: dict[str, str]) -> None:
 
 
 def unneeded(leaving: Sequence[str] = ()) -> list[str]:
-    """All but the versions of each service's current release, and of those that it can be rolled back to.
+    """All but the hook's, and the versions of each service's current release and of those that it can go back to.
 
     `leaving` names releases that are about to go.
     """
     made = ledgers.read("secrets")
     if not made:
         return []
-    needed: set[str] = set()
+    needed = {settings["hook"]} if (settings := watchdogs.installed()) else set()
     for service in deployed.services():
         record = deployed.record(service)
         if record and record["release"]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ...shared import actions, disk, documents
 from ...shared.failure import Failure
 from ...shared.switch_terms import request_id_of, switch_job
-from . import deployed, layout, ledgers, lock
+from . import deployed, incidents, layout, ledgers, lock
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
@@ -134,7 +134,7 @@ def _ran(server: Server) -> bool:
 def _past(name: str) -> Past:
     record = deployed.record(name)
     if record is None:
-        return {"entries": _entries(name), "releases": {}, "predecessors": []}
+        return {"entries": _entries(name), "incidents": [], "releases": {}, "predecessors": []}
     # Where a name has passed from one service to another, the store holds the releases of both under it.
     was_anothers = any(each["release"] and name in each.get("other_names", []) for each in deployed.records().values())
     candidates = [] if was_anothers else disk.names(f"{record['store']}/releases/{name}")
@@ -145,6 +145,11 @@ def _past(name: str) -> Past:
     replaced = first["stop"] if first else []
     return {
         "entries": _entries(name),
+        "incidents": [
+            entry
+            for each in [*record.get("other_names", []), name]
+            for entry in _named(each, incidents.read(each)["entries"])
+        ],
         "releases": {release["id"]: release for release in stored if release},
         "predecessors": [server["unit"] for server in replaced if _ran(server)],
     }

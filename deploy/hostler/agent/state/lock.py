@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _PATH = f"{layout.STATE}/switch.lock"
 # A snapshot takes the lock for an instant to see whether it is free.
 _WAIT_SECONDS = 1.0
-# A job that holds the lock briefly and changes no server. It is waited for, not reported.
-TIDY = "tidy"
+# A holder that is no switch, and soon done. It is waited for, not reported.
+BRIEF = "tidy"
 
 
 class HeldByAnother(Failure):
@@ -36,7 +36,7 @@ def holder() -> Holder | None:
         note = json.loads(disk.peek(_PATH))
     except ValueError:
         return {"who": "a run that is just starting", "since": time.time(), "watched": True}
-    if note["job"] == TIDY:
+    if note["job"] == BRIEF:
         return None
     return {"who": note["who"], "since": note["since"], "watched": is_watched(note["job"])}
 

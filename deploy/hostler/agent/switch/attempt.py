@@ -21,10 +21,6 @@ if TYPE_CHECKING:
 
 # The time to stop for a unit that runs no server, such as one in a restart loop.
 _QUIET_SECONDS = 30
-# What a server took was measured once, at its start, so only this share of it has to be freed after its stop.
-_FREED_PERCENT = 80
-# A GPU counts as free with this share of its memory in use, since a display or the driver keeps some.
-_IDLE_PERCENT = 10
 # Idle use varies, so a restore accepts this much more than was in use before the new server started.
 _IDLE_MARGIN = 256 * MIB
 
@@ -65,14 +61,7 @@ class Attempt:
 
     def _await_gpu_memory(self, used_before: dict[str, int]) -> None:
         """Waits until the stopped servers' memory is free, and then notes the level that a restore waits for."""
-        stopped = self.switch["stop"]
-        proofs = [server["proof"] for server in stopped]
-        for gpu in self.cards:
-            pci, idle = gpu["pci"], gpu["vram"] * _IDLE_PERCENT // 100
-            if not all(server["release"] for server in stopped):
-                self.ceilings[pci] = idle  # What a hand-written server took is not known.
-            elif taken := sum(proof["vram"].get(pci, 0) for proof in proofs if proof):
-                self.ceilings[pci] = max(used_before.get(pci, 0) - taken * _FREED_PERCENT // 100, idle)
+        self.ceilings = gpu_memory.ceilings_after(self.switch["stop"], self.cards, used_before)
         gpu_memory.await_release(self.cards, self.ceilings, self.progress)
         self.ceilings = {pci: used + _IDLE_MARGIN for pci, used in gpus.memory_in_use(self.cards).items()}
 

@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ..runtime import podman, secrets, unit_files
 from ..state import history, ledgers, prepared
 from ..system import systemd
-from . import draining, journal, overrides, records, room, servers
+from . import announcing, draining, journal, overrides, records, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ def resume(switch: Switch, progress: Progress) -> Outcome:
 
 
 def close(switch: Switch, outcome: Outcome, last_step: Callable[[Switch], None] | None = None) -> Outcome:
+    announcing.tell(switch, outcome)
     try:
         if last_step:
             last_step(switch)

@@ -11,9 +11,26 @@ from ..system.gpus import memory_in_use
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
     from ...shared.types.releases import Gpu
+    from ...shared.types.switches import Server
 
 # The wait is downtime, and the memory may belong to another program, so it is limited and looks often.
 _RELEASE_SECONDS, _POLL_SECONDS = 30, 0.2
+# What a server took was measured once, at its start, so only this share of it has to be freed after its stop.
+_FREED_PERCENT = 80
+# A GPU counts as free with this share of its memory in use, since a display or the driver keeps some.
+_IDLE_PERCENT = 10
+
+
+def ceilings_after(stopped: list[Server], gpus: list[Gpu], used_before: dict[str, int]) -> dict[str, int]:
+    """By PCI address: the memory in use at which these servers' own counts as freed."""
+    ceilings, proofs = {}, [server["proof"] for server in stopped]
+    for gpu in gpus:
+        pci, idle = gpu["pci"], gpu["vram"] * _IDLE_PERCENT // 100
+        if not all(server["release"] for server in stopped):
+            ceilings[pci] = idle  # What a hand-written server took is not known.
+        elif taken := sum(proof["vram"].get(pci, 0) for proof in proofs if proof):
+            ceilings[pci] = max(used_before.get(pci, 0) - taken * _FREED_PERCENT // 100, idle)
+    return ceilings
 
 
 def await_release(gpus: list[Gpu], ceilings: dict[str, int], progress: Progress) -> None:

@@ -69,7 +69,7 @@ def acknowledge(switches: list[str], progress: Progress) -> None:
     with ledgers.editing("unreported") as unreported:
         for switch in [*switches, *filter(history.was_received, unreported)]:
             unreported.pop(switch, None)
-    with suppress(lock.HeldByAnother), lock.held("a run that is tidying up", lock.TIDY, wait=False):
+    with suppress(lock.HeldByAnother), lock.held("a run that is tidying up", lock.BRIEF, wait=False):
         if journal.unfinished() is None:
             secrets.remove(secrets.unneeded())
             history.forget_unneeded()

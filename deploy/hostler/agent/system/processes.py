@@ -16,3 +16,10 @@ def family(first: int) -> list[int]:
     for pid in found:
         found += children.get(pid, [])
     return found
+
+
+def are_frozen(first: int) -> bool:
+    """Paused with their cgroup, or stopped by a signal. The first may be an init, which does no work."""
+    cgroup = disk.peek(f"/proc/{first}/cgroup").rpartition("0::")[2].strip()
+    states = {disk.peek(f"/proc/{pid}/stat").rpartition(")")[2][1:2] for pid in family(first)[1:] or [first]}
+    return states == {"T"} or "frozen 1" in disk.peek(f"/sys/fs/cgroup{cgroup}/cgroup.events")

@@ -15,10 +15,11 @@ from ...errors import HostlerError, Unreachable
 from ...pins import pinning
 from ...pins.lockfile import Lockfile
 from ...plan import host as host_plan
-from ...plan import machine, node_groups
+from ...plan import machine, node_groups, watching
 from ...preflight import config_rules
 from ...release import inputs, uploads
 from ...release.rendering import Templates
+from ...release.secret_values import Unresolved
 from ...remote.commands import Connection
 from ...remote.link import Link
 from ...shared import actions
@@ -26,7 +27,7 @@ from ...shared.gateway_terms import GATEWAY
 from ...shared.switch_terms import is_headless
 from ...shared.types.gateways import GatewayStatus
 from ...shared.types.hosts import Snapshot
-from . import addresses
+from . import addresses, wedges
 from .host import Host, side_by_side
 from .secret_sources import Resolver
 from .selection import Selection
@@ -52,12 +53,17 @@ class Fleet:
         checking: bool = False,
     ) -> None:
         self.deep = deep
+        self._seeks_drift = applying or checking
         self._answers: dict[str, Any] = {}
         self._turns: dict[str, gevent.lock.RLock] = defaultdict(gevent.lock.RLock)
         self.secrets = Resolver(selection.root)
         self.project = selection.load(self.secrets.problems) if applying else selection.load()
         selected, inventory = self.project.hosts, selection.inventory
-        if problems := [*node_rules.problems(selected, inventory), *builder_rules.problems(selected, inventory)]:
+        problems = [*node_rules.problems(selected, inventory), *builder_rules.problems(selected, inventory)]
+        for declared in selected.values() if applying else ():
+            if isinstance(why := self.secrets.of_hook(declared.config), Unresolved):
+                problems.append(declared.problem(("notify",), str(why)))
+        if problems:
             raise BadConfig(problems)
         self._surveyed: dict[str, tuple[project.Declared, Snapshot]] = {}
         self._builders = {
@@ -131,6 +137,8 @@ class Fleet:
         if gateway := host.gateway:
             self._survey_gateway(host, gateway, snapshot)
         self.replan(host, snapshot)
+        if self._seeks_drift and wedges.confirm(host):
+            self.replan(host, snapshot)
 
     def replan(self, host: Host, snapshot: Snapshot | None = None) -> None:
         snapshot = snapshot or host.plan.snapshot
@@ -149,6 +157,8 @@ class Fleet:
                 each.declared, each.inputs, secrets, self._surveyed[each.name][1], each.deep_check, self._surveyed
             )
             each.plan.own_findings += machine.of_replicas(each.gateway_status)
+            url = self.secrets.of_hook(each.declared.config)
+            each.plan.own_findings += watching.of_host(each.declared, each.plan.snapshot, url)
         for name, nodes in dict.fromkeys(group for each in affected for group in _node_groups(each)):
             if all(node in self._surveyed for node in nodes):
                 node_groups.reconcile(

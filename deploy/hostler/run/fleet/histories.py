@@ -1,5 +1,8 @@
 """What has happened to a host's services."""
 
+import heapq
+from operator import itemgetter
+
 from ...shared import actions
 from ...shared.types.switches import HistoryEntry
 from .host import Host
@@ -14,10 +17,17 @@ def histories(host: Host, is_narrowed: bool) -> dict[str, list[HistoryEntry]]:
     found: dict[str, dict[tuple[str, str], HistoryEntry]] = {}
     for name in sorted(pasts, key=lambda name: name not in heirs):  # What is older comes first.
         own = found.setdefault(heirs.get(name, name), {})
-        for entry in pasts[name]["entries"]:
+        for entry in [*pasts[name]["entries"], *pasts[name]["incidents"]]:
             named: HistoryEntry = {"service": name, **entry}
             own[named["switch"], named["service"]] = named
-    return {name: list(own.values()) for name, own in found.items()}
+    return {name: _interleaved(list(own.values())) for name, own in found.items()}
+
+
+def _interleaved(entries: list[HistoryEntry]) -> list[HistoryEntry]:
+    """The switches keep their order, even where a clock was set back."""
+    switches = [each for each in entries if each["action"] != "watchdog"]
+    incidents = sorted((each for each in entries if each["action"] == "watchdog"), key=itemgetter("time"))
+    return list(heapq.merge(switches, incidents, key=itemgetter("time")))
 
 
 def _latest_names(host: Host) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import gevent.lock
 
@@ -12,7 +13,7 @@ from ... import engines
 from ...config.api_keys import AllKeys, MadeOfKeys
 from ...config.gateway_service import ENGINE_KEY, ClientKey, GatewayService
 from ...config.rules import local_path
-from ...config.schema import SecretRef, Service
+from ...config.schema import HostConfig, SecretRef, Service
 from ...config.validation import KeyProblem
 from ...release.secret_values import Secrets, Unresolved, references
 from ...shared import key_lists
@@ -30,6 +31,13 @@ class Resolver:
 
     def of(self, service: Service) -> Secrets:
         return {variable: self._result(reference) for variable, (_, reference) in references(service).items()}
+
+    def of_hook(self, config: HostConfig) -> str | Unresolved | None:
+        """The URL of `notify`."""
+        result = self._result(config.notify) if config.notify else None
+        if isinstance(result, str) and not _is_web_address(result := result.strip()):
+            return Unresolved("its value is no URL. Set it to one that starts with https:// or http://, in ASCII.")
+        return result
 
     def value(self, reference: SecretRef) -> str:
         result = self._result(reference)
@@ -123,6 +131,15 @@ def _checked(raw: bytes) -> str:
         return raw.decode()
     except UnicodeDecodeError:
         raise Unresolved("its value is not UTF-8 text. Encode it, for example with base64.") from None
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        is_whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_whole and text.isascii() and text.isprintable() and " " not in text
 
 
 def _require_sendable(key: str) -> None:

@@ -72,6 +72,11 @@ def completion(transport: Transport, checks: Checks, model: str) -> Figures:
     }
 
 
+def one_token(transport: Transport, checks: Checks, model: str) -> None:
+    """What it says is not judged."""
+    _ask(transport, {**checks, "prompt": "Hi"}, model, stream=False, budget=1)
+
+
 def _complete(transport: Transport, checks: Checks, model: str, stream: bool) -> tuple[_Reply, float]:
     kind = "streamed" if stream else "plain"
     expect = (checks["expect"] or "").casefold()

@@ -13,7 +13,7 @@ from .exchanges import Loading, NotReady, Transport, excerpt, fetch_json
 if TYPE_CHECKING:
     from ..types.releases import Checks, Figures
 
-__all__ = ["Loading", "NotReady", "Transport", "listed_models", "require_ready", "run"]
+__all__ = ["Loading", "NotReady", "Transport", "listed_models", "one_token", "require_ready", "run"]
 
 _BY_KIND = {
     "embedding": scoring.embedding,
@@ -73,6 +73,17 @@ def run(transport: Transport, checks: Checks) -> Figures:
         f"It lists {len(models)} models, and none that was asked passes as `{kind}`. Name the one to ask in "
         f"`served_name`, or set `smoke.kind`. {' '.join(f'{model!r}: {why}' for model, why in failures.items())}"
     )
+
+
+def one_token(transport: Transport, checks: Checks) -> None:
+    """A server that does not generate gets its whole check, which is as small."""
+    if checks.get("kind", "chat") not in ("chat", "base"):
+        run(transport, checks)
+    elif checks["model"]:
+        generating.one_token(transport, checks, checks["model"])
+    else:
+        for model in _likeliest_first(listed_models(transport, checks["timeout"]), checks)[:1]:
+            generating.one_token(transport, checks, model)
 
 
 def _likeliest_first(models: dict[str, Any], checks: Checks) -> list[str]:

@@ -9,7 +9,7 @@ from .gateways import RotationStatus
 from .images import ImageFacts, ImageStatus
 from .releases import Checks, FileState, Gpu, PinnedSource, Record, Release
 from .switches import Outcome
-from .watchdogs import WatchdogStatus
+from .watchdogs import WatchdogStatus, Watching
 
 
 class UnitStatus(TypedDict):
@@ -65,6 +65,8 @@ class ServiceStatus(TypedDict):
     reloaded: bool
     container: Container | None
     answers: bool | None
+    # It answers, and its own gauges show requests that have not moved for some seconds.
+    stalled: bool
     uptime: float | None
     # In the last hour.
     crashes: int
@@ -166,6 +168,8 @@ class Snapshot(TypedDict):
     services: dict[str, ServiceStatus]
     replaced: dict[str, UnitStatus]
     rotation: RotationStatus | None
+    # None if it has neither a watchdog nor a hook.
+    watching: Watching | None
     holder: Holder | None
     unfinished: bool
     unreported: list[Outcome]

@@ -164,24 +164,28 @@ class _HistoryExtras(TypedDict, total=False):
     service: str
     # That of `release`, which a prune may remove. None unless its image was built.
     source: PinnedSource | None
+    # In a watchdog's entry, the server's last lines.
+    log: list[str]
 
 
 class HistoryEntry(_HistoryExtras):
     switch: str
     time: float
     who: str
-    action: Purpose
+    action: Literal[Purpose, "watchdog"]
     state: State
     release: str | None
     previous: str | None
     reasons: list[str]
-    outcome: SwitchResult
+    outcome: Literal[SwitchResult, "restarted", "failing", "recovered"]
     error: str | None
     figures: Figures | None
 
 
 class Past(TypedDict):
     entries: list[HistoryEntry]
+    # The watchdog's entries.
+    incidents: list[HistoryEntry]
     releases: dict[str, Release]
     # The units that the service's first release took over from, and that a rollback can bring back.
     predecessors: list[str]

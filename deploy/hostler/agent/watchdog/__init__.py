@@ -1,0 +1,1 @@
+"""Between switches: finds a wedged server, restarts it, and tells the hook."""
