@@ -131,6 +131,28 @@ def deployed_on_nvidia(site):
     site.deploy()
 
 
+def watchdog(**facts):
+    return status(watchdog=snapshots.watchdog(**facts))
+
+
+def hook(url):
+    def change(site):
+        site.settings["notify"] = {"env": "HOOK"}
+        site.env.setenv("HOOK", url) if url else site.env.delenv("HOOK")
+
+    return change
+
+
+def with_both(site):
+    site.services["chat"]["watchdog"] = True
+    hook("https://hook.invalid/1")(site)
+    site.deploy()
+
+
+def watching(**facts):
+    return lambda site: site.host["watching"].update(facts)
+
+
 HAND_MADE = {"id": "9", "running": True, "unit": None, "release": None}
 
 # The kinds that are found, what an apply would do, and the change.
@@ -252,7 +274,32 @@ FROM_GROUP = [
     ("stopped", "group-restart", "restart", down),
     ("group-mixed group-restart", "group-restart", "restart", part("record", joint="other")),
 ]
-CASES = [*FROM_CONFIG, *FROM_SERVICE, *FROM_HOST]
+FROM_WATCHING = [
+    ("", "nothing", with_both, watchdog()),
+    ("watchdog-changed", "mend-host", config(watchdog=True)),
+    ("watchdog-changed", "mend-host", with_both, config(watchdog={"every": "30s"})),
+    ("watchdog-changed", "mend-host", with_both, config(watchdog=False)),
+    ("", "nothing", with_both, config(watchdog={"every": "1m", "failures": 3})),
+    ("watchdog-changed notify-changed state-changed", "stop write", with_both, config(state="absent")),
+    ("watchdog-changed renamed", "restart write", with_both, renamed),
+    ("watchdog-damaged", "mend-host", with_both, watching(damage="its timer is stopped")),
+    ("notify-changed", "mend-host", hook("https://hook.invalid/1")),
+    ("notify-changed", "mend-host", with_both, hook("https://hook.invalid/2")),
+    ("", "nothing", with_both, hook(" https://hook.invalid/1\n")),
+    ("notify-changed", "mend-host", with_both, watching(host="former-name")),
+    ("notify-changed", "mend-host", with_both, lambda site: site.settings.clear()),
+    ("notify-changed secret-missing", "write", with_both, host(secrets={})),
+    ("secret-unverified", "nothing", with_both, hook(None)),
+    ("notify-failing", "nothing", with_both, watching(hook_error="It answered 404.")),
+    ("wedged", "restart", watchdog(state="missed", misses=1)),
+    ("watchdog-blind", "nothing", watchdog(state="blind")),
+    ("watchdog-restarted", "nothing", watchdog(restarts=1, seconds_since_restart=60)),
+    ("", "nothing", watchdog(restarts=1, seconds_since_restart=10**6)),
+    ("stalled", "restart", status(stalled=True), lambda site: setattr(site, "is_wedged", True)),
+    # It was in one long step.
+    ("", "nothing", status(stalled=True)),
+]
+CASES = [*FROM_CONFIG, *FROM_SERVICE, *FROM_HOST, *FROM_WATCHING]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0] or 'clean'}: {case[1]}")

@@ -11,6 +11,7 @@ from hostler.agent.switch import records
 from hostler.config.project import Member
 from hostler.errors import HostlerError
 from hostler.pins.lockfile import Lockfile, refs_of
+from hostler.plan import watching
 from hostler.plan.findings import Effect, Kind
 from hostler.plan.host import DeepCheck, Planner
 from hostler.release import inputs, rendering, uploads
@@ -148,6 +149,8 @@ class Site:
         self.host = self.hosts[names[0]]
         # Set to "fails" or "busy" for a deep check, with a stand-in for the smoke check's request.
         self.smoke = None
+        # What the request to a stalled server shows.
+        self.is_wedged = False
         self.deploy()
 
     def status(self, name="chat"):
@@ -170,6 +173,7 @@ class Site:
             for each in found.services.values():
                 _supply(self.hosts[name], each.wanted)
         for name, found in self.plans().items():
+            self._set_up_watchdogs(name)
             if (rotation := self.selection().load().hosts[name].rotation) and rotation.listen:
                 self.hosts[name]["rotation"] = {"listen": rotation.listen, "is_sound": True}
             for service, each in found.services.items():
@@ -179,6 +183,13 @@ class Site:
                 record = host["services"][service]["record"]
                 record["inputs"] = dict.fromkeys([*release["trees"], *release["paths"]], "0")
                 record["used_secrets"] = list(release["secrets"].values())
+
+    def _set_up_watchdogs(self, name):
+        declared, host = self.selection().load().hosts[name], self.hosts[name]
+        wanted = watching.wanted(declared, host, Resolver(self.root).of_hook(declared.config))
+        if wanted["services"] or wanted["hook"]:
+            host["watching"] = {**wanted, "damage": None, "hook_error": None}
+            host["secrets"] |= {wanted["hook"]: "intact"} if wanted["hook"] else {}
 
     def plan(self):
         return self.plans()[next(iter(self.hosts))]
@@ -196,7 +207,7 @@ class Site:
 
     def _survey(self):
         with compiling_once():
-            fleet = self.fleet(deep=bool(self.smoke))
+            fleet = self.fleet(deep=bool(self.smoke), checking=True)
         verdict = Busy("It is busy.") if self.smoke == "busy" else HostlerError("It answers wrongly.")
         with mock.patch("hostler.remote.http.check_server", side_effect=verdict):
             for name, surveyed_host in fleet.hosts.items():
@@ -208,6 +219,8 @@ class Site:
         return Fleet(self.selection(), lambda name: SimpleNamespace(host_name=self.addresses[name]), **how)
 
     def _call(self, host, action, request, **how):
+        if action is actions.FIND_WEDGE:
+            return self.is_wedged
         return {"replicas": self.replicas} if action is actions.READ_GATEWAY else _answer(host, request)
 
     def selection(self):

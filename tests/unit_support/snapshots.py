@@ -42,6 +42,12 @@ def service_status(**overrides):
     return {**dict.fromkeys(unknown), **blank, **overrides}
 
 
+def watchdog(**overrides):
+    """One that has just found its server well."""
+    times = {"seconds_since_look": 1, "restarted_at": None, "seconds_since_restart": None}
+    return {"every": 60, "failures": 3, "state": "ok", "detail": "", "misses": 0, "restarts": 0, **times, **overrides}
+
+
 def tree_status(**overrides):
     """Files that are staged and whole."""
     return {"problems": {}, "fingerprint": "0", "borrowed": [], "partly_fetched": 0, **overrides}

@@ -67,6 +67,12 @@ class HostPlan:
         """Also for a service that is not selected, if it is deployed."""
         return self.services[name].present if name in self.services else self.snapshot["services"].get(name)
 
+    def is_wedged(self, name: str) -> bool:
+        """Though its port may answer."""
+        watchdog = status["watchdog"] if (status := self.status_of(name)) else None
+        is_stalled = any((each.service, each.kind) == (name, Kind.STALLED) for each in self.findings)
+        return is_stalled or bool(watchdog and watchdog["misses"])
+
     def has(self, kind: Kind) -> bool:
         return any(finding.kind == kind for finding in self.own_findings)
 

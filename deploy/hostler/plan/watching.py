@@ -13,7 +13,7 @@ from .findings import Finding, Kind
 
 # What an apply puts right, with no restart.
 TO_SET_UP = (Kind.WATCHDOG_CHANGED, Kind.WATCHDOG_DAMAGED, Kind.NOTIFY_CHANGED)
-# For how long a check mentions a restart.
+# For how long a restart is mentioned.
 _NEWS_SECONDS = 24 * 3600
 
 
@@ -85,6 +85,11 @@ def of_service(name: str, watchdog: WatchdogStatus | None) -> Iterator[Finding]:
         return
     if watchdog["state"] == "blind":
         yield Finding(name, Kind.WATCHDOG_BLIND, f"its watchdog cannot judge it. {watchdog['detail']}")
-    if (ago := watchdog["seconds_since_restart"]) is not None and ago < _NEWS_SECONDS:
-        detail = f"its watchdog restarted it {duration(ago)} ago, {count(watchdog['restarts'], 'time')} in all."
-        yield Finding(name, Kind.WATCHDOG_RESTARTED, f"{detail} `hostler history` says why.")
+    if restart := recent_restart(watchdog):
+        yield Finding(name, Kind.WATCHDOG_RESTARTED, f"its watchdog {restart}. `hostler history` says why.")
+
+
+def recent_restart(watchdog: WatchdogStatus) -> str | None:
+    if (ago := watchdog["seconds_since_restart"]) is None or ago > _NEWS_SECONDS:
+        return None
+    return f"restarted it {duration(ago)} ago, {count(watchdog['restarts'], 'time')} in all"

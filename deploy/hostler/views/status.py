@@ -14,6 +14,8 @@ from ..shared import actions
 from ..shared.switch_terms import is_headless
 from ..shared.types.hosts import Overview
 from ..shared.types.samples import GpuLoad, Load, Sample, SampleRequest
+from ..shared.types.watchdogs import WatchdogStatus
+from . import watchdog_notes
 
 NOT_DEPLOYED = "not deployed"
 _SECONDS = 30
@@ -44,6 +46,7 @@ class Row:
     tokens_per_second: float | None = None
     kv_cache_share: float | None = None
     asleep: bool = False
+    watchdog: WatchdogStatus | None = None
     # Sentences, which are printed under the row.
     notes: list[str] = field(default_factory=list)
 
@@ -108,6 +111,8 @@ def row_of(overview: Overview | None) -> Row:
         uptime_seconds=None if uptime is None else max(round(uptime), 0),
         restarts=overview["restarts"],
         node={"hosts": node["hosts"], "rank": node["rank"]} if node else None,
+        watchdog=overview["watchdog"],
+        notes=watchdog_notes.of(overview),
     )
 
 

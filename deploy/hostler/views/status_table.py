@@ -117,6 +117,7 @@ def _facts(row: Row) -> list[str]:
     facts = [
         row.url and f"{row.url}{' (its host only)' if row.local_only else ''}",
         row.node and _place(row.node),
+        row.watchdog and f"watchdog {row.watchdog['state']}",
         model and f"model {model}",
         row.release and f"release {row.release}",
         (row.commit or row.changes) and f"{'commit ' if row.commit else ''}{commits.cell(row.commit, row.changes)}",

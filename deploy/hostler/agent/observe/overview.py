@@ -68,6 +68,7 @@ def _summary(service: ServiceStatus, record: Record, release: Release) -> Overvi
         "answers": state == "running" and not is_headless(release["checks"]),
         "restarts": unit["restarts"] if unit else None,
         "rolled_back_from": record.get("rolled_back_from", []),
+        "watchdog": service["watchdog"],
         "uptime": service["uptime"],
         "pid": running["pid"] if running else None,
         "health": running["health"] if running else None,
@@ -75,8 +76,13 @@ def _summary(service: ServiceStatus, record: Record, release: Release) -> Overvi
 
 
 def _state(service: ServiceStatus, record: Record, running: Container | None) -> ServerState:
+    watchdog = service["watchdog"]
+    if watchdog and watchdog["state"] == "restarting":
+        return "restarting"
     if running and running["release"] == record["release"]:
-        return "running" if service["answers"] else "not answering"
+        if watchdog and watchdog["misses"]:
+            return "wedged"
+        return "stalled" if service["stalled"] else "running" if service["answers"] else "not answering"
     if running is None and record["state"] != "running":
         return "stopped"
     if os.path.exists(ledgers.path_of("journal")):

@@ -32,7 +32,8 @@ class Replicas:
                 if model and (replica in gateways.serving or declared.config.rollout.before):
                     self._models[replica] = model
                     self._meant_to_run |= {replica} if service.state == "running" else set()
-                    self._answers |= {replica: bool(status["answers"])} if status else {}
+                    if host and status:
+                        self._answers[replica] = bool(status["answers"]) and not host.plan.is_wedged(name)
         self._up: dict[Replica, bool] = {}
         # The replicas that a gateway has not been told of, each with that gateway's host.
         self._strange_to: dict[Replica, str] = {}

@@ -6,7 +6,6 @@ import socket
 from contextlib import suppress
 
 from ...errors import Down, HostlerError, Unreachable
-from ...plan.findings import Kind
 from ...preflight import causes
 from ...remote import jobs
 from ...shared import actions
@@ -16,8 +15,6 @@ from ...shared.types.progress import Progress
 from ...shared.types.switches import Outcome, SwitchRequest
 from ..fleet.host import Host
 from .order import Order
-
-_STUCK = (Kind.WEDGED, Kind.STALLED)
 
 
 def who(host: Host) -> str:
@@ -49,7 +46,7 @@ def _drains(host: Host) -> dict[str, float]:
     default = DRAIN_SECONDS if config.rollout.before else None
     limits = {name: default if each.drain is None else each.drain for name, each in config.services.items()}
     # The requests of a wedged server never end.
-    limits |= {each.service: 0 for each in host.plan.findings if each.service and each.kind in _STUCK}
+    limits |= dict.fromkeys(filter(host.plan.is_wedged, config.services), 0)
     return {
         each: limit
         for name, limit in limits.items()

@@ -197,7 +197,9 @@ class RootWork(TypedDict):
     cdi: list[str] | None
 
 
-ServerState = Literal["running", "not answering", "switching", "replaced", "stopped", "failed", "restarting", "down"]
+ServerState = Literal[
+    "running", "not answering", "stalled", "wedged", "switching", "replaced", "stopped", "failed", "restarting", "down",
+]  # fmt: skip
 
 
 class Overview(TypedDict):
@@ -211,6 +213,7 @@ class Overview(TypedDict):
     restarts: int | None
     # The later names that a rollback has left. The config may still use one.
     rolled_back_from: list[str]
+    watchdog: WatchdogStatus | None
     # These three are None unless a container runs.
     uptime: float | None
     pid: int | None
