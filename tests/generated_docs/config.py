@@ -28,8 +28,8 @@ _HEAD = f"""\
 3. `HOST.yaml`
 4. pyinfra's own data: `.py` group data, host data, and then `--data services.chat.port=8001`
 
-pyinfra's data may have other uses for `gateway` and `address`, so there only a mapping and an IP address
-count as Hostler's.
+pyinfra's data may have other uses for `gateway`, `address` and `notify`, so there only a mapping, an IP address and a
+secret's reference count as Hostler's.
 
 `.yml` works too. The group that pyinfra names after the inventory file loads no YAML. A file that matches
 no host or group gets a warning.

@@ -7,6 +7,7 @@ import pytest
 from driving import answer, container_id, standin, standin_service, wait_until
 from driving.gateways import CLIENT_KEY, declare, gateway
 from driving.streams import Streams, from_standin
+from driving.watchdogs import WATCHED, await_healing, hang
 from lab.standin import weights
 
 
@@ -185,3 +186,27 @@ def test_behind_a_gateway_no_node_stops_while_the_head_answers(project, group):
     project.apply()
     project.services["chat"] = {"state": "absent", "drain": 5}
     project.apply(seconds=120)
+
+
+@pytest.mark.long
+def test_a_watchdog_restarts_a_group_as_one(project, hook, group):
+    head, worker = group
+    hook.declare(project)
+    project.services["chat"].update(WATCHED)
+    project.apply()
+
+    def assert_all_restarted(before):
+        wait_until(lambda: answer(head), what="the head to answer")
+        assert not {container_id(host) for host in group} & {"", *before}
+
+    before = [container_id(host) for host in group]
+    await_healing(head, hook, lambda: hang(head))
+    assert_all_restarted(before)
+    assert {each["host"] for each in hook.messages} == {"head"}
+
+    # Its own link to the head is frozen with it, so only its host can end it.
+    before = [container_id(host) for host in group]
+    worker.run("podman pause chat")
+    wait_until(lambda: ("worker", "restarted") in [(each["host"], each["event"]) for each in hook.messages])
+    wait_until(lambda: container_id(head) != before[0], what="the head to follow")
+    assert_all_restarted(before)

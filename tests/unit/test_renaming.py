@@ -317,7 +317,7 @@ def test_a_neighbour_that_takes_the_old_port_joins_the_switch(project):
 def test_a_commit_that_is_done_twice_moves_the_history_once(project, monkeypatch):
     project.apply(old=service("v1"))
     with monkeypatch.context() as patched:
-        journal = project.host._module("agent.switch.journal")
+        journal = project.host.module("agent.switch.journal")
         patched.setattr(journal, "end", lambda end=journal.end: _fail_while(journal.unfinished(), end))
         project.apply(new=renamed("v1"), code=FAILED)
     project.apply(new=renamed("v1"))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hostler.agent.images import unsynced_images
-from hostler.agent.state import deployed, layout, ledgers, prepared
+from hostler.agent.state import deployed, incidents, layout, ledgers, prepared
 from hostler.agent.store import stores
 from hostler.pins.lockfile import Lockfile, Ref
 from hostler.shared import commands, documents, store_paths
@@ -17,6 +17,7 @@ from hostler.shared.failure import Failure
 from hostler.shared.types.images import ImageRecord
 from hostler.shared.types.releases import Record, Release
 from hostler.shared.types.switches import HistoryEntry, Switch
+from hostler.shared.types.watchdogs import Incidents, InstalledWatch
 
 VERSIONS = sorted(Path(__file__).with_name("stored").iterdir())
 
@@ -84,6 +85,14 @@ def test_what_a_rename_added_to_the_first_version_opens(monkeypatch):
     lockfile = Lockfile(folder)
     lockfile.hand_over("chat", "talk")
     assert lockfile.get("talk", Ref("git", "https://git.invalid/engine", "main")) == {"id": "2" * 40}
+
+
+def test_a_watchdogs_settings_and_incidents_open(monkeypatch):
+    monkeypatch.setattr(layout, "STATE", str(VERSIONS[0] / "added/state"))
+    require_shape(settings := ledgers.read("watchdog"), InstalledWatch, "watchdog")
+    assert settings["services"] == {"chat": {"every": 60, "failures": 3}}
+    require_shape(found := incidents.read("chat"), Incidents, "incidents")
+    assert [entry["outcome"] for entry in found["entries"]] == ["restarted", "failing"]
 
 
 def test_a_gateways_release_opens():

@@ -56,6 +56,7 @@ class Project:
         self.root = tmp_path_factory.mktemp("project")
         self.hosts = {name: Host(tmp_path_factory.getbasetemp() / "stand-ins" / name, monkeypatch) for name in names}
         self.host = self.hosts[names[0]]
+        self.settings = {}
         for target, stand_in in {
             "hostler.cli.scope.Scope.session": lambda scope, **how: self._session(scope, **how),
             "hostler.remote.jobs.run": lambda link, name, action, request, *_, **how: link.call(action, request),
@@ -68,7 +69,7 @@ class Project:
             monkeypatch.setattr(target, stand_in)
 
     def apply(self, *words, code=0, **services):
-        write(self.root, {"group_data/all.yaml": json.dumps({"services": services})})
+        write(self.root, {"group_data/all.yaml": json.dumps({**self.settings, "services": services})})
         for host, each in itertools.product(self.hosts.values(), services.values()):
             if "image" in each:
                 host.load(each["image"]["local"])
@@ -119,13 +120,13 @@ class Host:
     def __init__(self, root, monkeypatch):
         shutil.rmtree(root, ignore_errors=True)
         self._package = _host_code(root)
-        self._layout = layout = self._module("agent.state.layout")
+        self._layout = layout = self.module("agent.state.layout")
         self._generated = Path(layout.RUNTIME, "systemd/generator")
         for folder in (self._generated, layout.STATE, layout.QUADLETS, f"{layout.RUNTIME}/systemd/private"):
             os.makedirs(folder)
         self._root, self._numbers = root, itertools.count(1)
         self._units, self._containers, self._tags, self._versions = {}, {}, {}, {}
-        self.secrets = {}
+        self.secrets, self.timers, self.crashes = {}, set(), 0
         # The versions that start, and fail the smoke check.
         self.broken = set()
         # By version, the state of each ability. What is owed and not named here works.
@@ -141,6 +142,7 @@ class Host:
             "agent.system.gpus.together_with": list,
             "agent.system.gpus.nvidia": lambda: ([], None),
             "agent.system.own_code.as_job_program": str,
+            "agent.system.own_code.as_watchdog_program": str,
             "agent.observe.last_lines.of": lambda *_: [],
             "agent.state.layout.user": lambda: "ops",
             "agent.observe.local_http.SmokeClient": self._smoke_client,
@@ -157,9 +159,9 @@ class Host:
             "agent.runtime.prerequisites.missing_init": lambda: None,
         }.items():
             module, _, name = target.rpartition(".")
-            monkeypatch.setattr(self._module(module), name, stand_in)
+            monkeypatch.setattr(self.module(module), name, stand_in)
 
-    def _module(self, name):
+    def module(self, name):
         return importlib.import_module(f"{self._package}.{name}")
 
     def call(self, action, request, *_, **how):
@@ -167,7 +169,7 @@ class Host:
             if step == "note":
                 print(detail)
 
-        (reply,) = self._module("agent.dispatch").perform(action.name, json.loads(json.dumps(request)), progress)
+        (reply,) = self.module("agent.dispatch").perform(action.name, json.loads(json.dumps(request)), progress)
         if "error" in reply:
             raise HostlerError(reply["error"], reply["log"], reply["kind"])
         if action is actions.TAKE_SNAPSHOT:
@@ -183,11 +185,11 @@ class Host:
         return list(self._containers)
 
     def record(self, name="chat"):
-        return self._module("agent.state.deployed").record(name)
+        return self.module("agent.state.deployed").record(name)
 
     def edit_record(self, edit, name="chat"):
         edit(record := self.record(name))
-        self._module("shared.documents").save(self._module("agent.state.ledgers").path_of(f"services/{name}"), record)
+        self.module("shared.documents").save(self.module("agent.state.ledgers").path_of(f"services/{name}"), record)
 
     def history(self, name="chat"):
         return self.call(actions.READ_HISTORY, [name])[name]["entries"]
@@ -202,6 +204,12 @@ class Host:
 
     def kill(self, name):
         self._stop(f"{name}.service")
+
+    def crash(self, name):
+        """systemd starts it again."""
+        self.kill(name)
+        self.crashes += 1
+        self._start(f"{name}.service")
 
     def untag(self, version):
         self._tags = {tag: each for tag, each in self._tags.items() if self._versions[each] != version}
@@ -243,7 +251,7 @@ class Host:
         def smoke_check():
             self._note("prove", name := self._on(checks["port"]))
             if self.serving[name] in self.broken:
-                raise self._module("shared.failure").Failure("It answers wrongly.")
+                raise self.module("shared.failure").Failure("It answers wrongly.")
             figures = {"answer": "Paris", "ready_seconds": None, "first_token_seconds": 0.1, "tokens_per_second": 9.0}
             return (
                 {**figures, "model": self.listed[self.serving[name]]} if self.serving[name] in self.listed else figures
@@ -263,7 +271,8 @@ class Host:
             "podman": lambda: self._podman(words, argv, stdin),
             "systemctl": lambda: self._systemctl(*words),
             "quadlet": lambda: self._dry_run(env.get("QUADLET_UNIT_DIRS", self._layout.QUADLETS)),
-            "systemd-run": lambda: self._podman(words[words.index("podman") + 1 :], argv, stdin),
+            # What it runs besides podman is the sender of events, which then stay in the outbox.
+            "systemd-run": lambda: "podman" in words and self._podman(words[words.index("podman") + 1 :], argv, stdin),
             "journalctl": lambda: "a line",
             "sync": str,
         }
@@ -339,6 +348,8 @@ class Host:
     def _systemctl(self, verb, *units):
         if verb == "show":
             return "\n\n".join(map(self._show, units))
+        if units and units[0].endswith(".timer"):
+            return {"restart": self.timers.add, "stop": self.timers.discard}[verb](units[0])
         verbs = {"daemon-reload": self._reload, "start": self._start, "stop": self._stop, "reset-failed": str}
         return verbs[verb](*units)
 
@@ -350,9 +361,10 @@ class Host:
         name, is_loaded = self._of_unit(unit), unit in self._units
         values = {
             "LoadState": "loaded" if is_loaded else "not-found",
-            "ActiveState": "active" if name in self.serving else "inactive",
+            "ActiveState": "active" if name in self.serving or unit in self.timers else "inactive",
             "SubState": "running" if name in self.serving else "dead",
             "Result": "success",
+            "NRestarts": self.crashes,
             "FragmentPath": self._units[unit][0] if is_loaded else "",
             "SourcePath": self._layout.unit_file(unit.removesuffix(".service")) if is_loaded else "",
             "InvocationID": self._containers[name]["id"] if name else "",

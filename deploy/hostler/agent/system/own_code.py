@@ -1,4 +1,4 @@
-"""The code that this process came with, for the jobs and the recovery that it leaves behind."""
+"""The code that this process came with, for the jobs, the recovery and the watchdog that it leaves behind."""
 
 from ...shared import protocol
 
@@ -7,3 +7,7 @@ SOURCES: dict[str, str] = {}
 
 def as_job_program() -> str:
     return protocol.program_text(SOURCES, protocol.JOB_PROCESS)
+
+
+def as_watchdog_program() -> str:
+    return protocol.program_text(SOURCES, protocol.WATCHDOG_PROCESS)

@@ -6,7 +6,7 @@ import sys
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
-from ...shared import actions, commands, disk, documents, protocol
+from ...shared import actions, commands, disk, documents
 from ..runtime import outbox, rotation, secrets
 from ..state import deployed, layout, watchdogs
 from ..system import own_code, systemd
@@ -45,7 +45,7 @@ def set_up(order: WatchOrder, progress: Progress) -> None:
     if settings["hook"] and order["url"]:
         secrets.create({settings["hook"]: order["url"]})
     is_wanted = bool(settings["services"] or settings["hook"])
-    texts = {watchdogs.PROGRAM: protocol.program_text(own_code.SOURCES, protocol.WATCHDOG_PROCESS)} if is_wanted else {}
+    texts = {watchdogs.PROGRAM: own_code.as_watchdog_program()} if is_wanted else {}
     for name, schedule in settings["services"].items():
         texts.update(_units(name, schedule))
     for path, text in texts.items():
