@@ -36,6 +36,9 @@ class Terminal:
             assert self._read(), f"it never asked {question!r}:\n{self.text}"
         self.type(keys)
 
+    def resize(self, columns, lines):
+        termios.tcsetwinsize(self._near, (lines, columns))
+
     def type(self, keys):
         os.write(self._near, keys.encode())
         self._read()

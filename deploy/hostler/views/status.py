@@ -17,7 +17,7 @@ from ..shared.types.samples import GpuLoad, Load, Sample, SampleRequest
 from ..shared.types.watchdogs import WatchdogStatus
 from . import watchdog_notes
 
-NOT_DEPLOYED = "not deployed"
+NOT_DEPLOYED, CONNECTING = "not deployed", "connecting"
 _SECONDS = 30
 
 

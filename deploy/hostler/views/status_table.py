@@ -10,7 +10,7 @@ from ..console.columns import Line
 from ..shared.sizes import GIB, amount
 from ..shared.types.samples import GpuLoad
 from . import commits
-from .status import NOT_DEPLOYED, HostStatus, Row
+from .status import CONNECTING, NOT_DEPLOYED, HostStatus, Row
 from .status_history import History
 
 MOST_COLUMNS = 100
@@ -20,11 +20,11 @@ _GRAPHS = (_REQUESTS_GRAPH, _TOKENS_GRAPH)
 _NAMES = ("HOST", "SERVICE", "STATE")
 _FIGURES = ("UPTIME", "RESTARTS", "MEMORY", "RUNNING", "WAITING", "TOKENS/S", "KV")
 _TITLES = (*_NAMES, *_FIGURES[:5], _REQUESTS_GRAPH, "TOKENS/S", _TOKENS_GRAPH, "KV")
-# While a table is too wide, these go one by one to the line under their row.
+# While a table is too wide, these go one by one to the line under their row. Then graphs are left out.
 _MOVABLE = ("RESTARTS", "MEMORY", "UPTIME")
 _NARROW = 80
 _CALM_STATES = ("running", "stopped", NOT_DEPLOYED)
-_PASSING_STATES = ("switching", "restarting", "connecting")
+_PASSING_STATES = ("switching", "restarting", CONNECTING)
 
 
 def show(found: Mapping[str, HostStatus]) -> None:
@@ -63,8 +63,8 @@ def _services(found: Mapping[str, HostStatus], width: int, history: History | No
         return [heading, *([each[title] for title in titles] for each in cells)]
 
     moved = []
-    for title in [*_MOVABLE, *(_GRAPHS if history and width < _NARROW else ())]:
-        if columns.span(columns.natural_widths(grid())) > width:
+    for title in [*_MOVABLE, _REQUESTS_GRAPH, *([_TOKENS_GRAPH] if width < _NARROW else [])]:
+        if title in titles and columns.span(columns.natural_widths(grid())) > width:
             titles.remove(title)
             moved += [title] if title in _MOVABLE else []
     widths = columns.fitted_widths(grid(), range(len(_NAMES)), width)
@@ -144,14 +144,17 @@ def _gpus(found: Mapping[str, HostStatus], width: int, history: History | None) 
     titles = ["HOST", "GPU", "NAME", "MEMORY", "LOAD", *([""] if history else []), "SERVICES"]
     rows = {host: [cells(host, gpu) for gpu in each.gpus] for host, each in found.items()}
     grid = [titles, *(row for each in rows.values() for row in each)]
-    widths = columns.fitted_widths(grid, (0, 2, len(titles) - 1), width)
+    shown = len(titles) if columns.span(columns.natural_widths(grid)) <= width else len(titles) - 1
+    widths = columns.fitted_widths([row[:shown] for row in grid], (0, 2), width)
 
-    def block(row: list[str], style: str | None = None) -> list[Line]:
-        return [Line(text, style) for text in columns.row(row, widths, width, to_the_right=(1, 3, 4))]
+    def laid_out(row: list[str]) -> list[str]:
+        return columns.row(row[:shown], widths, width, to_the_right=(1, 3, 4))
 
-    blocks = [block(titles, "bold")]
+    blocks = [[Line(text, "bold") for text in laid_out(titles)]]
     for host, each in found.items():
-        blocks += map(block, rows[host])
+        for row in rows[host]:
+            below = columns.flow([f"used by {users}" for users in row[shown:] if users != "-"], width)
+            blocks.append([*map(Line, laid_out(row)), *(Line(text, "dim") for text in below)])
         if each.gpu_error:
             blocks.append([Line(text, "yellow") for text in columns.flow([f"{host}: {each.gpu_error}"], width)])
     return blocks

@@ -1,28 +1,25 @@
 """`hostler status --watch`: each host sends its samples on one SSH command, and the view follows them."""
 
 import json
-import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from typing import NoReturn
 
 import gevent
 
 from ..bridge.session import Session
-from ..console import columns, graphs, questions, screen, terminal
-from ..console.columns import Line
+from ..console import graphs, questions, screen, terminal
 from ..errors import HostlerError, Unreachable
 from ..run.fleet.host import Host
 from ..shared import actions
 from ..shared.types.samples import FollowRequest
-from . import status, status_table
-from .status import HostStatus
-from .status_history import LENGTH, History
+from . import status, status_frames, status_table
+from .status import CONNECTING, HostStatus
+from .status_history import History
 
-_CONNECTING = "connecting"
 _MOST_PAUSE_SECONDS = 15
 # How much later than it is due a sample may come, before the last one is no longer shown.
 _GRACE_SECONDS = 10
@@ -34,7 +31,7 @@ class Board:
 
     def __init__(self, session: Session, every: float) -> None:
         self._session, self._every = session, every
-        self._found = {host.name: HostStatus(trouble=_CONNECTING, error="No answer yet.") for host in session.hosts}
+        self._found = {host.name: HostStatus(trouble=CONNECTING, error="No answer yet.") for host in session.hosts}
         self._heard: dict[str, float] = {}
         self.history = History(graphs.levels_for(sys.stdout.encoding))
         self._followers = [gevent.spawn(self._follow, host) for host in session.hosts]
@@ -89,7 +86,7 @@ def run(session: Session, every: float, as_json: bool) -> NoReturn:
 def _print(board: Board, every: float, as_json: bool) -> NoReturn:
     """For a pipe or a file: one table after another, or a line of JSON each time."""
     deadline = time.monotonic() + _GRACE_SECONDS
-    while time.monotonic() < deadline and any(each.trouble == _CONNECTING for each in board.now().values()):
+    while time.monotonic() < deadline and any(each.trouble == CONNECTING for each in board.now().values()):
         time.sleep(_DRAW_SECONDS)
     while True:
         found = board.now()
@@ -97,7 +94,7 @@ def _print(board: Board, every: float, as_json: bool) -> NoReturn:
             terminal.say(json.dumps({"time": round(time.time(), 3), **status.document(found)}))
         else:
             width = status_table.MOST_COLUMNS
-            lines = [*status_table.lines(found, width, board.history), *_warnings(found, width)]
+            lines = [*status_table.lines(found, width, board.history), *status_frames.warnings(found, width)]
             terminal.say("\n".join([time.strftime("%Y-%m-%d %H:%M:%S"), *(line.text for line in lines), ""]))
         time.sleep(every)
 
@@ -106,51 +103,8 @@ def _draw(board: Board, every: float) -> NoReturn:
     began, shown = time.monotonic(), None
     with screen.taken() as draw:
         while True:
-            # A page's turn, a new size and the clock all change what is to be shown.
-            size, turn = shutil.get_terminal_size(), int((time.monotonic() - began) / _PAGE_SECONDS)
-            wanted = frame(board.now(), board.history, size, turn, every), size
-            if wanted != shown and not questions.is_asking():
-                draw(*(shown := wanted))
+            seconds, size = int(time.monotonic() - began), shutil.get_terminal_size()
+            if (seconds, size) != shown and not questions.is_asking():
+                draw(status_frames.frame(board.now(), board.history, size, seconds // _PAGE_SECONDS, every), size)
+                shown = seconds, size
             time.sleep(_DRAW_SECONDS)
-
-
-def frame(
-    found: Mapping[str, HostStatus], history: History, size: os.terminal_size, turn: int, every: float
-) -> list[Line]:
-    """What does not fit loses the lines under its rows, and then goes on pages that take turns."""
-    width, room = min(size.columns, status_table.MOST_COLUMNS), max(size.lines - 2, 1)
-    warnings = _warnings(found, width)
-    body, page = [*status_table.lines(found, width, history), *warnings], ""
-    if len(body) > room:
-        pages = _pages([*status_table.tables(found, width, history, is_brief=True), [[], warnings]], room)
-        body = pages[turn % len(pages)]
-        page = f"page {turn % len(pages) + 1} of {len(pages)}" if len(pages) > 1 else ""
-    graphs_span = f"graphs of {terminal.duration(LENGTH * every)}"
-    heading = [time.strftime("%H:%M:%S"), page, _tally(found), graphs_span, "Ctrl-C ends"]
-    return [Line(", ".join(filter(None, heading))[:width], "dim"), Line(""), *body]
-
-
-def _pages(tables: list[list[list[Line]]], room: int) -> list[list[Line]]:
-    """Each page repeats a table's titles, and no row is split."""
-    pages: list[list[Line]] = [[]]
-    for titles, *blocks in tables:
-        lead = [Line(""), *titles] if pages[-1] else titles
-        for block in filter(None, blocks):
-            if pages[-1] and len(pages[-1]) + len(lead) + len(block) > room:
-                pages.append([])
-                lead = titles
-            pages[-1] += [*lead, *block]
-            lead = []
-    return [page[:room] for page in pages]
-
-
-def _tally(found: Mapping[str, HostStatus]) -> str:
-    states = [row.state for each in found.values() for row in each.services.values()]
-    lost = sum(each.trouble not in (None, _CONNECTING) for each in found.values())
-    running = f"{states.count('running')} of {terminal.count(len(states), 'service')} running"
-    return f"{running}, {terminal.count(lost, 'host')} not heard" if lost else running
-
-
-def _warnings(found: Mapping[str, HostStatus], width: int) -> list[Line]:
-    texts = [f"{host}: {warning}" for host, each in found.items() for warning in each.warnings]
-    return [Line(line, "yellow") for text in texts for line in columns.flow([text], width)]
