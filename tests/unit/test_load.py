@@ -76,7 +76,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Pages)
         self.pages, self.asked, self.key, self.ended = {}, [], None, threading.Event()
-        self.checks = {"address": "0.0.0.0", "port": self.server_port, "node": None, "kind": "chat"}
+        self.checks = {"address": "0.0.0.0", "port": self.server_port, "node": None, "key_secret": "chat-key"}
 
 
 class Pages(BaseHTTPRequestHandler):
@@ -104,6 +104,7 @@ class Pages(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
+    monkeypatch.setattr(load, "_known_keys", {})
     with Server() as server:
         monkeypatch.setattr(load.secrets, "key_for", lambda checks: server.asked.append("podman") or server.key)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -161,8 +162,7 @@ def test_gauges_that_hang_are_told_from_a_server_that_does_not_listen(server):
 
 def test_the_key_is_fetched_once_after_a_refusal_and_an_idle_llamacpp_is_not_asked_for_slots(server):
     server.key, server.pages = "secret", {"/props": PROPS, "/metrics": llama_metrics(60, running=0)}
-    reader = load.Reader(server.checks)
-    assert figures(reader.read(30)) == figures(reader.read(30)) == (0, 0, None, 60)
+    assert figures(load.read(server.checks, 30)) == figures(load.read(server.checks, 30)) == (0, 0, None, 60)
     assert server.asked == ["/props", "podman", "/props", "/metrics", "/props", "/metrics"]
 
 

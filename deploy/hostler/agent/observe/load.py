@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _NO_SUCH_ROUTE = (404, 405, 501)
 _TRIES_AT_A_STILL_COUNTER = 3
+# By the secret's name, which has its version. Each refusal is a line in the server's log, and a call to podman.
+_known_keys: dict[str | None, str | None] = {}
 
 
 class _Overdue(Exception):
@@ -33,11 +35,11 @@ def read(checks: Checks, timeout: float) -> Reading | None:
 
 
 class Reader:
-    """For one running server. It keeps the key, and asks no route again that the server does not have."""
+    """For one running server. It asks no route again that the server does not have."""
 
     def __init__(self, checks: Checks) -> None:
         self._checks = checks
-        self._key: str | None = None
+        self._key = _known_keys.get(checks.get("key_secret"))
         self._missing: set[str] = set()
         self._deadline = 0.0
 
@@ -136,6 +138,6 @@ class Reader:
         """The time that podman takes is not held against the server."""
         began = time.monotonic()
         with suppress(Failure):
-            self._key = self._key or secrets.key_for(self._checks)
+            self._key = _known_keys[self._checks["key_secret"]] = self._key or secrets.key_for(self._checks)
         self._deadline += time.monotonic() - began
         return self._key
