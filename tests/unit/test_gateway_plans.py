@@ -191,10 +191,6 @@ def test_endpoints(site):
         "models": {name: [{"host": host, "service": "chat", "url": url} for host, url in urls.items()]},
         "gateways": [{"host": "a", "url": "http://127.0.0.1:4000/v1"}],
     }
-    assert json.loads(printed["prometheus"])[1] == {
-        "targets": ["[2001:db8::2]:8000"],
-        "labels": {"host": "b", "service": "chat", "model": name},
-    }
     assert yaml.safe_load(printed["litellm"])["model_list"][0] == {
         "model_name": name,
         "litellm_params": {"model": f"openai/{name}", "api_base": urls["a"], "api_key": "os.environ/KEY"},

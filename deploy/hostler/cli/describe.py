@@ -48,14 +48,22 @@ def endpoints(scope: Scope, form: str) -> None:
     Examples:
       hostler endpoints inventories/fleet.py
       hostler endpoints inventories/fleet.py --format nginx
+      hostler endpoints inventories/fleet.py --format prometheus > targets.json
     """
     session = scope.session(viewing=True)
     from ..run.fleet import endpoints as found
+    from ..run.fleet.scrape_targets import of_servers
+    from ..views import scrape_targets
     from ..views.endpoints import FORMATS
 
     servers = [each for host in session.hosts for each in found.of_servers(session.fleet, host)]
     gateways = [each for host in session.hosts if (each := found.of_gateway(session.fleet, host.name))]
-    terminal.say(FORMATS[form](servers, gateways))
+    if form == "prometheus":
+        targets = [each for host in session.hosts for each in of_servers(session.fleet, host)]
+        terminal.say(scrape_targets.as_text(targets, gateways))
+        servers = [*dict.fromkeys(each.endpoint for each in targets), *gateways]
+    else:
+        terminal.say(FORMATS[form](servers, gateways))
     if form != "json" and (local := [f"{each.service} on {each.host}" for each in servers if each.is_local]):
         terminal.tell(f"Only its own host reaches {', '.join(local)}. For others, set `listen: 0.0.0.0`.", "yellow")
 

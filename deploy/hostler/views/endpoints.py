@@ -27,17 +27,6 @@ def _json(servers: Sequence[Endpoint], gateways: Sequence[Endpoint]) -> str:
     )
 
 
-def _prometheus(servers: Sequence[Endpoint], gateways: Sequence[Endpoint]) -> str:
-    """A file for `file_sd_configs`."""
-    labels = {each: {"model": each.models[0]} for each in servers}
-    labels |= {each: {"__scheme__": each.scheme} for each in gateways}
-    groups = [
-        {"targets": [each.target], "labels": {"host": each.host, "service": each.service, **own}}
-        for each, own in labels.items()
-    ]
-    return json.dumps(groups, indent=2)
-
-
 def _litellm(servers: Sequence[Endpoint], gateways: Sequence[Endpoint]) -> str:
     def parameters(model: str, server: Endpoint) -> dict[str, str]:
         # LiteLLM wants a key even where the server does not.
@@ -69,7 +58,6 @@ def _plain(name: str) -> str:
 
 FORMATS: dict[str, Callable[[Sequence[Endpoint], Sequence[Endpoint]], str]] = {
     "json": _json,
-    "prometheus": _prometheus,
     "litellm": _litellm,
     "nginx": _nginx,
 }

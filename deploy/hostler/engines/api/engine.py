@@ -11,6 +11,7 @@ from ...shared.types.models import DraftHead, ModelKind
 from .footprint import Footprint
 from .launch import CACHE, Launch
 from .log_signatures import Signature
+from .metrics_page import MetricsPage
 from .model_flags import ModelFlags
 from .proof_terms import ProofTerms
 from .rehearsal import Rehearsal
@@ -125,6 +126,9 @@ class Engine:
     def unguarded_routes(self, service: Service) -> Sequence[str]:
         """Paths that run the model for anybody, though it has a key."""
         return ()
+
+    def metrics_page(self, service: Service) -> MetricsPage:
+        return MetricsPage("no")
 
     def needs_model(self, service: Service) -> bool:
         return bool(self.binaries)

@@ -10,6 +10,7 @@ from ...shared.types.models import ModelKind
 from .. import NAMES, named
 from ..api.engine import Engine, Recipe
 from ..api.launch import DRAFT, MODEL, Launch
+from ..api.metrics_page import MetricsPage
 
 _PLACEHOLDER = re.compile(r"\{(model|draft|name|host|port)\}")
 # A reranker is often started with a flag for embeddings as well.
@@ -46,8 +47,15 @@ class Custom(Engine):
         return next((kind for kind in _MOST_TELLING_FIRST if kind in kinds), None)
 
     def unguarded_routes(self, service: Service) -> Sequence[str]:
-        is_vllm = any(re.search(r"(^|/)vllm($|\.)", word) for word in service.command)
-        return named("vllm").unguarded_routes(service) if is_vllm else ()
+        return named("vllm").unguarded_routes(service) if _is_vllm(service) else ()
+
+    def metrics_page(self, service: Service) -> MetricsPage:
+        """By the flags of the engine that it seems to be."""
+        flags = {*service.command, *(flag for flag, value in service.args.items() if value)}
+        if _is_vllm(service) or "--enable-metrics" in flags:
+            return MetricsPage("yes")
+        is_llamacpp = "--metrics" in flags and not flags & {"--models-dir", "--models-preset"}
+        return MetricsPage("yes" if is_llamacpp else "unknown", is_guarded=True)
 
     def problems(self, service: Service) -> Iterator[KeyProblem]:
         yield from super().problems(service)
@@ -61,6 +69,10 @@ class Custom(Engine):
             name = flag.removeprefix("--")
             if name in ("host", "port", "model") and (name in used or flag in service.command):
                 yield ("args", flag), "is in `command` already. Keep one."
+
+
+def _is_vllm(service: Service) -> bool:
+    return any(re.search(r"(^|/)vllm($|\.)", word) for word in service.command)
 
 
 ENGINE = Custom()

@@ -10,6 +10,7 @@ from ...shared.types.models import ModelKind
 from ..api.engine import Engine, Recipe
 from ..api.footprint import Footprint
 from ..api.launch import DRAFT, MODEL, Launch
+from ..api.metrics_page import MetricsPage
 from ..api.model_flags import ModelFlags
 from ..api.options import Options
 from ..api.verdicts import Verdict
@@ -100,6 +101,12 @@ class LlamaCpp(Engine):
     def launcher(self, service: Service) -> list[str]:
         """A router looks for cached models below its home, and stops in an image whose user has none."""
         return ["sh", "-c", 'export HOME="${HOME:-/tmp}"; exec "$@"', "sh"] if spellings.is_router(service) else []
+
+    def metrics_page(self, service: Service) -> MetricsPage:
+        is_router = spellings.is_router(service)
+        if spellings.own_metrics(service) is False or (is_router and not service.served_names):
+            return MetricsPage("no")
+        return MetricsPage("yes", is_guarded=True, is_by_model=is_router)
 
     def own_projector(self, service: Service) -> str | None:
         return spellings.own_projector(service)

@@ -11,12 +11,13 @@ from ..api.decisions import args_of, env_of
 from ..api.engine import COMMIT, REPOSITORY, Engine, Recipe
 from ..api.footprint import Footprint
 from ..api.launch import DRAFT, MODEL, PYTORCH_ROCM_ARGS, SHARED_GIB, Launch
+from ..api.metrics_page import MetricsPage
 from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import hicache, layout, rules, signatures, tuning
 from .proofs import TERMS
 from .rehearsal import REHEARSAL
-from .spellings import ALGORITHM, FLAG_FORMS, METRICS, TP_SIZE, flags_of
+from .spellings import ALGORITHM, FLAG_FORMS, METRICS, TP_SIZE, among, flags_of
 
 if TYPE_CHECKING:
     from ..api.launch_facts import LaunchFacts
@@ -130,6 +131,9 @@ class Sglang(Engine):
 
     def kind_by_flags(self, flags: Mapping[str, Any], env: Mapping[str, str]) -> ModelKind | None:
         return "embedding" if "--is-embedding" in flags else None
+
+    def metrics_page(self, service: Service) -> MetricsPage:
+        return MetricsPage("no" if among(service.args).value(METRICS) is False else "yes")
 
     def offloads(self, service: Service) -> bool:
         return hicache.is_wanted(service)

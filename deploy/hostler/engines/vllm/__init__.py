@@ -13,6 +13,7 @@ from ..api.engine import Engine, Recipe
 from ..api.footprint import Footprint
 from ..api.launch import MODEL, PYTORCH_ROCM_ARGS, Launch
 from ..api.launch_facts import LaunchFacts
+from ..api.metrics_page import MetricsPage
 from ..api.model_flags import ModelFlags
 from ..api.verdicts import Verdict
 from . import (
@@ -135,6 +136,10 @@ class Vllm(Engine):
 
     def decisions(self, launch: Launch) -> list[str]:
         return [decision.sentence for decision in tuning.decide(launch)]
+
+    def metrics_page(self, service: Service) -> MetricsPage:
+        """`disable-log-stats` leaves the page, with only the figures of its process and its HTTP server."""
+        return MetricsPage("yes")
 
     def served_names(self, service: Service) -> list[str]:
         return service.served_names or list(filter(None, [settings.served_name(service)]))

@@ -36,21 +36,26 @@ class Endpoint:
         return f"{self.scheme}://{self.target}/v1"
 
 
+def running_servers(host: Host) -> dict[str, Service]:
+    servers = servers_of(host.declared).items()
+    return {name: each for name, each in servers if each.state == "running" and name in host.inputs}
+
+
 def of_servers(fleet: Fleet, host: Host) -> list[Endpoint]:
-    running = {name: each for name, each in servers_of(host.declared).items() if each.state == "running"}
-    return [
-        Endpoint(
-            host.name,
-            name,
-            models_of(name, service),
-            "http",
-            endpoint(_address(fleet, host.name, host.declared.config.address, service.listen), service.port),
-            is_loopback(service.listen),
-            _client_key(fleet, service),
-        )
-        for name, service in running.items()
-        if name in host.inputs and models_of(name, service)
-    ]
+    """Those that have a model."""
+    return [of_server(fleet, host, name, each) for name, each in running_servers(host).items() if models_of(name, each)]
+
+
+def of_server(fleet: Fleet, host: Host, name: str, service: Service) -> Endpoint:
+    return Endpoint(
+        host.name,
+        name,
+        models_of(name, service),
+        "http",
+        endpoint(_address(fleet, host.name, host.declared.config.address, service.listen), service.port),
+        is_loopback(service.listen),
+        _client_key(fleet, service),
+    )
 
 
 def _client_key(fleet: Fleet, service: Service) -> SecretRef | None:
