@@ -11,14 +11,16 @@ from ..console import interruption, terminal
 from ..errors import Exit, HostlerError, Invalid
 from ..run.fleet.host import any_failed
 from ..run.report import drift
+from ..run.report.metrics_file import MetricsFile
 from . import invocation
 from .connecting import Connecting
 from .deploy_run import DeployRun
 from .session import Options, Session
 
 REPLACED = ("_do_confirm", "run_ops", "print_run_json", "_exit")
-# pyinfra refuses a flag that it does not know, so `--deep` is given as `--data`.
+# pyinfra refuses a flag that it does not know, so `--deep` and `--metrics-file` are given as `--data`.
 _DEEP = "hostler_deep=true"
+_METRICS_FILE = "hostler_metrics_file"
 _RUNS: "WeakKeyDictionary[Any, DeployRun]" = WeakKeyDictionary()
 _BEGINNING = gevent.lock.RLock()
 
@@ -59,7 +61,10 @@ class _Reporting:
             shows_plan=not self._as_json,
             asks=not arguments["yes"],
         )
-        self.run = DeployRun(Session(state, options))
+        data = dict(pair.partition("=")[::2] for pair in arguments["data"])
+        self._metrics = MetricsFile(data.get(_METRICS_FILE) if self._is_dry else None)
+        with self._metrics.noting_failure():
+            self.run = DeployRun(Session(state, options))
         self._has_announced = self._has_other_failure = False
         self._original = invocation.replace(REPLACED, self)
         Connecting.are_errors_reported = True
@@ -117,4 +122,5 @@ class _Reporting:
         self._announce()
         code = drift.exit_code(self.run.apply.hosts) if self._is_dry else self.run.finish(self._as_json)
         is_failed = self._has_other_failure or self.run.state.failed_hosts
-        sys.exit(Exit.FAILED if is_failed and code in (Exit.OK, Exit.DRIFT) else code)
+        code = Exit.FAILED if is_failed and code in (Exit.OK, Exit.DRIFT) else code
+        sys.exit(self._metrics.write(self.run.apply.hosts, code))

@@ -49,22 +49,29 @@ def prepare(scope: Scope, yes: bool) -> None:
 @takes_inventory
 @json_option
 @click.option("--deep", is_flag=True, help="Also hash the weights again, and run the smoke check.")
-def check(scope: Scope, as_json: bool, deep: bool) -> None:
+@click.option("--metrics-file", metavar="PATH", help="Also write the result there, for Prometheus's node exporter.")
+def check(scope: Scope, as_json: bool, deep: bool, metrics_file: str | None) -> None:
     """Report drift, and change nothing. Exits 3 on drift.
 
     \b
     Examples:
       hostler check inventories/hosts.py
       hostler check inventories/fleet.py --json
+      hostler check inventories/fleet.py --metrics-file /var/lib/prometheus/node-exporter/hostler.prom
     """
-    session = scope.session(checking=True, deep=deep)
+    from ..run.report.metrics_file import MetricsFile
+
+    metrics = MetricsFile(metrics_file)
+    with metrics.noting_failure():
+        session = scope.session(checking=True, deep=deep)
     from ..run.report import drift
 
     session.connect(then=session.fleet.survey)
     hosts = session.hosts
+    code = metrics.write(hosts, drift.exit_code(hosts))
     if as_json:
         terminal.print_json(drift.as_json(hosts))
     else:
         drift.show(hosts)
     session.apply.tell_of_pins()
-    sys.exit(drift.exit_code(hosts))
+    sys.exit(code)
