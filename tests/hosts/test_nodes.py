@@ -1,5 +1,6 @@
 """One service on several hosts. The engine is a stand-in; tests/real_engines has real vLLM."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from driving import answer, container_id, standin, standin_service, wait_until
 from driving.gateways import CLIENT_KEY, declare, gateway
 from driving.streams import Streams, from_standin
-from driving.watchdogs import WATCHED, await_healing, hang
+from driving.watchdogs import DETECTION, WATCHED, await_healing, hang
 from lab.standin import weights
 
 
@@ -210,3 +211,14 @@ def test_a_watchdog_restarts_a_group_as_one(project, hook, group):
     wait_until(lambda: ("worker", "restarted") in [(each["host"], each["event"]) for each in hook.messages])
     wait_until(lambda: container_id(head) != before[0], what="the head to follow")
     assert_all_restarted(before)
+
+    # A head that waits for a node is not wedged, however long that takes.
+    project.services["chat"]["load_timeout"] = 20
+    project.apply()
+    worker.run("systemctl stop chat")
+    wait_until(lambda: "stays away" in hook.messages[-1]["text"])
+    waiting = container_id(head)
+    time.sleep(DETECTION)
+    worker.run("systemctl start chat")
+    wait_until(lambda: hook.events[-1] == "recovered")
+    assert container_id(head) == waiting and answer(head)

@@ -68,6 +68,7 @@ def slot(decoded, more=True, **keys):
         (slot(0, n_prompt_tokens_processed=9), slot(0, n_prompt_tokens_processed=9), False),
         (slot(0, n_prompt_tokens_processed=9), slot(0, n_prompt_tokens_processed=99), True),
         ('vllm:generation_tokens_total{a="b"} 1.0', 'vllm:generation_tokens_total{a="b"} 2.0', True),
+        ('vllm:kv_cache_usage_perc{a="b"} 0.1', 'vllm:kv_cache_usage_perc{a="b"} 0.2', True),
         ("sglang:realtime_tokens_total 1", "sglang:realtime_tokens_total 2", True),
         ("vllm:num_requests_waiting 1\nprocess_cpu_seconds_total 1", "vllm:num_requests_waiting 2", False),
         ('[{"num_tokens": 5, "ts_tic": 1}]', '[{"num_tokens": 5, "ts_tic": 2}]', False),

@@ -43,6 +43,14 @@ def test_an_error_to_one_token_is_checked_with_a_whole_answer(to_one_token, to_t
     assert budgets[0] == 1 and len(budgets) == requests
 
 
+def test_a_refused_key_is_no_wedge_where_several_models_are_listed():
+    def answer(exchange):
+        exchange.send_json({"data": [{"id": "a"}, {"id": "b"}]}, 200 if exchange.command == "GET" else 401)
+
+    with closing(Server("127.0.0.1", answer, [])) as server:
+        assert not life_signs.find_wedge({**way_back._UNKNOWN, "port": server.server_address[1]}, print)
+
+
 def reading(**figures):
     return {**gauges.blank(), **figures}
 
@@ -90,10 +98,10 @@ def hook(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "*")
         monkeypatch.setattr(delivery, "time", SimpleNamespace(sleep=pause, monotonic=delivery.time.monotonic))
         monkeypatch.setattr(delivery.secrets, "values", lambda names: {"secret": made.url})
-        monkeypatch.setattr(outbox.commands, "run", lambda *_: None)
+        monkeypatch.setattr(outbox.commands, "run", lambda *_, **how: None)
         monkeypatch.setattr(watchdogs, "installed", lambda: {"host": "gpu1", "hook": "secret"})
-        for module, name in [(watchdogs, "FOLDER"), (outbox, "FOLDER"), (outbox, "LAST_ERROR"), (outbox, "_POSTED")]:
-            monkeypatch.setattr(module, name, str(tmp_path / f"{module.__name__}.{name}"))
+        for name in ("FOLDER", "SENDING", "LAST_ERROR", "_POSTED"):
+            monkeypatch.setattr(outbox, name, str(tmp_path / name))
         yield made
 
 

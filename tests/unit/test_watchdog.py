@@ -49,6 +49,13 @@ def test_one_that_sleeps_is_not_woken(scene):
     assert scene.probes == []
 
 
+def test_nor_is_one_that_is_put_to_sleep_in_a_probe(scene):
+    scene.deploy()
+    scene.wedged_at, scene.meanwhile = 0, lambda: setattr(scene, "is_asleep", True)
+    scene.run(600)
+    assert (len(scene.probes), scene.overview["state"]) == (1, "running")
+
+
 def test_misses_count_only_in_a_row_and_show_at_once(scene):
     scene.deploy()
     states = []
@@ -96,7 +103,7 @@ def finish_a_switch(scene):
 
 
 def turn_it_off(scene):
-    scene.project.apply(chat={**scene.service, "watchdog": False}, other={"state": "absent"})
+    scene.host.call(actions.SET_UP_WATCHDOGS, {"settings": {"host": "a", "services": {}, "hook": None}, "url": None})
 
 
 @pytest.mark.parametrize("deed", [stop_by_hand, begin_a_switch, finish_a_switch, turn_it_off])
@@ -136,6 +143,48 @@ def test_it_backs_off_from_a_server_that_passes_and_wedges_again_and_again(scene
     assert scene.events == ["restarted", "recovered"] * 3 + ["failing"]
 
 
+def test_what_a_stopped_timer_has_left_is_not_believed_for_long(scene):
+    scene.deploy()
+    scene.wedged_at, scene.host.broken = 0, {"v1"}
+    scene.run(1)
+    scene.now += 600
+    assert scene.overview["state"] == "running"
+
+
+def test_a_start_that_systemd_refuses_is_told_of(scene):
+    scene.deploy()
+    scene.wedged_at, scene.meanwhile = 0, lambda: scene.host.untag("v1")
+    scene.run(1)
+    assert scene.events == ["restarted", "failing"] and scene.overview["state"] == "down"
+
+
+def test_a_journal_that_a_full_disk_holds_over_does_not_stop_it(scene):
+    scene.deploy()
+    journal = scene.host.module("agent.switch.journal")
+    journal.save({"id": "1"})
+    journal.hold_over({"id": "1"}, {"restore_error": None})
+    scene.wedged_at = 0
+    scene.run(1)
+    assert scene.events == ["restarted", "recovered"]
+
+
+def test_a_server_that_has_passed_is_back_though_another_is_being_switched(scene, monkeypatch):
+    scene.deploy()
+    servers = scene.host.module("agent.switch.servers")
+    monkeypatch.setattr(servers, "start", lambda server, start=servers.start: (start(server), begin_a_switch(scene)))
+    scene.wedged_at = 0
+    scene.run(1)
+    assert scene.events == ["restarted", "recovered"]
+
+
+def test_a_rename_can_end_an_incident(scene):
+    scene.deploy()
+    scene.wedged_at, scene.host.broken = 0, {"v1"}
+    scene.run(1)
+    scene.project.apply(talk=stand_in_hosts.service("v2", renamed_from="chat"))
+    assert (scene.events[-1], scene.messages[-1]["service"]) == ("recovered", "talk")
+
+
 def test_a_switch_ends_the_incident_and_the_pause(scene):
     scene.deploy()
     scene.wedged_at, scene.host.broken = 0, {"v1"}
@@ -156,7 +205,6 @@ def test_a_server_that_comes_back_without_an_ability_is_kept_and_told_of(scene):
 
 def test_crashes_are_left_to_systemd_and_a_loop_of_them_is_told_of_once(scene, monkeypatch):
     scene.deploy()
-    scene.run(1)
     scene.is_loaded = False
     monkeypatch.setattr(scene.host.module("agent.runtime.podman"), "_start_time", lambda state: time.time())
     for _ in range(5):
@@ -177,7 +225,7 @@ def test_a_restore_is_posted_and_a_good_switch_is_not(scene):
     assert message["release"] == scene.host.record()["release"] and "It answers wrongly." in message["text"]
     scene.host.broken = {"v2", "v3"}
     scene.deploy("v3", code=4)
-    assert scene.events == ["restored", "failing"]
+    assert scene.events == ["restored", "failing"] and "its last line" not in str(scene.messages)
 
 
 def test_on_a_full_disk_it_still_restarts_and_tells_once(scene, monkeypatch):

@@ -26,6 +26,7 @@ class Scene:
         self.project.settings["notify"] = {"env": "HOOK"}
         clock = SimpleNamespace(monotonic=lambda: self.now, sleep=self._wait, time=time.time)
         for target, stand_in in {
+            "observe.watching.time": clock,
             **{f"watchdog.{name}.time": clock for name in ("rounds", "ward", "restarting")},
             "observe.life_signs.require": self._probe,
             "observe.life_signs.serves_clients": self._watch,
@@ -38,9 +39,9 @@ class Scene:
             monkeypatch.setattr(self.host.module(f"agent.{module}"), name, stand_in)
 
     def deploy(self, version="v1", code=0, **watchdog):
-        self.service = stand_in_hosts.service(version, watchdog=watchdog or True, smoke={"timeout": TIMEOUT})
+        service = stand_in_hosts.service(version, watchdog=watchdog or True, smoke={"timeout": TIMEOUT})
         self.every = watchdog.get("every", 60)
-        return self.project.apply(chat=self.service, code=code)
+        return self.project.apply(chat=service, code=code)
 
     def run(self, seconds):
         """As the timer does: a round starts `every` after the last one started, and not before that has ended."""

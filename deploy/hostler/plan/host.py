@@ -16,7 +16,7 @@ from ..shared.types.hosts import ServiceStatus, Snapshot, SnapshotRequest
 from ..shared.types.releases import Node
 from ..shared.types.switches import Change
 from . import declared as declared_plan
-from . import diffs, machine, renames, service, switch_order, upgrades, watching
+from . import diffs, installed, machine, renames, service, switch_order, upgrades, watching
 from .findings import Effect, Finding, Kind
 from .service import Former, ServicePlan
 
@@ -69,9 +69,9 @@ class HostPlan:
 
     def is_wedged(self, name: str) -> bool:
         """Though its port may answer."""
-        watchdog = status["watchdog"] if (status := self.status_of(name)) else None
-        is_stalled = any((each.service, each.kind) == (name, Kind.STALLED) for each in self.findings)
-        return is_stalled or bool(watchdog and watchdog["misses"])
+        status = self.status_of(name)
+        is_found = any(each.service == name and each.kind in (Kind.WEDGED, Kind.STALLED) for each in self.findings)
+        return is_found or bool(status and installed.watchdogs_verdict(status))
 
     def has(self, kind: Kind) -> bool:
         return any(finding.kind == kind for finding in self.own_findings)
@@ -118,12 +118,14 @@ class DeepCheck:
 
     failed: dict[str, str] = field(default_factory=dict)
     busy: dict[str, str] = field(default_factory=dict)
-    stalled: dict[str, str] = field(default_factory=dict)
+    wedged: dict[str, str] = field(default_factory=dict)
 
     def failure(self, name: str, status: ServiceStatus) -> Finding | None:
         if name in self.failed:
             return Finding(name, Kind.SMOKE_FAILED, self.failed[name])
-        return Finding(name, Kind.STALLED, self.stalled[name]) if name in self.stalled and status["stalled"] else None
+        if name in self.wedged and (suspicion := watching.suspicion(status)):
+            return Finding(name, suspicion[0], f"{suspicion[1]}, and {self.wedged[name]}")
+        return None
 
 
 @dataclass(frozen=True)

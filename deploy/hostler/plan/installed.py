@@ -94,14 +94,22 @@ def process(name: str, status: ServiceStatus, record: Record, release: Release) 
         same = running["release"] == release["id"]
         what = "was started from changed files" if same else f"runs {running['release'] or 'no release of Hostler'}"
         return Finding(name, Kind.WRONG_RELEASE, f"the container {what}, and release {release['id']} is installed")
-    if (watchdog := status["watchdog"]) and watchdog["misses"]:
-        return Finding(name, Kind.WEDGED, f"its watchdog gets no answer from it. {watchdog['detail']}")
+    if verdict := watchdogs_verdict(status):
+        return Finding(name, Kind.WEDGED, f"its watchdog gets no sound answer from it. {verdict}")
     if status["answers"]:
         return None
     has_passed = bool(record["proof"] and record["proof"]["container"] == running["id"])
     if not has_passed and is_young:
         return Finding(name, Kind.LOADING, f"it started {duration(status['uptime'] or 0)} ago and does not answer yet")
     return Finding(name, Kind.PORT_SILENT, f"port {release['checks']['port']} does not answer")
+
+
+def watchdogs_verdict(status: ServiceStatus) -> str | None:
+    """Only for a server that it has found wedged. Fewer misses are a doubt."""
+    watchdog = status["watchdog"]
+    if not (watchdog and watchdog["misses"]):
+        return None
+    return watchdog["detail"] if watchdog["misses"] >= watchdog["failures"] or watchdog["state"] == "failing" else None
 
 
 def crashes(name: str, status: ServiceStatus) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from ..config.project import Declared
 from ..console.terminal import count, duration
 from ..release.assembly import UNKNOWN_ID
 from ..release.secret_values import Unresolved, version_name
-from ..shared.types.hosts import Snapshot
+from ..shared.types.hosts import ServiceStatus, Snapshot
 from ..shared.types.watchdogs import Schedule, WatchdogStatus, WatchSettings
 from . import service
 from .findings import Finding, Kind
@@ -78,6 +78,13 @@ def _hook_change(old: WatchSettings, new: WatchSettings, snapshot: Snapshot) -> 
     if snapshot["secrets"].get(new["hook"]) != "intact":
         return "the podman secret with the hook's URL is gone, or was replaced by hand"
     return f"its events still call the host {old['host']}" if old["host"] != new["host"] else None
+
+
+def suspicion(status: ServiceStatus) -> tuple[Kind, str] | None:
+    """A reason to ask the server for a token before anything is made of it."""
+    if (watchdog := status["watchdog"]) and watchdog["misses"]:
+        return Kind.WEDGED, f"its watchdog has {watchdog['misses']} of {watchdog['failures']} misses"
+    return (Kind.STALLED, "its counters stand still") if status["stalled"] else None
 
 
 def of_service(name: str, watchdog: WatchdogStatus | None) -> Iterator[Finding]:

@@ -13,9 +13,10 @@ from . import polls
 # llama.cpp's; vLLM's, and the others' where it is turned on; SGLang's, new and old; lucebox's.
 ROUTES = ("/slots", "/metrics", "/v1/loads", "/get_load", "/status/json")
 # Only what moves with the model's own steps. Queue lengths and clocks move in a wedged server too.
+# While vLLM reads a long prompt, only its cache grows.
 _METRICS = re.compile(
     r"(?m)^\w+[:_](?:(?:generation|realtime)_tokens_total|iteration_tokens_total_count|tokens_predicted_total"
-    r"|n_decode_total)\b.*"
+    r"|n_decode_total|(?:kv|gpu)_cache_usage_perc)\b.*"
 )
 _KEYS = ("n_decoded", "n_prompt_tokens_processed", "num_tokens", "num_used_tokens", "completion_tokens")
 

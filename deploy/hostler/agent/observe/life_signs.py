@@ -38,9 +38,12 @@ def require(checks: Checks) -> None:
             client.one_token()
         except NotReady:
             raise
-        except Failure:
+        except Failure as first:
             # An engine may choke on an answer that ends after one token. This one has passed the whole check before.
-            client.smoke_check()
+            try:
+                client.smoke_check()
+            except Failure as second:
+                raise first if is_refusal(first) and not isinstance(second, NotReady) else second from None
 
 
 def _withdraw_if_busy(step: Step, detail: str) -> None:

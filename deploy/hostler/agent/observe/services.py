@@ -46,9 +46,10 @@ def observe_all(
 
 def observe(name: str, unit: UnitStatus | None, container: Container | None) -> ServiceStatus:
     record = deployed.record(name)
+    release = deployed.current_release(name, record)
     service: ServiceStatus = {
         "record": record,
-        "release": deployed.current_release(name, record),
+        "release": release,
         "unit_file": disk.capture(layout.unit_file(name)),
         "entrypoint_file": None,
         "foreign": unit_files.foreign(name, unit),
@@ -63,7 +64,7 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
         "other_scope": _in_other_scope(name),
         "other_account": None if record and record["release"] else accounts.other_with(name),
         "prepared": prepared.read(name),
-        "watchdog": watching.of_service(name, record, container),
+        "watchdog": watching.of_service(name, record, release, container),
     }
     if record and record["release"]:
         service["entrypoint_file"] = disk.capture(store_paths.entrypoint_file(record["store"], name, record["release"]))

@@ -13,8 +13,12 @@ from ..state import incidents, watchdogs
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, UnitStatus
-    from ...shared.types.releases import Record
-    from ...shared.types.watchdogs import InstalledWatch, WatchdogStatus, Watching
+    from ...shared.types.releases import Checks, Record, Release
+    from ...shared.types.watchdogs import InstalledWatch, Notes, Schedule, WatchdogStatus, Watching
+
+
+# What a round takes besides its requests, on a host that is very busy.
+_SLACK_SECONDS = 30
 
 
 def units(installed: InstalledWatch | None) -> list[str]:
@@ -49,9 +53,11 @@ def _damage(installed: InstalledWatch, statuses: dict[str, UnitStatus]) -> str |
     return None
 
 
-def of_service(name: str, record: Record | None, container: Container | None) -> WatchdogStatus | None:
+def of_service(
+    name: str, record: Record | None, release: Release | None, container: Container | None
+) -> WatchdogStatus | None:
     installed = watchdogs.installed()
-    if not (installed and record and record["release"]):
+    if not (installed and record and release):
         return None
     names = [name, *record.get("rolled_back_from", [])]
     schedule = next((installed["services"][each] for each in names if each in installed["services"]), None)
@@ -69,8 +75,17 @@ def of_service(name: str, record: Record | None, container: Container | None) ->
         "seconds_since_restart": max(time.time() - past["restarted_at"], 0) if past["restarted_at"] else None,
     }
     running = container["id"] if container and container["running"] else None
-    if noted and (noted["container"] == running or noted["state"] == "restarting"):
-        found["state"], found["detail"], found["misses"] = noted["state"], noted["detail"], noted["misses"]
+    if noted and _is_outdated(noted, schedule, release["checks"]):
+        found["detail"] = "It has not finished a round for a while."
+    elif noted and (noted["container"] == running or noted["state"] == "restarting"):
+        found["state"], found["detail"] = noted["state"], noted["detail"]
+        found["misses"] = 0 if noted["state"] == "blind" else noted["misses"]
     if past["open"] == "failing" and found["state"] != "restarting":
         found["state"] = "failing"
     return found
+
+
+def _is_outdated(noted: Notes, schedule: Schedule, checks: Checks) -> bool:
+    """As when its timer was stopped. An old miss must not have a sound server restarted."""
+    load = checks["load_timeout"] if noted["state"] == "restarting" else 0
+    return time.monotonic() - noted["looked_at"] > schedule["every"] + 2 * checks["timeout"] + load + _SLACK_SECONDS

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ...shared import commands, disk, documents
+from ...shared import commands, disk, documents, file_locks
 from ...shared.failure import Failure
 from ..state import watchdogs
 from ..system import systemd
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ...shared.types.watchdogs import Event, Message
 
 FOLDER = f"{watchdogs.FOLDER}/outbox"
+SENDING = f"{watchdogs.FOLDER}/sending.lock"
 LAST_ERROR = f"{watchdogs.FOLDER}/hook-error"
 # The argument with which the watchdog's program sends what waits.
 DELIVER = "--deliver"
@@ -42,8 +43,22 @@ def post(event: Event, service: str, release: str | None, text: str, once_as: st
         documents.save(f"{FOLDER}/{time.monotonic_ns():020}.json", message)
         if once_as:
             disk.write(f"{_POSTED}/{once_as}", "")
-        unit = f"--unit=hostler-notify-{os.urandom(3).hex()}"
-        program = [sys.executable, "-I", "-S", watchdogs.PROGRAM, DELIVER]
-        commands.run(
-            ["systemd-run", *systemd.SCOPE, "--quiet", "--collect", "--no-block", unit, *program], b"", _START_SECONDS
-        )
+        _start_sender()
+
+
+def waiting() -> list[str]:
+    """The files' names, oldest first. Each is the monotonic time of its event, in nanoseconds."""
+    return [name for name in disk.names(FOLDER) if name.endswith(".json")]
+
+
+def send_leftovers() -> None:
+    """For a sender that did not start, or was killed."""
+    if waiting() and not file_locks.is_locked(SENDING):
+        with suppress(Failure):
+            _start_sender()
+
+
+def _start_sender() -> None:
+    options = ["--quiet", "--collect", "--no-block", f"--unit=hostler-notify-{os.urandom(3).hex()}"]
+    program = [sys.executable, "-I", "-S", watchdogs.PROGRAM, DELIVER]
+    commands.run(["systemd-run", *systemd.SCOPE, *options, *program], timeout=_START_SECONDS)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...shared.failure import Failure
-from ..runtime import outbox
+from ..runtime import outbox, rotation
 from ..state import incidents
 
 if TYPE_CHECKING:
@@ -24,12 +24,15 @@ def tell(switch: Switch, outcome: Outcome) -> None:
 
 def _end_incidents(switch: Switch) -> None:
     proved = {server["container"] for server in switch["start"] + switch["recheck"]}
+    heirs = {old: new for new, old in switch.get("renamed_services", {}).items()}
     for name, record in switch["records"].items():
         if incidents.read(name)["open"] and (name in proved or record["state"] != "running"):
+            rotation.let_in(name)
             with incidents.editing(name) as found:
                 found["open"] = None
-            if name in proved:
-                outbox.post("recovered", name, record["release"], f"answers again, after the {_deed(switch)}.")
+            if (heir := heirs.get(name, name)) in proved:
+                release = switch["records"][heir]["release"]
+                outbox.post("recovered", heir, release, f"answers again, after the {_deed(switch)}.")
 
 
 def _tell_of_failure(switch: Switch, outcome: Outcome) -> None:
@@ -43,8 +46,9 @@ def _tell_of_failure(switch: Switch, outcome: Outcome) -> None:
         return outbox.post("restored", name, release, text, once_as=f"{switch['id']}-restored")
     with incidents.editing(name) as found:
         found["open"] = "failing"
-    text = f"is down after the {_deed(switch)}. {outcome['error']} {outcome['restore_error'] or ''}"
-    return outbox.post("failing", name, release, text.strip(), once_as=f"{switch['id']}-down")
+    # The restore's own error quotes the log, which stays on the host.
+    text = f"is down after the {_deed(switch)}. {outcome['error']} The previous server did not come back either."
+    return outbox.post("failing", name, release, text, once_as=f"{switch['id']}-down")
 
 
 def _deed(switch: Switch) -> str:

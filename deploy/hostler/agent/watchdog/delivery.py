@@ -36,8 +36,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def deliver() -> None:
-    with file_locks.exclusive(f"{watchdogs.FOLDER}/delivering.lock"):
-        for name in (each for each in disk.names(outbox.FOLDER) if each.endswith(".json")):
+    with file_locks.exclusive(outbox.SENDING):
+        for name in outbox.waiting():
             _insist(documents.load(f"{outbox.FOLDER}/{name}"), posted_at=int(name.removesuffix(".json")) / 1e9)
             disk.remove(f"{outbox.FOLDER}/{name}")
 

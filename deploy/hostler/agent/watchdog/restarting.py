@@ -21,6 +21,7 @@ from ..system import gpus, systemd
 from . import events
 
 if TYPE_CHECKING:
+    from ...shared.types.hosts import UnitStatus
     from ...shared.types.progress import Step
     from ...shared.types.releases import Figures
     from ...shared.types.switches import Server
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def restart(ward: Ward) -> None:
-    server = _server_of(ward)
+    server, has_started = _server_of(ward), False
     try:
         with _locked():
             if ward.has_moved_on():
@@ -37,15 +38,15 @@ def restart(ward: Ward) -> None:
             # A node starts again if it meets one that has not yet followed. The others follow when they lose it.
             trial = Trial(server, _ignore, may_restart=server["checks"]["node"] is not None)
             _start(ward, server)
+            has_started = True
         figures = trial.prove()["figures"]
     except lock.HeldByAnother:
         return
     except Failure as failure:
-        _note_failure(ward, failure)
+        _note_failure(ward, failure, has_started)
     else:
-        lost = _lost_abilities(ward, server, figures)
-        if _turn_to_new_container(ward):
-            ward.note_well(figures, lost)
+        _turn_to_new_container(ward)
+        ward.note_well(figures, _lost_abilities(ward, server, figures))
 
 
 def resume(ward: Ward) -> None:
@@ -85,29 +86,28 @@ def _stop(ward: Ward, server: Server) -> None:
 def _start(ward: Ward, server: Server) -> None:
     try:
         servers.start(server)
-    finally:  # If this start has failed, systemd tries again.
+    finally:  # Another try is up to systemd, as the start may have been called off by hand.
         ward.notes["owes_start"], ward.notes["misses"] = False, 0
         ward.note("restarting", ward.notes["detail"])
 
 
-def _turn_to_new_container(ward: Ward) -> bool:
-    """False if a switch or a stop has ended the restart. Then it is not the watchdog's to judge."""
+def _turn_to_new_container(ward: Ward) -> UnitStatus:
     unit, container = systemd.status(ward.unit), podman.container(ward.name)
     ward.turn_to(container if container and container["running"] else None)
     ward.notes["crashes"], ward.notes["restarted_at"] = unit["restarts"], time.monotonic()
-    is_stopped = unit["active"] == "inactive" or (unit["active"] == "deactivating" and unit["result"] == "success")
-    if ward.is_out_of_its_hands() or (is_stopped and not ward.notes["owes_start"]):
-        ward.note("waiting", "A switch or a stop has come in its restart.")
-        return False
-    return True
+    return unit
 
 
-def _note_failure(ward: Ward, failure: Failure) -> None:
+def _note_failure(ward: Ward, failure: Failure, has_started: bool) -> None:
     since = time.time() - (time.monotonic() - ward.notes["restarted_at"])
-    if _turn_to_new_container(ward):
+    unit = _turn_to_new_container(ward)
+    is_stopped = unit["active"] == "inactive" or (unit["active"] == "deactivating" and unit["result"] == "success")
+    if ward.is_out_of_its_hands() or (has_started and is_stopped):
+        ward.note("waiting", "A switch or a stop has come in its restart.")
+    else:
         why = f"A restart did not help. {ward.concealed(failure.message)}"
-        # After a crash, what runs now is one more try of systemd's, and is loading.
-        if ward.container and not ward.notes["crashes"]:
+        # After a crash, what runs now is one more try of systemd's, and is loading. A node may be waiting for others.
+        if ward.container and not (ward.notes["crashes"] or ward.release["checks"]["node"]):
             ward.notes["has_loaded"], ward.notes["misses"] = True, max(ward.notes["misses"], 1)
         ward.note("failing", why)
         events.failing(ward.release, why, last_lines.of(ward.unit, ward.name, since))

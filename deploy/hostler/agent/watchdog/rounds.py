@@ -11,9 +11,9 @@ from ...shared.smoke.exchanges import Loading
 from ...shared.smoke.patience import Busy
 from ...shared.switch_terms import is_headless
 from ..observe import last_lines, life_signs, load, local_http, services
-from ..runtime import podman, rotation
+from ..runtime import outbox, podman, rotation
 from ..state import deployed, watchdogs
-from ..system import processes, systemd
+from ..system import ports, processes, systemd
 from . import events, pausing, restarting
 from .ward import Ward
 
@@ -34,6 +34,7 @@ def make(declared_name: str) -> None:
     is_its_own = declared_name in schedules and (name == declared_name or name not in schedules)
     if not (is_its_own and record and (release := deployed.current_release(name, record))):
         return
+    outbox.send_leftovers()
     ward = Ward(declared_name, record, release)
     try:
         Round(ward, schedules[declared_name]).run()
@@ -61,36 +62,55 @@ class Round:
         unit = systemd.status(ward.unit)
         service = services.observe(ward.name, unit, podman.container(ward.name))
         container = service["container"]
-        self._notice_crashes(unit, service["crashes"])
+        self._notice_crashes(unit, service)
         is_up = unit["active"] == "active" and container is not None and container["running"]
         ward.turn_to(container if is_up else None)
         if not is_up:
             ward.note("waiting", "It does not run.")
         elif not service["genuine"]:
             ward.give_up_judging("What runs is not the installed release. Run `hostler apply`.")
-        elif self._is_wedged(service):
+        elif self._awaits_its_nodes():
+            self._note_gathering(service["uptime"] or 0)
+        elif self._is_wedged(service["uptime"] or 0):
             self._heal()
 
-    def _notice_crashes(self, unit: UnitStatus, in_the_last_hour: int) -> None:
+    def _awaits_its_nodes(self) -> bool:
+        """A head's entrypoint listens for them on the port after the group's, and loads only when all have come."""
+        node = self.checks["node"]
+        if node is None or node["rank"] or self.notes["has_loaded"]:
+            return False
+        return any(port == node["port"] + 1 for _, port, _, _ in ports.listeners())
+
+    def _note_gathering(self, uptime: float) -> None:
+        self.notes["gathered_at"] = time.monotonic()
+        self.ward.note("waiting", "It waits for its other nodes.")
+        if uptime > self.checks["load_timeout"]:
+            events.failing(self.ward.release, "One of its other nodes stays away; `hostler status` names it.", [])
+
+    def _notice_crashes(self, unit: UnitStatus, service: ServiceStatus) -> None:
         """systemd deals with these, so they are only told of. A group's head speaks for all of its nodes."""
         ward = self.ward
-        is_new = self.notes["crashes"] is not None and unit["restarts"] > self.notes["crashes"]
-        self.notes["crashes"] = unit["restarts"]
+        seen, self.notes["crashes"] = self.notes["crashes"], unit["restarts"]
+        # With no earlier count, only a server that has just come back is news.
+        is_new = unit["restarts"] > (seen or 0) and (
+            seen is not None or (service["uptime"] or 0) < self.schedule["every"]
+        )
         if not (is_new or unit["active"] == "failed") or is_headless(self.checks) or events.is_failing(ward.name):
             return
         if unit["active"] == "failed":
             # A stop by hand that had to kill the server leaves its unit failed too.
             if unit["result"] == "start-limit-hit":
                 events.failing(ward.release, "systemd has given up on it.", last_lines.of(ward.unit, None, 0))
-        elif events.is_open(ward.name) or in_the_last_hour >= _CRASHES_OF_A_LOOP:
+        elif events.is_open(ward.name) or service["crashes"] >= _CRASHES_OF_A_LOOP:
             events.failing(ward.release, "It crashes again and again.", last_lines.of(ward.unit, None, 0))
         else:
             events.crashed(ward.release)
 
-    def _is_wedged(self, service: ServiceStatus) -> bool:
+    def _is_wedged(self, uptime: float) -> bool:
         ward, notes, failures = self.ward, self.notes, self.schedule["failures"]
         due, spacing = time.monotonic(), pausing.between_probes(self.schedule, notes["was_spared"])
-        may_be_loading = (service["uptime"] or 0) < self.checks["load_timeout"]
+        loading_for = uptime if notes["gathered_at"] is None else due - notes["gathered_at"]
+        may_be_loading = loading_for < self.checks["load_timeout"]
         while True:
             failure = self._look(may_be_loading and not notes["has_loaded"])
             if ward.has_moved_on():
@@ -149,11 +169,11 @@ class Round:
                 local_http.SmokeClient(checks, self.ward.name, lambda step, detail: None).smoke_check()
             return
         gauges, earlier = load.Reader(checks), notes["tokens"]
+        reading = gauges.read(_GAUGE_SECONDS)
+        notes["tokens"] = reading["tokens"] if reading else None
+        if reading and reading["is_asleep"]:
+            return
         if not notes["misses"]:
-            reading = gauges.read(_GAUGE_SECONDS)
-            notes["tokens"] = reading["tokens"] if reading else None
-            if reading and reading["is_asleep"]:
-                return
             # Asking would cost a client's cached prompt its place, on a server with one slot.
             has_worked = None not in (earlier, notes["tokens"]) and earlier != notes["tokens"]
             notes["was_spared"] = has_worked and pausing.can_catch_up(self.schedule)

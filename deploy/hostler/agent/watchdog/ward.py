@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..runtime import podman, rotation
 from ..state import deployed, ledgers, lock, watchdogs
+from ..switch import journal
 from ..system import systemd
 from . import events, pausing
 
@@ -30,7 +31,7 @@ class Ward:
         self.container, notes, proof = container, self.notes, self.record["proof"]
         if (found := container["id"] if container else None) != notes["container"]:
             notes["container"], notes["misses"], notes["tokens"], notes["was_spared"] = found, 0, None, False
-            notes["has_loaded"] = bool(found and proof and proof["container"] == found)
+            notes["has_loaded"], notes["gathered_at"] = bool(found and proof and proof["container"] == found), None
 
     def note(self, state: WatchdogState, detail: str) -> None:
         self.notes["state"], self.notes["detail"], self.notes["looked_at"] = state, detail, time.monotonic()
@@ -57,7 +58,11 @@ class Ward:
 
     def is_switching(self) -> bool:
         """Whichever service it is for: a load beside this server may be what slows it."""
-        return lock.holder() is not None or os.path.exists(ledgers.path_of("journal"))
+        if lock.holder():
+            return True
+        # On a full disk the journal stays for as long as it takes, though the servers are settled.
+        held = journal.held_over()
+        return bool(held[1]["restore_error"]) if held else os.path.exists(ledgers.path_of("journal"))
 
     def is_out_of_its_hands(self) -> bool:
         """Since the round began, a switch has come or the watchdog has been turned off."""
@@ -87,6 +92,7 @@ def _fresh(generation: int) -> Notes:
         "owes_proof": False,
         "container": None,
         "has_loaded": False,
+        "gathered_at": None,
         "misses": 0,
         "tokens": None,
         "was_spared": False,

@@ -80,6 +80,8 @@ class Notes(TypedDict):
     # The rest is about this container.
     container: str | None
     has_loaded: bool
+    # When a group's head was last seen to wait for its other nodes.
+    gathered_at: float | None
     misses: int
     tokens: int | None
     # The last round took it for alive because `tokens` had grown, which may have been long before that round.
