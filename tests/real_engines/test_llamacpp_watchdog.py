@@ -7,10 +7,13 @@ import pytest
 from driving import container_id, wait_until
 from driving.clients import clients
 from driving.servers import get
-from driving.watchdogs import DETECTION, WATCHED, await_healing, incidents, row
+from driving.watchdogs import EVERY, FAILURES, WATCHED, await_healing, incidents, row
 
 pytestmark = pytest.mark.long
 KEY = "the-engines-own-key"
+# Beside other tests, the smoke check's prompt takes it seconds.
+SMOKE = {"timeout": 12, "max_tokens": 10}
+DETECTION = FAILURES * (EVERY + SMOKE["timeout"])
 # Holds the thread that decodes, as a hung GPU would. Those that speak HTTP go on.
 HOLD = (
     "import ctypes, os, sys; c = ctypes.CDLL(None); p = int(sys.argv[1]); "
@@ -33,6 +36,7 @@ def deploy(lab, project, host, **keys):
         "args": {"threads": 1, "parallel": 1, "ctx-size": 2048},
         "listen": "0.0.0.0",
         "api_key": {"env": "CHAT_KEY"},
+        "smoke": SMOKE,
         **keys,
     }
     project.apply()
@@ -42,7 +46,7 @@ def deploy(lab, project, host, **keys):
 def test_saturated_it_is_left_alone_and_frozen_it_is_healed_in_time(lab, project, new_host, hook, user):
     host = new_host(user=user, images=False)
     hook.declare(project)
-    deploy(lab, project, host, **WATCHED)
+    deploy(lab, project, host, watchdog=WATCHED["watchdog"])
     before = container_id(host)
     for stream in (False, True):
         with clients(host.address, 8000, count=4, key=KEY, max_tokens=1900, stream=stream):
@@ -66,7 +70,7 @@ def test_saturated_it_is_left_alone_and_frozen_it_is_healed_in_time(lab, project
 
 def test_with_no_watchdog_its_own_counters_give_a_wedge_away(lab, project, new_host):
     host = new_host(images=False)
-    deploy(lab, project, host, smoke=WATCHED["smoke"])
+    deploy(lab, project, host)
     before = container_id(host)
     hold(host)
     wait_until(lambda: row(project, host)["state"] == "stalled", 60)

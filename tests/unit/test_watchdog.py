@@ -30,7 +30,7 @@ def test_a_wedge_at_any_moment_gets_its_misses_and_then_a_restart_in_time(scene,
             scene.run(1)
         assert len(scene.probes) == failures and all(b - a >= every / 2 for a, b in pairwise(scene.probes))
         # The glance at its clients comes before the first probe.
-        assert scene.restarts[-1] - wedged_at <= failures * (every + TIMEOUT) + 2
+        assert scene.restarts[-1] - wedged_at <= failures * (every + TIMEOUT) + 2.2
     assert scene.events == ["restarted", "recovered"] * 6
 
 
@@ -40,6 +40,14 @@ def test_only_an_idle_server_is_asked(scene, clients, probes):
     scene.clients = clients
     scene.run(600)
     assert (len(scene.probes), scene.events, scene.overview["watchdog"]["state"]) == (probes, [], "ok")
+
+
+@pytest.mark.parametrize("second", [30, 61, 100, 121, 139])
+def test_one_answer_to_a_client_between_the_first_miss_and_the_last_saves_it(scene, second):
+    scene.deploy()
+    scene.wedged_at, scene.answered_at = 0, [scene.now + second]
+    scene.run(1)
+    assert scene.restarts == [] and scene.overview["state"] == "running"
 
 
 def test_one_that_sleeps_is_not_woken(scene):

@@ -18,6 +18,8 @@ class Scene:
         self.now, self.wedged_at, self.is_incurable = 1000.0, None, False
         # How clients use it: "steadily" shows at any moment, and "now and then" only in its counter.
         self.clients = None
+        # When clients get an answer, whatever becomes of the watchdog's own requests.
+        self.answered_at = []
         self.is_loaded, self.is_asleep, self.refusal = True, False, None
         self.probes, self.restarts = [], []
         # Called in each probe.
@@ -29,7 +31,8 @@ class Scene:
             "observe.watching.time": clock,
             **{f"watchdog.{name}.time": clock for name in ("rounds", "ward", "restarting")},
             "observe.life_signs.require": self._probe,
-            "observe.life_signs.serves_clients": self._watch,
+            "observe.life_signs.time": clock,
+            "observe.life_signs.Watch": self._watch,
             "observe.life_signs.is_loaded": lambda checks: self.is_loaded,
             "observe.load.Reader": lambda checks: SimpleNamespace(read=self._read),
             "observe.last_lines.of": lambda *_: ["its last line"],
@@ -80,10 +83,19 @@ class Scene:
             self.now += checks["timeout"]
             raise exchanges.NotReady("It gave no answer.")
 
-    def _watch(self, checks, seconds):
-        is_seen = self.clients == "steadily" and not self._is_wedged()
-        self.now += 0 if is_seen else seconds
-        return is_seen
+    def _watch(self, *_):
+        scene, began = self, self.now
+
+        class Watch(SimpleNamespace):
+            has_looked = property(lambda _: scene.now >= began + 2)
+            moved_at = property(
+                lambda _: max((each for each in scene._signs() if began <= each <= scene.now), default=0)
+            )
+
+        return Watch(close=lambda: None)
+
+    def _signs(self):
+        return [self.now] if self.clients == "steadily" and not self._is_wedged() else self.answered_at
 
     def _read(self, timeout):
         tokens = int(min(self.now, self.wedged_at or self.now)) if self.clients == "now and then" else 0

@@ -18,16 +18,43 @@ if TYPE_CHECKING:
     from ...shared.types.progress import Progress, Step
     from ...shared.types.releases import Checks
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS, _GLANCE_SECONDS = 0.1, 2.0
 
 
-def serves_clients(checks: Checks, seconds: float) -> bool:
-    """Watches for that long, and sends no request that the model has to work on."""
-    deadline = time.monotonic() + seconds
-    with closing(Watch(partial(headway.looks, checks), 0, seconds)) as watch:
-        while not watch.moved_at and time.monotonic() < deadline:
+def serves_clients(checks: Checks) -> bool:
+    """A glance of about two seconds. It sends no request that the model has to work on."""
+    with closing(Watch(partial(headway.looks, checks), 0, _GLANCE_SECONDS)) as watch:
+        while not (watch.moved_at or watch.has_looked):
             time.sleep(_TICK_SECONDS)
         return bool(watch.moved_at)
+
+
+class Vigil:
+    """Watches with no break from its first wait on, since one finished answer may be the only sign in minutes."""
+
+    def __init__(self, checks: Checks) -> None:
+        self._checks = checks
+        self._watch: Watch | None = None
+        self._since = 0.0
+
+    def sees_work_by(self, deadline: float) -> bool:
+        self._watch = self._watch or Watch(partial(headway.looks, self._checks), 0, self._checks["timeout"])
+        while not self._has_seen_work() and time.monotonic() < deadline:
+            time.sleep(_TICK_SECONDS)
+        return self._has_seen_work()
+
+    def outweighs(self, failure: Failure) -> bool:
+        """Only silence. An error that was slow to come looks like an answer to a client, and must not count as one."""
+        if type(failure) is not NotReady:
+            self._since = time.monotonic() + _GLANCE_SECONDS
+        return self._has_seen_work()
+
+    def _has_seen_work(self) -> bool:
+        return self._watch is not None and self._watch.moved_at > self._since
+
+    def close(self) -> None:
+        if self._watch:
+            self._watch.close()
 
 
 def require(checks: Checks) -> None:
