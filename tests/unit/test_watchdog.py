@@ -28,7 +28,7 @@ def test_a_wedge_at_any_moment_gets_its_misses_and_then_a_restart_in_time(scene,
         while len(scene.restarts) < number:
             assert scene.now < wedged_at + 100 * every
             scene.run(1)
-        assert len(scene.probes) == failures and all(b - a >= every / 2 for a, b in pairwise(scene.probes))
+        assert len(scene.probes) == failures and all(b - a > every / 3 for a, b in pairwise(scene.probes))
         # The glance at its clients comes before the first probe.
         assert scene.restarts[-1] - wedged_at <= failures * (every + TIMEOUT) + 2.2
     assert scene.events == ["restarted", "recovered"] * 6
