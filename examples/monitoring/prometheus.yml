@@ -25,7 +25,7 @@ scrape_configs:
         action: keep
       - &has_metrics
         source_labels: [__meta_hostler_metrics]
-        # With yes|unknown, every `custom` server is scraped too.
+        # With yes|unknown, every `custom` server is scraped too. With yes|wakes, those that are meant to sleep.
         regex: "yes"
         action: keep
       - &is_server {source_labels: [__meta_hostler_role], regex: server, action: keep}

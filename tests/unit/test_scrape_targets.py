@@ -86,6 +86,8 @@ def test_the_key_that_a_scrape_needs(listed, service, name):
         ({**CUSTOM, "command": ["vllm", "serve"]}, "yes"),
         ({**CUSTOM, "command": ["llama-server", "--metrics"]}, "yes"),
         ({**CUSTOM, "command": ["llama-server", "--metrics", "--models-dir", "/m"]}, "unknown"),
+        ({**LLAMA, "args": {"sleep-idle-seconds": 600}}, "wakes"),
+        ({**LLAMA, "args": {"sleep-idle-seconds": -1}}, "yes"),
         ({**LLAMA, "args": {"metrics": False}}, "no"),
         ({**LLAMA, "env": {"LLAMA_ARG_ENDPOINT_METRICS": 0}}, "no"),
         ({**SGLANG, "args": {"enable-metrics": False}}, "no"),

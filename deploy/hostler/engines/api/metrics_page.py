@@ -6,7 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class MetricsPage:
-    is_served: Literal["yes", "no", "unknown"]
+    # `wakes` is for a server that is meant to sleep, and that a scrape may keep from it.
+    is_served: Literal["yes", "no", "unknown", "wakes"]
     path: str = "/metrics"
     # Whether the server's key guards it, if there is one.
     is_guarded: bool = False

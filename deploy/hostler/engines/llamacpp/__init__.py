@@ -106,7 +106,7 @@ class LlamaCpp(Engine):
         is_router = spellings.is_router(service)
         if spellings.own_metrics(service) is False or (is_router and not service.served_names):
             return MetricsPage("no")
-        return MetricsPage("yes", is_guarded=True, is_by_model=is_router)
+        return MetricsPage("wakes" if spellings.sleeps(service) else "yes", is_guarded=True, is_by_model=is_router)
 
     def own_projector(self, service: Service) -> str | None:
         return spellings.own_projector(service)

@@ -26,6 +26,11 @@ def is_router(service: Service) -> bool:
     return service.model is None and bool(option(service, "--models-dir") or option(service, "--models-preset"))
 
 
+def sleeps(service: Service) -> bool:
+    seconds = option(service, "--sleep-idle-seconds")
+    return bool(seconds) and str(seconds) != "-1"
+
+
 def own_metrics(service: Service) -> bool | None:
     """Whether the user has turned them on or off, or None. The variable is not named after the flag."""
     if METRICS in service.args:
