@@ -35,7 +35,9 @@ def test_a_day_with_a_rootless_service_that_crashes(project, new_host):
     del project.env["CHAT_KEY"]  # Only the host knows it now.
     project.write(INVENTORY, f"gpu = [('beta', {{'ssh_hostname': '{host.address}', 'ssh_port': 9}}), 'alpha']")
 
+    commands = host.ssh_commands()
     table = project.hostler("status", code=1)
+    assert host.ssh_commands() - commands == 1
     assert re.search(r"beta .* unreachable.*\nalpha +chat +running +\d+ s +0 +[\d.]+ MiB( +-){4}\n", table.stdout)
     assert "\n  http://127.0.0.1:8000/v1 (its host only)  release " in table.stdout
     assert table.stderr.startswith("beta: ") and "alpha" not in table.stderr

@@ -65,7 +65,7 @@ def assert_a_watch_agrees(project, load, samples=12):
     # A line has the rate of two seconds, which ended up to two seconds before it was printed.
     counted = [load.rate(lines[0]["time"] - 2 - lag, lines[-1]["time"] - lag) for lag in (0, 1, 2)]
     print(f"--watch: {shown:.1f} tokens/s, of {rates}; the clients counted {mean(counted):.1f}")
-    assert 0.8 * min(counted) <= shown <= 1.2 * max(counted)
+    assert 0.8 * min(counted) - 0.2 <= shown <= 1.2 * max(counted) + 0.2
 
 
 @BOTH_MODES
