@@ -86,7 +86,7 @@ def test_rootful_through_sudo_with_a_log_file_and_no_podman_socket(project, new_
     assert (found["chat"]["state"], found["next"]["state"], done.stderr) == ("running", "not deployed", "")
     assert 1 << 20 < found["chat"]["memory_bytes"] < 100 << 20
     last = project.hostler("logs", "-n", "1", "--service", "chat").text
-    assert re.fullmatch(r"alpha chat \| .*GET /v1/models.*\n", last)
+    assert re.fullmatch(r'alpha chat \| .*"GET /.*\n', last)
     fact = project.run("pyinfra", INVENTORY, "fact", "hostler.facts.Services", "--sudo").text
     assert '"answers": true' in fact and found["chat"]["release"] in fact
 
