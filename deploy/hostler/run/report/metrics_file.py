@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from ...console import terminal
 from ...errors import Exit, HostlerError, Invalid, worst
-from ...shared import disk
 from ...shared.failure import Failure
 
 if TYPE_CHECKING:
@@ -35,7 +34,9 @@ class MetricsFile:
         """Gives the code to exit with."""
         if self._path is None:
             return code
-        from . import metrics  # Late, as its library is slow to import.
+        # Late: the library is slow to import, and `subprocess` must wait until pyinfra has had gevent patch it.
+        from ...shared import disk
+        from . import metrics
 
         # The exporter refuses a series that two files of its folder have, so each is labelled with its file.
         name = os.fsencode(self._path.stem).decode(errors="replace")
