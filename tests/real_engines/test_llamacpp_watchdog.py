@@ -8,6 +8,7 @@ from driving import container_id, wait_until
 from driving.clients import clients
 from driving.servers import get
 from driving.watchdogs import EVERY, FAILURES, WATCHED, await_healing, incidents, row
+from lab.engines import LLAMACPP_BUILDS
 
 pytestmark = pytest.mark.long
 KEY = "the-engines-own-key"
@@ -26,12 +27,12 @@ def hold(host):
     assert get(host, "/health") == {"status": "ok"}
 
 
-def deploy(lab, project, host, **keys):
+def deploy(lab, project, host, build="older", **keys):
     project.use(host)
     project.env["CHAT_KEY"] = KEY
     project.services["chat"] = {
         "engine": "llamacpp",
-        "image": lab.engines.llamacpp_image(host),
+        "image": lab.engines.llamacpp_image(host, build),
         "model": lab.models.smollm2_gguf().source,
         "args": {"threads": 1, "parallel": 1, "ctx-size": 2048},
         "listen": "0.0.0.0",
@@ -68,12 +69,15 @@ def test_saturated_it_is_left_alone_and_frozen_it_is_healed_in_time(lab, project
     assert any("slot" in line for line in incidents(project, host)[-2]["log"])
 
 
-def test_with_no_watchdog_its_own_counters_give_a_wedge_away(lab, project, new_host):
+@pytest.mark.parametrize("build", LLAMACPP_BUILDS)
+def test_with_no_watchdog_its_own_counters_give_a_wedge_away(lab, project, new_host, build):
     host = new_host(images=False)
-    deploy(lab, project, host)
+    deploy(lab, project, host, build)
     before = container_id(host)
-    hold(host)
-    wait_until(lambda: row(project, host)["state"] == "stalled", 60)
+    with clients(host.address, 8000, key=KEY, max_tokens=1900):
+        wait_until(lambda: row(project, host)["requests_running"])
+        hold(host)
+    assert row(project, host)["state"] == "stalled"
     assert project.kinds(code=3) == {"stalled"}
     project.apply()
     assert container_id(host) != before and row(project, host)["state"] == "running"

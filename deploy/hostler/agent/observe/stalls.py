@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ...shared.types.releases import Checks
 
 _FIRST_SECONDS, _PAUSE_SECONDS = 1.0, 0.25
-# llama.cpp answers these between two steps of its model, and so never once it is wedged.
+# An older llama.cpp answers these between two steps of its model, and so never once it is wedged.
 _BETWEEN_STEPS = ("/metrics", "/slots")
 
 
