@@ -8,7 +8,7 @@ import pytest
 from driving import answer, container_id, standin, standin_service, wait_until
 from driving.gateways import CLIENT_KEY, declare, gateway
 from driving.streams import Streams, from_standin
-from driving.watchdogs import DETECTION, WATCHED, await_healing, hang
+from driving.watchdogs import DETECTION, WATCHED, await_healing, hang, row
 from lab.standin import weights
 
 
@@ -216,7 +216,8 @@ def test_a_watchdog_restarts_a_group_as_one(project, hook, group):
     project.services["chat"]["load_timeout"] = 20
     project.apply()
     worker.run("systemctl stop chat")
-    wait_until(lambda: "stays away" in hook.messages[-1]["text"])
+    wait_until(lambda: row(project, head)["watchdog"]["detail"] == "It waits for its other nodes.")
+    wait_until(lambda: hook.events[-1] == "failing")
     waiting = container_id(head)
     time.sleep(DETECTION)
     worker.run("systemctl start chat")

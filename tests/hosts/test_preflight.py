@@ -89,6 +89,7 @@ def test_doctor_passes_a_sound_service_and_leaves_out_the_integrated_gpu(site):
     assert "0 refusals, 0 warnings" in report
 
 
+@pytest.mark.long
 def test_a_mistyped_build_argument_is_refused_before_the_build_and_the_download(lab, site):
     model = hub_model(lab, "not-fetched", weights.gguf(name="another"))
     site.declare(image=unbuilt(site, build_args={"ROCM_DOCKER_ARCHS": "gfx1201"}), model=model)

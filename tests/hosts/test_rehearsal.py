@@ -111,6 +111,7 @@ def test_its_parser_takes_flags_that_its_help_leaves_out_and_a_check_repeats_a_r
     site.assert_untouched()
 
 
+@pytest.mark.long
 def test_what_is_mended_on_the_host_is_no_longer_refused(site):
     project = site.declare(unit={"Container": {"Volume": "%h/later:/later"}})
     assert_refused(project, "container-rejected", "unit.Container.Volume", "later: no such file or directory")

@@ -27,6 +27,7 @@ def changed(project):
     return deploy
 
 
+@pytest.mark.long
 def test_an_image_is_built_once_from_its_pin_and_outlives_a_prune(lab, project, new_host, changed):
     host = new_host()
     project.use(host)

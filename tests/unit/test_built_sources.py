@@ -21,6 +21,7 @@ RUNNING = {
     "answers": True,
     "restarts": 0,
     "uptime": 1,
+    "watchdog": None,
     "pid": None,
     "health": None,
 }

@@ -109,3 +109,8 @@ def test_an_exception_far_above_the_end_is_kept():
     assert "GPU ran out" in causes.explain(kept)
     assert kept[1:] == ["[...]", *frames[-30:]]
     assert last_lines.tail_with_errors(frames) == frames[-30:]
+
+
+def test_what_a_wedged_server_goes_on_logging_does_not_crowd_out_the_rest():
+    noise = [line for port in range(990, 1030) for line in (f"10.0.0.2:{port} GET /metrics", f"cancel task {port}")]
+    assert last_lines.without_repeats(["slot 0: processing", *noise]) == ["slot 0: processing", *noise[-2:]]

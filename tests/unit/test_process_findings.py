@@ -19,6 +19,7 @@ def test_a_silent_server_is_judged_by_its_age_and_not_by_old_crashes(restarts, u
         "crashes": restarts,
         "genuine": True,
         "uptime": uptime,
+        "watchdog": None,
     }
     release = {"checks": {"load_timeout": 900, "port": 8000}}
     assert str(installed.process("chat", status, {"state": "running", "proof": None}, release).kind) == kind

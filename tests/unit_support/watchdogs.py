@@ -35,7 +35,7 @@ class Scene:
             "observe.life_signs.Watch": self._watch,
             "observe.life_signs.is_loaded": lambda checks: self.is_loaded,
             "observe.load.Reader": lambda checks: SimpleNamespace(read=self._read),
-            "observe.last_lines.of": lambda *_: ["its last line"],
+            **{f"observe.last_lines.{name}": lambda *_: ["its last line"] for name in ("of", "of_wedged")},
             "switch.servers.discard": self._discard(self.host.module("agent.switch.servers").discard),
         }.items():
             module, _, name = target.rpartition(".")

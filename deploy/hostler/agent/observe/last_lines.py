@@ -17,14 +17,27 @@ _ENDINGS = {"1": "exited", "2": "killed", "3": "dumped"}
 
 
 def of(unit: str, container: str | None, since: float) -> list[str]:
+    return tail_with_errors(_all(unit, container, since))
+
+
+def of_wedged(unit: str, container: str | None, since: float) -> list[str]:
+    return tail_with_errors(without_repeats(_all(unit, container, since)))
+
+
+def without_repeats(lines: list[str]) -> list[str]:
+    """The last of those that differ only in numbers. A wedged server goes on logging polls and cancelled requests."""
+    latest = {re.sub(r"\d+", "0", line): index for index, line in enumerate(lines)}
+    return [lines[index] for index in sorted(latest.values())]
+
+
+def _all(unit: str, container: str | None, since: float) -> list[str]:
     kept = kept_logs.lines(unit, since)
     own, others = (kept, []) if kept else _journal(unit, since)
     if not own and container:
         done = commands.attempt(["podman", "logs", f"--tail={_MOST_LINES}", f"--since={since:.0f}", container])
         own = [] if done.returncode else (done.stdout + done.stderr).splitlines()
     # If the container wrote nothing, what podman and systemd did tells more.
-    found = (own + _ending(unit)) if own else others or [*_ending(unit), f"(No log lines. {logs.advice(unit)})"]
-    return tail_with_errors(found)
+    return (own + _ending(unit)) if own else others or [*_ending(unit), f"(No log lines. {logs.advice(unit)})"]
 
 
 def tail_with_errors(lines: list[str]) -> list[str]:

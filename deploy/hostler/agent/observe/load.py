@@ -63,6 +63,8 @@ class Reader:
         return gauges.gateway(self._json("/hostler/status"))
 
     def _engine(self) -> Reading:
+        if ".LLAMA_API_KEY." in (self._checks.get("key_secret") or ""):
+            self._fetch_key()  # It would log a warning for each request without one.
         # First, because llama.cpp's other routes would wake it.
         props = self._json("/props")
         if field(props, "role") == "router":

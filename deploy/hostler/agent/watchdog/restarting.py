@@ -72,7 +72,7 @@ def _ignore(step: Step, detail: str) -> None:
 def _stop(ward: Ward, server: Server) -> None:
     notes, why = ward.notes, ward.notes["detail"]
     rotation.keep_out(ward.name)
-    log = last_lines.of(ward.unit, ward.name, ward.container["started"] if ward.container else 0)
+    log = last_lines.of_wedged(ward.unit, ward.name, ward.container["started"] if ward.container else 0)
     notes["strikes"], notes["restarted_at"] = notes["strikes"] + 1, time.monotonic()
     notes["owes_start"] = notes["owes_proof"] = True
     notes["crashes"] = None

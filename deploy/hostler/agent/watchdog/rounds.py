@@ -112,7 +112,7 @@ class Round:
         if (left := pausing.left(notes, self.schedule, time.monotonic())) > 0:
             rotation.keep_out(ward.name)
             why = f"It is wedged again after {notes['strikes']} restarts in a row. {notes['detail']}"
-            events.failing(ward.release, why, last_lines.of(ward.unit, ward.name, 0))
+            events.failing(ward.release, why, last_lines.of_wedged(ward.unit, ward.name, 0))
             ward.note("failing", f"Restarts have not helped, so the next is in {left:.0f} s. {notes['detail']}")
         else:
             restarting.restart(ward)
