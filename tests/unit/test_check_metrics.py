@@ -82,6 +82,12 @@ def test_the_watchdog(site):
     assert value(text, "check_timestamp_seconds") - looked == pytest.approx(20)
 
 
+def test_a_wedged_server_does_not_count_as_answering(site):
+    site.status()["watchdog"] = {**WATCHDOG, "misses": WATCHDOG["failures"]}
+    text = text_of(site._survey())
+    assert [value(text, "service_answers", host="a", service=name) for name in ("chat", "other")] == [0, 1]
+
+
 def test_a_service_that_is_to_be_renamed_is_found_under_its_old_name(site):
     site.status("other")["watchdog"] = WATCHDOG
     site.services["renamed"] = {**site.services.pop("other"), "renamed_from": "other"}

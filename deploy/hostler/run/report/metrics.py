@@ -25,7 +25,7 @@ _HELP = {
     "findings": "Findings of one kind. Those of a whole host have no service.",
     "service_drift": "Whether the service has drift.",
     "service_release_info": "The releases that are installed, running and wanted.",
-    "service_answers": "Whether a service that should run answers on its port.",
+    "service_answers": "Whether a service that should run answers on its port, and is not known to be wedged.",
     "service_recent_crashes": "Its crashes in the last hour.",
     "watchdog_state": "1 for the state that the service's watchdog is in.",
     "watchdog_misses": "Looks in a row at which the server did not answer.",
@@ -83,10 +83,10 @@ def _of_host(host: Host, now: float) -> Iterator[Sample]:
     for name in sorted(drifting | host.plan.services.keys()):
         yield "service_drift", {"service": name}, name in drifting
     for name, plan in host.plan.services.items():
-        yield from _labelled(_of_service(plan, now), service=name)
+        yield from _labelled(_of_service(plan, host.plan.is_wedged(name), now), service=name)
 
 
-def _of_service(plan: ServicePlan, now: float) -> Iterator[Sample]:
+def _of_service(plan: ServicePlan, is_wedged: bool, now: float) -> Iterator[Sample]:
     status, state = plan.present, plan.inputs.service.state
     if state == "absent" and not status["release"]:
         return
@@ -99,7 +99,7 @@ def _of_service(plan: ServicePlan, now: float) -> Iterator[Sample]:
     }
     yield "service_release_info", releases, 1
     if state == "running" and status["release"]:
-        yield "service_answers", {}, bool(status["answers"])
+        yield "service_answers", {}, bool(status["answers"]) and not is_wedged
         yield "service_recent_crashes", {}, status["crashes"]
     if status["watchdog"]:
         yield from _of_watchdog(status["watchdog"], now)
