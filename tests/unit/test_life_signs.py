@@ -10,7 +10,7 @@ import pytest
 
 from driving.watchdogs import Hook
 from hostler.agent.observe import gauges, life_signs, load, stalls
-from hostler.agent.runtime import outbox
+from hostler.agent.runtime import outbox, secrets
 from hostler.agent.state import watchdogs
 from hostler.agent.switch import way_back
 from hostler.agent.watchdog import delivery
@@ -140,3 +140,12 @@ def test_only_an_event_that_was_never_sent_is_tried_again_and_no_error_names_the
         with pytest.raises(delivery._NotTaken, match="cannot be reached") as failure:
             delivery.send(unreachable, {})
         assert "127.0.0.1" not in failure.value.message
+
+
+@pytest.mark.parametrize(("driver", "key"), [("file", "first"), ("pass", None)])
+def test_a_check_reads_the_key_from_podmans_files_if_it_is_there(tmp_path, driver, key):
+    entry = {"id": "1", "driver": driver, "updatedAt": "then", "driverOptions": {"path": str(tmp_path)}}
+    disk.write(f"{tmp_path}/secrets/secrets.json", json.dumps({"secrets": {"1": entry}, "nameToID": {"key": "1"}}))
+    disk.write(f"{tmp_path}/secretsdata.json", json.dumps({"1": base64.b64encode(b"first,second").decode()}))
+    assert secrets.key_on_file({"key_secret": "key", "key_list": True}, str(tmp_path)) == key
+    assert secrets.key_on_file({"key_secret": "gone"}, str(tmp_path)) is None

@@ -102,6 +102,10 @@ class Pages(BaseHTTPRequestHandler):
         pass
 
 
+def read(checks, timeout):
+    return load.Reader(checks).read(timeout)
+
+
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr(load, "_known_keys", {})
@@ -137,7 +141,7 @@ def server(monkeypatch):
 )
 def test_each_engine_is_known_by_its_answers(server, pages, expected):
     server.pages = pages
-    assert figures(load.read(server.checks, 30)) == expected
+    assert figures(read(server.checks, 30)) == expected
     assert "podman" not in server.asked
 
 
@@ -148,27 +152,27 @@ def test_each_engine_is_known_by_its_answers(server, pages, expected):
 )
 def test_any_other_server_has_no_gauges(server, page):
     server.pages = dict.fromkeys(["/props", "/metrics", "/slots", "/v1/loads?include=core"], page)
-    assert load.read(server.checks, 30) is None
+    assert read(server.checks, 30) is None
 
 
 def test_gauges_that_hang_are_told_from_a_server_that_does_not_listen(server):
     server.pages = {"/props": PROPS, "/metrics": HANGS}
-    reading = load.read(server.checks, 2)
+    reading = read(server.checks, 2)
     assert reading["overdue"] == "/metrics" and figures(reading) == (None,) * 4
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        assert load.read({**server.checks, "port": closed.getsockname()[1]}, 2) is None
+        assert read({**server.checks, "port": closed.getsockname()[1]}, 2) is None
 
 
 def test_the_key_is_fetched_once_after_a_refusal_and_an_idle_llamacpp_is_not_asked_for_slots(server):
     server.key, server.pages = "secret", {"/props": PROPS, "/metrics": llama_metrics(60, running=0)}
-    assert figures(load.read(server.checks, 30)) == figures(load.read(server.checks, 30)) == (0, 0, None, 60)
+    assert figures(read(server.checks, 30)) == figures(read(server.checks, 30)) == (0, 0, None, 60)
     assert server.asked == ["/props", "podman", "/props", "/metrics", "/props", "/metrics"]
 
 
 def test_a_sleeping_server_is_left_asleep(server):
     server.pages = {"/props": {**PROPS, "is_sleeping": True}}
-    assert load.read(server.checks, 30)["is_asleep"] and server.asked == ["/props"]
+    assert read(server.checks, 30)["is_asleep"] and server.asked == ["/props"]
     assert gauges.vllm(VLLM.replace('"awake"} 1.0', '"awake"} 0.0'))["is_asleep"] and not gauges.vllm(VLLM)["is_asleep"]
 
 
@@ -179,20 +183,20 @@ def test_a_router_is_asked_only_about_what_it_has_loaded(server):
     for name in ("org%2Fa", "b"):
         pages = {"/props": PROPS, "/metrics": llama_metrics(10, 1, 2), "/slots": [slot(1, 5)]}
         server.pages |= {f"{route}?model={name}&autoload=false": page for route, page in pages.items()}
-    assert figures(load.read(server.checks, 30)) == (2, 4, None, 30)
+    assert figures(read(server.checks, 30)) == (2, 4, None, 30)
     assert set(server.asked) == set(server.pages)
 
 
 def test_a_request_that_ends_between_two_answers_is_not_lost(server):
     counts = iter([0, 100, 100])
     server.pages = {"/props": PROPS, "/metrics": lambda: llama_metrics(next(counts)), "/slots": [slot(2, 1)]}
-    assert load.read(server.checks, 30)["tokens"] == 101
+    assert read(server.checks, 30)["tokens"] == 101
 
 
 def test_a_gateway_shows_what_is_in_flight_and_held(server):
     server.key = "own"
     server.pages = {"/hostler/status": {"held": 4, "replicas": [{"in_flight": 2}, {"in_flight": 1}]}}
-    assert figures(load.read({**server.checks, "kind": "gateway"}, 30)) == (3, 4, None, None)
+    assert figures(read({**server.checks, "kind": "gateway"}, 30)) == (3, 4, None, None)
     assert server.asked == ["podman", "/hostler/status"]
 
 

@@ -29,21 +29,17 @@ class _Overdue(Exception):
     """Its argument is the route."""
 
 
-def read(checks: Checks, timeout: float) -> Reading | None:
-    """None if the server has no gauges, refuses to show them, or does not listen."""
-    return Reader(checks).read(timeout)
-
-
 class Reader:
     """For one running server. It asks no route again that the server does not have."""
 
-    def __init__(self, checks: Checks) -> None:
+    def __init__(self, checks: Checks, key: str | None = None) -> None:
         self._checks = checks
-        self._key = _known_keys.get(checks.get("key_secret"))
+        self._key = key or _known_keys.get(checks.get("key_secret"))
         self._missing: set[str] = set()
         self._deadline = 0.0
 
     def read(self, timeout: float) -> Reading | None:
+        """None if the server has no gauges, refuses to show them, or does not listen."""
         if is_headless(self._checks):
             return None
         self._deadline = time.monotonic() + timeout

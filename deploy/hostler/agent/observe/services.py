@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...shared import disk, installed_files, store_paths
-from ..runtime import podman, unit_files
+from ..runtime import podman, secrets, unit_files
 from ..state import deployed, layout, ledgers, prepared
 from . import accounts, answering, stalls, watching
 
@@ -28,10 +28,12 @@ def observe_all(
     """Also waits up to `patience` seconds for each running server to answer."""
 
     def call(service: ServiceStatus) -> None:
-        if service["release"]:
-            service["answers"] = answering.serves(service["release"]["checks"], patience)
+        if service["release"] and service["container"]:
+            checks = service["release"]["checks"]
+            service["answers"] = answering.serves(checks, patience)
             if service["answers"] and not (service["watchdog"] and service["watchdog"]["misses"]):
-                service["stalled"] = stalls.is_stalled(service["release"]["checks"], answering.USUAL_SECONDS)
+                key = secrets.key_on_file(checks, service["container"]["storage"])
+                service["stalled"] = stalls.is_stalled(checks, answering.USUAL_SECONDS, key)
 
     found = {name: observe(name, units.get(f"{name}.service"), containers.get(name)) for name in names}
     running = [service for service in found.values() if service["uptime"] is not None]

@@ -18,10 +18,10 @@ _FIRST_SECONDS, _PAUSE_SECONDS = 1.0, 0.25
 _BETWEEN_STEPS = ("/metrics", "/slots")
 
 
-def is_stalled(checks: Checks, seconds: float) -> bool:
+def is_stalled(checks: Checks, seconds: float, key: str | None = None) -> bool:
     if checks.get("kind") in ("gateway", "http"):
         return False
-    deadline, reader = time.monotonic() + seconds, load.Reader(checks)
+    deadline, reader = time.monotonic() + seconds, load.Reader(checks, key)
     before = reader.read(_FIRST_SECONDS)
     if not (before and _has_work(before)):
         return False

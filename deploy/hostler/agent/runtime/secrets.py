@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import binascii
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from ...shared import actions, commands, disk, key_lists
@@ -26,19 +28,19 @@ def _stamp(item: dict[str, Any]) -> str:
     return f"{item['ID']} {item['UpdatedAt']}"
 
 
-def _are_on_file(made: dict[str, str], storage: str) -> bool:
-    """Whether podman's own files show all of them as they were made. Starting podman costs a quarter of a snapshot."""
-    try:
+def _on_file(name: str, storage: str) -> tuple[str, str] | None:
+    """Its stamp and its value, from podman's own files. Starting podman costs a quarter of a snapshot."""
+    with suppress(ValueError, KeyError, TypeError):
         index = json.loads(disk.peek(f"{storage}/secrets/secrets.json"))
-        for name, stamp in made.items():
-            entry = index["secrets"][index["nameToID"][name]]
-            if entry["driver"] != "file" or f"{entry['id']} {entry['updatedAt']}" != stamp:
-                return False
-            if entry["id"] not in json.loads(disk.peek(f"{entry['driverOptions']['path']}/secretsdata.json")):
-                return False
-    except (ValueError, KeyError, TypeError):
-        return False
-    return True
+        entry = index["secrets"][index["nameToID"][name]]
+        if entry["driver"] == "file":
+            encoded = json.loads(disk.peek(f"{entry['driverOptions']['path']}/secretsdata.json"))[entry["id"]]
+            return f"{entry['id']} {entry['updatedAt']}", binascii.a2b_base64(encoded).decode()
+    return None
+
+
+def _are_on_file(made: dict[str, str], storage: str) -> bool:
+    return all((found := _on_file(name, storage)) and found[0] == stamp for name, stamp in made.items())
 
 
 def survey(storage: str = "") -> dict[str, Literal["intact", "changed"]]:
@@ -60,6 +62,12 @@ def key_for(checks: Checks) -> str | None:
     """One key that the server takes."""
     name = checks["key_secret"]
     return key_lists.to_send(values([name]).get(name), checks) if name else None
+
+
+def key_on_file(checks: Checks, storage: str) -> str | None:
+    """The same, where that is to be had with no call to podman."""
+    found = _on_file(checks["key_secret"], storage) if checks["key_secret"] else None
+    return key_lists.to_send(found[1], checks) if found else None
 
 
 @actions.REVEAL_SECRET.handler
