@@ -303,3 +303,20 @@ def test_a_value_that_is_no_url_is_refused_and_not_shown(scene, monkeypatch, val
     monkeypatch.setenv("HOOK", value)
     said = scene.deploy(code=2)
     assert "notify: its value is no URL" in said and "invalid" not in said and scene.host.serving == {}
+
+
+@pytest.mark.parametrize(("other_port", "limit"), [(8001, 0), (8000, None)], ids=["apart", "in one switch"])
+def test_a_wedged_server_is_not_drained_but_one_that_stops_with_it_is(scene, monkeypatch, other_port, limit):
+    chat = stand_in_hosts.service("v1", watchdog=True)
+    scene.project.apply(chat=chat, other=stand_in_hosts.service("o1", port=8001))
+    scene.every, scene.wedged_at, scene.host.broken = 60, 0, {"v1"}
+    scene.run(1)
+    limits, draining = {}, scene.host.module("agent.switch.draining")
+    monkeypatch.setattr(
+        draining, "clear", lambda switch, *_: limits.update(dict.fromkeys(switch["records"], switch.get("drain")))
+    )
+    scene.project.apply(
+        chat=stand_in_hosts.service("v2", port=8000 + 8001 - other_port),
+        other=stand_in_hosts.service("o2", port=other_port),
+    )
+    assert limits == {"chat": limit, "other": None}

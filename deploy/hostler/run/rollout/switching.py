@@ -35,18 +35,20 @@ def _request(host: Host, order: Order, soak: float, shared_id: str | None = None
         "undo": order.undo,
         "secrets": order.secrets,
         "soak": soak,
-        "drain": _drains(host),
+        "drain": _drains(host, order),
         "is_joint": shared_id is not None,
     }
 
 
-def _drains(host: Host) -> dict[str, float]:
+def _drains(host: Host, order: Order) -> dict[str, float]:
     """A host knows by itself whether a gateway sends it requests, but not whether the user's own proxy does."""
     config = host.declared.config
     default = DRAIN_SECONDS if config.rollout.before else None
     limits = {name: default if each.drain is None else each.drain for name, each in config.services.items()}
-    # The requests of a wedged server never end.
-    limits |= dict.fromkeys(filter(host.plan.is_wedged, config.services), 0)
+    for changes in order.switches:
+        # The requests of a wedged server never end. A switch has one limit, so a sound server in it keeps the wait.
+        if all(host.plan.is_wedged(each["service"]) for each in changes):
+            limits |= {each["service"]: 0 for each in changes}
     return {
         each: limit
         for name, limit in limits.items()
