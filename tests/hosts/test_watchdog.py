@@ -11,6 +11,7 @@ from driving.faults import STATE
 from driving.gateways import CLIENT_KEY, declare, gateway
 from driving.servers import QUESTION, get
 from driving.watchdogs import DETECTION, EVERY, FAILURES, TIMEOUT, WATCHED, await_healing, hang, incidents, row
+from lab import released
 
 KEY = "the-engines-own-key"
 FAULTS = {"Container": {"Volume": "/srv/faults:/faults:ro"}}
@@ -225,3 +226,18 @@ def test_a_watchdog_follows_a_rename_and_its_rollback(project, new_host, hook):
     project.hostler("rollback", "-y")
     await_healing(host, hook, lambda: hang(host))
     assert len(incidents(project, host, "talk")) == 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("commit", released.RELEASED)
+def test_it_heals_a_server_that_a_released_hostler_started(project, new_host, hook, commit):
+    host, today = new_host(), project.env
+    project.use(host)
+    project.services = {"chat": edition("1", smoke=WATCHED["smoke"])}
+    project.env = {**today, "PYTHONPATH": str(released.installed(commit))}
+    project.apply()
+    before, project.env = container_id(host), today
+    watched(project, host, hook)
+    assert container_id(host) == before
+    await_healing(host, hook, lambda: hang(host))
+    assert project.kinds() == {"upgrade-waiting", "watchdog-restarted"}
