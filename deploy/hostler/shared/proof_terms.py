@@ -25,3 +25,8 @@ def id_of(ability: Ability) -> str:
 
 def in_words(unmet: Unmet) -> str:
     return f"{unmet['evidence']} {unmet['fix']} [{unmet['id']}]"
+
+
+def lost(unmet: list[Unmet]) -> str:
+    """What a server has passed and now fails, as after a boot with a broken driver."""
+    return " ".join(in_words(each) for each in unmet if each["had_passed"])

@@ -10,7 +10,7 @@ from ..system import processes
 
 
 def of_container(pid: int) -> int | None:
-    cgroup = disk.peek(f"/proc/{pid}/cgroup").partition("0::")[2].strip()
+    cgroup = processes.cgroup_of(pid)
     return (cgroup and charged(f"/sys/fs/cgroup{cgroup}")) or resident(pid)
 
 

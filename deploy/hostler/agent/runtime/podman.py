@@ -15,7 +15,7 @@ from ...shared.failure import Failure
 from ...shared.gateway_terms import LIVE, LIVE_INSIDE
 from ...shared.versions import version_numbers
 from ..state import layout, ledgers
-from ..system import environment
+from ..system import environment, processes
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, Podman
@@ -213,7 +213,7 @@ def _reloaded_release(item: dict[str, Any]) -> str | None:
 
 def _start_time(found: dict[str, Any]) -> float | None:
     """None if the process has ended. The kernel's time is preferred, as it holds when the clock is set after a boot."""
-    fields = disk.peek(f"/proc/{found['Pid']}/stat").rpartition(")")[2].split()
+    fields = processes.stat_of(found["Pid"])
     if fields:
         return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + int(fields[19]) / os.sysconf("SC_CLK_TCK")
     if not (found["Pid"] and _exists(found["Pid"])):

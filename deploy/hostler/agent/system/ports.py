@@ -7,6 +7,7 @@ import socket
 from contextlib import suppress
 
 from ...shared import disk
+from . import processes
 
 _LISTENING = "0A"
 
@@ -75,7 +76,7 @@ def of_cgroup(cgroup: str) -> dict[int, str]:
 
 def of_process(pid: int) -> dict[int, str]:
     """The same for the cgroup of a process: a container's, given its first process."""
-    return of_cgroup(disk.peek(f"/proc/{pid}/cgroup").rpartition("0::")[2].strip())
+    return of_cgroup(processes.cgroup_of(pid))
 
 
 def connections_accepted(pid: int) -> int:

@@ -5,11 +5,20 @@ from __future__ import annotations
 from ...shared import disk
 
 
+def stat_of(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat after the name, which may hold spaces. Empty if it is gone."""
+    return disk.peek(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+def cgroup_of(pid: int) -> str:
+    return disk.peek(f"/proc/{pid}/cgroup").partition("0::")[2].strip()
+
+
 def family(first: int) -> list[int]:
     """A process and its descendants."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, disk.names("/proc")):
-        fields = disk.peek(f"/proc/{name}/stat").rpartition(")")[2].split()
+        fields = stat_of(int(name))
         if fields and fields[0] != "Z":
             children.setdefault(int(fields[1]), []).append(int(name))
     found = [first]
@@ -20,6 +29,5 @@ def family(first: int) -> list[int]:
 
 def are_frozen(first: int) -> bool:
     """Paused with their cgroup, or stopped by a signal. The first may be an init, which does no work."""
-    cgroup = disk.peek(f"/proc/{first}/cgroup").rpartition("0::")[2].strip()
-    states = {disk.peek(f"/proc/{pid}/stat").rpartition(")")[2][1:2] for pid in family(first)[1:] or [first]}
-    return states == {"T"} or "frozen 1" in disk.peek(f"/sys/fs/cgroup{cgroup}/cgroup.events")
+    states = {"".join(stat_of(pid)[:1]) for pid in family(first)[1:] or [first]}
+    return states == {"T"} or "frozen 1" in disk.peek(f"/sys/fs/cgroup{cgroup_of(first)}/cgroup.events")

@@ -9,8 +9,8 @@ import time
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
+from ...shared import proof_terms
 from ...shared.failure import Failure
-from ...shared.proof_terms import in_words
 from ..observe import last_lines
 from ..proofs import demands
 from ..runtime import podman, rotation
@@ -120,5 +120,5 @@ def _lost_abilities(ward: Ward, server: Server, figures: Figures | None) -> str:
             report = holding.prove_running(
                 {"service": ward.name, "implied": None, "waived": [], "figures": figures}, _ignore
             )
-            return " ".join(in_words(each) for each in report["unmet"] if each["had_passed"])
+            return proof_terms.lost(report["unmet"])
     return ""

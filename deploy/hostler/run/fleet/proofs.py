@@ -5,8 +5,7 @@ from ...engines.api import arguments
 from ...engines.api.verdicts import Verdict
 from ...errors import HostlerError, Unreachable
 from ...release import implied
-from ...shared import actions
-from ...shared.proof_terms import in_words
+from ...shared import actions, proof_terms
 from ...shared.switch_terms import is_headless
 from ...shared.types.progress import Progress
 from ...shared.types.releases import Checks, Figures, ProofReport, ProofRequest, Record
@@ -37,8 +36,7 @@ def were_made(record: Record | None) -> bool:
 
 
 def lost(report: ProofReport | None) -> str | None:
-    """What it has passed and now fails, as after a boot with a broken driver."""
-    return " ".join(in_words(each) for each in report["unmet"] if each["had_passed"]) or None if report else None
+    return (report and proof_terms.lost(report["unmet"])) or None
 
 
 def examine(host: Host) -> None:
