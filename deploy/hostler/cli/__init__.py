@@ -47,6 +47,8 @@ def main() -> None:
       hostler check inventories/hosts.py     what differs, and what an apply would do
       hostler apply inventories/hosts.py     build, stage, switch and smoke-check
 
+    INVENTORY may be left out where inventories/ holds one file.
+
     \b
     Exit codes: 0 fine, 1 failed or unreachable, 2 bad config or usage, 3 drift,
     4 a service is down, 130 interrupted.

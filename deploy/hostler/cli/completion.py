@@ -28,9 +28,14 @@ def completion(ctx: click.Context, shell: str) -> None:
     terminal.say(kind(ctx.find_root().command, {}, "hostler", "_HOSTLER_COMPLETE").source())
 
 
+def project_inventories() -> list[str]:
+    """Not an `__init__.py`, a module that inventories import, or an editor's lock."""
+    return sorted(map(str, Path("inventories").glob("[!._]*.py")))
+
+
 def inventories(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:
     """The project's own, or else whatever files the shell finds."""
     from click.shell_completion import CompletionItem
 
-    names = [name for name in sorted(map(str, Path("inventories").glob("*.py"))) if name.startswith(typed)]
+    names = [name for name in project_inventories() if name.startswith(typed)]
     return [CompletionItem(name) for name in names] or [CompletionItem(typed, type="file")]

@@ -1,6 +1,7 @@
 """The inventory argument and the options that narrow it."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,8 @@ from . import completion
 if TYPE_CHECKING:
     from ..bridge.session import Options, Session
     from ..run.fleet.selection import Selection
+
+Command = Callable[..., None]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -61,8 +64,22 @@ def _pairs(ctx: click.Context, option: click.Parameter, values: Sequence[str]) -
     return values
 
 
-def takes_inventory(function: Callable[..., None]) -> Callable[..., None]:
-    @click.argument("inventory", type=click.Path(dir_okay=False), shell_complete=completion.inventories)
+def _only_inventory() -> str:
+    found = completion.project_inventories()
+    if len(found) > 1:
+        raise click.UsageError(f"inventories/ holds several inventories. Name one: {', '.join(found)}.")
+    if not found:
+        raise click.UsageError(
+            f"No INVENTORY is given, and there is no inventories/*.py in {os.getcwd()}. "
+            "Name one, go to the project's folder, or start a project with `hostler init`."
+        )
+    return found[0]
+
+
+def takes_inventory(function: Command) -> Command:
+    """Gives the command a `Scope` as its first argument."""
+
+    @click.argument("inventory", required=False, type=click.Path(dir_okay=False), shell_complete=completion.inventories)
     @click.option("--limit", multiple=True, metavar="HOSTS", help="Only this host, group or glob. Repeatable.")
     @click.option("--exclude", multiple=True, metavar="HOSTS", help="Leave out this host, group or glob. Repeatable.")
     @click.option("--service", multiple=True, metavar="NAME", help="Only this service. Repeatable.")
@@ -75,13 +92,30 @@ def takes_inventory(function: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(function)
     def command(
-        inventory: str,
+        inventory: str | None,
         limit: Sequence[str],
         exclude: Sequence[str],
         service: Sequence[str],
         data: Sequence[str],
         **rest: Any,
     ) -> None:
-        function(Scope(inventory, limit, exclude, service, data), **rest)
+        function(Scope(_only_inventory() if inventory is None else inventory, limit, exclude, service, data), **rest)
 
     return command
+
+
+def takes_inventory_and(name: str, metavar: str, is_one: Callable[[str], object]) -> Callable[[Command], Command]:
+    """For further arguments, which the command gets as the tuple `name`. `is_one` tells them from an INVENTORY."""
+
+    def decorate(function: Command) -> Command:
+        scoped = takes_inventory(click.argument(name, nargs=-1, metavar=metavar)(function))
+
+        @functools.wraps(scoped)
+        def command(inventory: str | None, **rest: Any) -> None:
+            if inventory is not None and is_one(inventory):
+                inventory, rest[name] = None, (inventory, *rest[name])
+            scoped(inventory=inventory, **rest)
+
+        return command
+
+    return decorate
