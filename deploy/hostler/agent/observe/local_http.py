@@ -62,23 +62,30 @@ class SmokeClient:
         connection.sock.settimeout(timeout)
         if self._checks.get("tls"):
             connection.sock = own_tls.wrap(connection.sock)
+        return ask(connection, path, body, self.key)
+
+
+def ask(
+    connection: http.client.HTTPConnection, path: str, body: bytes | None, key: str | None
+) -> tuple[int, Iterator[bytes]]:
+    """The one request of a connection, which is closed with the answer's end."""
+    try:
+        connection.request("POST" if body else "GET", path, body, exchanges.headers(body, key))
+        response = connection.getresponse()
+    except Exception as error:
+        connection.close()  # So that a request which has given up leaves the queue.
+        if isinstance(error, (OSError, http.client.HTTPException)):
+            raise OSError(str(error) or type(error).__name__) from None
+        raise
+
+    def pieces() -> Iterator[bytes]:
         try:
-            connection.request("POST" if body else "GET", path, body, exchanges.headers(body, self.key))
-            response = connection.getresponse()
-        except Exception as error:
-            connection.close()  # So that a request which has given up leaves the queue.
-            if isinstance(error, (OSError, http.client.HTTPException)):
-                raise OSError(str(error) or type(error).__name__) from None
-            raise
+            while not response.isclosed() and (piece := response.read1(65536)):
+                yield piece
+        except http.client.HTTPException:
+            raise OSError("the connection closed in mid-answer") from None
+        finally:
+            response.close()
+            connection.close()
 
-        def pieces() -> Iterator[bytes]:
-            try:
-                while not response.isclosed() and (piece := response.read1(65536)):
-                    yield piece
-            except http.client.HTTPException:
-                raise OSError("the connection closed in mid-answer") from None
-            finally:
-                response.close()
-                connection.close()
-
-        return response.status, pieces()
+    return response.status, pieces()

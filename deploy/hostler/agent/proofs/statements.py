@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from ...shared.smoke.exchanges import Refused
 from . import samples
-from .subject import Subject, at, count, lacking, offered, unknown
+from .subject import Api, at, count, lacking, offered, unknown
 
 if TYPE_CHECKING:
     from ...shared.types.proofs import Abilities, Standing
@@ -18,7 +18,7 @@ _DROPS_TOOLS = "Its chat template leaves tools out, so the model never sees them
 _NO_IMAGES = "It says that it takes no images."
 
 
-def of(subject: Subject) -> Abilities:
+def of(subject: Api) -> Abilities:
     said: Abilities = {"context": None, "slots": None, "found": {}}
     entries = at(subject.peek("/v1/models"), "data") or []
     entry = next((each for each in entries if at(each, "id") == subject.model), None)
@@ -41,7 +41,7 @@ def _either(has: object, otherwise: str) -> Standing:
     return offered() if has else lacking(otherwise)
 
 
-def _llamacpp(subject: Subject, props: Any, said: Abilities) -> None:
+def _llamacpp(subject: Api, props: Any, said: Abilities) -> None:
     query = f"?model={quote(subject.model, safe='')}" if props.get("role") == "router" else ""
     props = subject.peek(f"/props{query}") if query else props
     said["context"] = count(at(props, "default_generation_settings", "n_ctx")) or said["context"]
@@ -64,7 +64,7 @@ def _llamacpp(subject: Subject, props: Any, said: Abilities) -> None:
         said["found"]["tools"] = _either(samples.TOOL_NAME in str(at(rendered, "prompt")), _DROPS_TOOLS)
 
 
-def _lucebox(subject: Subject, props: Any, said: Abilities) -> None:
+def _lucebox(subject: Api, props: Any, said: Abilities) -> None:
     """Its flags describe the model's family, so only a yes is taken from them."""
     said["context"] = count(at(props, "default_generation_settings", "n_ctx")) or said["context"]
     said["slots"] = count(at(props, "total_slots")) or count(at(props, "load", "slots"))
@@ -74,7 +74,7 @@ def _lucebox(subject: Subject, props: Any, said: Abilities) -> None:
         said["found"]["draft"] = offered()
 
 
-def _vllm(subject: Subject, said: Abilities) -> None:
+def _vllm(subject: Api, said: Abilities) -> None:
     metrics = subject.metrics()
     # How many requests of the whole context its cache holds.
     if fitting := re.search(r'kv_cache_max_concurrency="(\d+)', metrics):
@@ -98,11 +98,11 @@ def _vllm(subject: Subject, said: Abilities) -> None:
             said["found"]["tools"] = lacking(_DROPS_TOOLS)
 
 
-def sglang_settings(subject: Subject) -> Any:
+def sglang_settings(subject: Api) -> Any:
     return subject.peek("/server_info") or subject.peek("/get_server_info")
 
 
-def _sglang(subject: Subject, said: Abilities) -> None:
+def _sglang(subject: Api, said: Abilities) -> None:
     settings = sglang_settings(subject)
     running = at(settings, "internal_states", 0, "effective_max_running_requests_per_dp")
     said["slots"] = count(at(settings, "max_running_requests")) or count(running)
@@ -114,7 +114,7 @@ def _sglang(subject: Subject, said: Abilities) -> None:
         said["found"]["vision"] = _either(sees, _NO_IMAGES)
 
 
-def _ollama(subject: Subject, shown: Any, said: Abilities) -> None:
+def _ollama(subject: Api, shown: Any, said: Abilities) -> None:
     loaded = at(subject.peek("/api/ps"), "models") or []
     own = next((each for each in loaded if at(each, "name") == subject.model), None)
     said["context"] = count(at(own, "context_length")) or said["context"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ...shared.failure import Failure
 from ...shared.smoke import exchanges, scoring, transcribing
-from ...shared.smoke.exchanges import NotReady, Refused
+from ...shared.smoke.exchanges import NotReady, Refused, Transport
 
 if TYPE_CHECKING:
     from ...shared.types.proofs import Standing
@@ -46,19 +46,18 @@ def count(value: Any) -> int | None:
     return value if type(value) is int and value > 0 else None
 
 
-class Subject:
-    def __init__(self, client: SmokeClient, checks: Checks, model: str, speed: float | None) -> None:
-        """`speed` is in tokens a second, from the smoke check."""
-        self.client, self.checks, self.model, self.speed = client, checks, model, speed
-        self.kind, self.timeout = checks.get("kind", "chat"), checks["timeout"]
-        self.requests = 0
+class Api:
+    """The routes of a server. Each request is sent once."""
 
-    def _patiently(self, ask: Callable[[], Any]) -> Any:
-        self.requests += 1
-        return self.client.patience.insist(ask, self.timeout)
+    def __init__(self, send: Transport, checks: Checks, model: str) -> None:
+        self._send, self.checks, self.model = send, checks, model
+        self.kind, self.timeout = checks.get("kind", "chat"), checks["timeout"]
+
+    def _ask(self, ask: Callable[[], Any]) -> Any:
+        return ask()
 
     def fetch(self, path: str, request: object = None) -> Any:
-        return self._patiently(lambda: exchanges.fetch_json(self.client.send, path, self.timeout, request))
+        return self._ask(lambda: exchanges.fetch_json(self._send, path, self.timeout, request))
 
     def peek(self, path: str, request: object = None) -> Any:
         """For a route that only some engines have."""
@@ -71,11 +70,9 @@ class Subject:
 
     def metrics(self) -> str:
         try:
-            return b"".join(exchanges.exchange(self.client.send, "/metrics", None, self.timeout)).decode("latin-1")
+            return b"".join(exchanges.exchange(self._send, "/metrics", None, self.timeout)).decode("latin-1")
         except Failure:
             return ""
-        finally:
-            self.client.patience.close()
 
     def chat_request(self, content: object, **more: object) -> dict[str, object]:
         return {"model": self.model, "messages": [{"role": "user", "content": content}], **more}
@@ -95,10 +92,28 @@ class Subject:
         if self.kind == "transcription":
             return self.fetch(transcribing.ROUTE, transcribing.form(self.model))
         if self.kind == "classification":
-            return self._patiently(
-                lambda: scoring.classify(self.client.send, self.timeout, {**model, "input": text})[1]
-            )
+            return self._ask(lambda: scoring.classify(self._send, self.timeout, {**model, "input": text})[1])
         return self.chat(text, max_tokens)
+
+
+class Subject(Api):
+    """It waits for a server that is busy with others."""
+
+    def __init__(self, client: SmokeClient, checks: Checks, model: str, speed: float | None) -> None:
+        """`speed` is in tokens a second, from the smoke check."""
+        super().__init__(client.send, checks, model)
+        self.client, self.speed = client, speed
+        self.requests = 0
+
+    def _ask(self, ask: Callable[[], Any]) -> Any:
+        self.requests += 1
+        return self.client.patience.insist(ask, self.timeout)
+
+    def metrics(self) -> str:
+        try:
+            return super().metrics()
+        finally:
+            self.client.patience.close()
 
     def status_without_key(self) -> int:
         key, self.client.key = self.client.key, None

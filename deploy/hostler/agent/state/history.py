@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ...shared import actions, disk, documents
 from ...shared.failure import Failure
 from ...shared.switch_terms import request_id_of, switch_job
-from . import deployed, incidents, layout, ledgers, lock
+from . import deployed, incidents, layout, ledgers, lock, measurements
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
@@ -49,6 +49,8 @@ def note(switch: Switch, outcome: Outcome) -> None:
             disk.remove(ledgers.path_of(f"history/{former}"))
         else:
             _add(former, [{**entry, "service": name}])
+    if switch["committing"]:
+        measurements.follow(switch)
     with ledgers.editing("unreported") as unreported:
         unreported[switch["id"]] = outcome
 

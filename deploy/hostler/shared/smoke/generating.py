@@ -2,58 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import re
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .. import excerpts
 from ..failure import Failure
-from .exchanges import Transport, excerpt, exchange
+from .exchanges import Transport, excerpt
+from .replies import BASE, Reply
 
 if TYPE_CHECKING:
     from ..types.releases import Checks, Figures
 
-_CHAT = "/v1/chat/completions"
-_BASE = "/v1/completions"
 # Tokens for a second try, when a model has spent the first on thinking.
 _THINKING_BUDGET = 1024
 # Events that arrive within this time came in one burst, and say nothing about the pace.
 _BURST_SECONDS = 0.005
-
-
-class _Reply:
-    def __init__(self, route: str) -> None:
-        self.route = route
-        self.content = ""
-        self.reasoning = ""
-        self.finish: str | None = None
-        self.tokens: int | None = None
-        self.arrivals: list[float] = []
-
-    def add(self, event: Any, part: str, arrived: float) -> None:
-        if "error" in event:
-            raise Failure(f"{self.route} reported an error: {excerpt(json.dumps(event['error']))}")
-        self.tokens = (event.get("usage") or {}).get("completion_tokens", self.tokens)
-        if choices := event["choices"][:1]:
-            choice = choices[0]
-            message = {"content": choice.get("text")} if self.route == _BASE else choice.get(part) or {}
-            content = message.get("content") or ""
-            reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
-            self.content += content
-            self.reasoning += reasoning
-            self.finish = choice.get("finish_reason") or self.finish
-            if content or reasoning:
-                self.arrivals.append(arrived)
-
-    @property
-    def text(self) -> str:
-        return self.content.strip() or self.reasoning.strip()
-
-    def was_cut_off_thinking(self, reasons: bool) -> bool:
-        """Thoughts come in a field of their own, between tags, not at all, or as plain text after a prefilled tag."""
-        thinks = reasons or bool(self.reasoning) or "<think>" in self.content or not self.text
-        return self.finish == "length" and thinks
 
 
 def completion(transport: Transport, checks: Checks, model: str) -> Figures:
@@ -77,7 +41,7 @@ def one_token(transport: Transport, checks: Checks, model: str) -> None:
     _ask(transport, {**checks, "prompt": "Hi"}, model, stream=False, budget=1)
 
 
-def _complete(transport: Transport, checks: Checks, model: str, stream: bool) -> tuple[_Reply, float]:
+def _complete(transport: Transport, checks: Checks, model: str, stream: bool) -> tuple[Reply, float]:
     kind = "streamed" if stream else "plain"
     expect = (checks["expect"] or "").casefold()
     for budget in sorted({checks["max_tokens"], max(checks["max_tokens"], _THINKING_BUDGET)}):
@@ -86,7 +50,7 @@ def _complete(transport: Transport, checks: Checks, model: str, stream: bool) ->
         unfinished = budget < _THINKING_BUDGET and reply.was_cut_off_thinking(checks.get("reasons", False))
         if unfinished and not reply.text:
             continue
-        if flaw := degeneracy(reply.text, may_loop=reply.route == _BASE):
+        if flaw := degeneracy(reply.text, may_loop=reply.route == BASE):
             raise Failure(f"The {kind} completion {flaw}: {excerpt(reply.text)}")
         if expect in reply.text.casefold():
             return reply, sent
@@ -95,36 +59,10 @@ def _complete(transport: Transport, checks: Checks, model: str, stream: bool) ->
     raise Failure(f"The {kind} completion does not contain {checks['expect']!r}: {excerpt(reply.text)}")
 
 
-def _ask(transport: Transport, checks: Checks, model: str, stream: bool, budget: int) -> _Reply:
-    route, prompt = _BASE if checks.get("kind") == "base" else _CHAT, checks["prompt"]
-    body = {
-        "model": model,
-        **({"prompt": prompt} if route == _BASE else {"messages": [{"role": "user", "content": prompt}]}),
-        "max_tokens": budget,
-        "temperature": 0,
-        "stream": stream,
-        **({"stream_options": {"include_usage": True}} if stream else {}),
-    }
-    reply, pending, done = _Reply(route), b"", False
-    try:
-        for piece in exchange(transport, route, json.dumps(body).encode(), checks["timeout"]):
-            pending += piece
-            if not stream:
-                continue
-            while b"\n" in pending:
-                line, _, pending = pending.partition(b"\n")
-                data = line[len(b"data:") :].strip() if line.startswith(b"data:") else b""
-                done = done or data == b"[DONE]"
-                if data and not done:
-                    reply.add(json.loads(data), "delta", time.monotonic())
-        if not stream:
-            reply.add(json.loads(pending), "message", time.monotonic())
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise Failure(
-            f"{route} did not answer in OpenAI's format: {excerpt(pending.decode(errors='replace'))}"
-        ) from None
-    if stream and not done and not reply.finish:
-        raise Failure("The streamed completion broke off before its end.")
+def _ask(transport: Transport, checks: Checks, model: str, stream: bool, budget: int) -> Reply:
+    reply = Reply(checks)
+    body = reply.request(model, [{"role": "user", "content": checks["prompt"]}], budget, stream)
+    reply.receive(transport, body, checks["timeout"])
     return reply
 
 

@@ -13,7 +13,7 @@ from .exchanges import Loading, NotReady, Transport, excerpt, fetch_json
 if TYPE_CHECKING:
     from ..types.releases import Checks, Figures
 
-__all__ = ["Loading", "NotReady", "Transport", "listed_models", "one_token", "require_ready", "run"]
+__all__ = ["Loading", "NotReady", "Transport", "likeliest_first", "listed_models", "one_token", "require_ready", "run"]
 
 _BY_KIND = {
     "embedding": scoring.embedding,
@@ -60,7 +60,7 @@ def run(transport: Transport, checks: Checks) -> Figures:
     if checks["model"]:
         return ask(transport, checks, checks["model"])
     failures = {}
-    for model in _likeliest_first(models, checks)[:_MOST_MODELS_TRIED]:
+    for model in likeliest_first(models, checks):
         try:
             return {**ask(transport, checks, model), "model": model}
         except NotReady:
@@ -82,11 +82,11 @@ def one_token(transport: Transport, checks: Checks) -> None:
     elif checks["model"]:
         generating.one_token(transport, checks, checks["model"])
     else:
-        for model in _likeliest_first(listed_models(transport, checks["timeout"]), checks)[:1]:
+        for model in likeliest_first(listed_models(transport, checks["timeout"]), checks)[:1]:
             generating.one_token(transport, checks, model)
 
 
-def _likeliest_first(models: dict[str, Any], checks: Checks) -> list[str]:
+def likeliest_first(models: dict[str, Any], checks: Checks) -> list[str]:
     """Those that seem to be of the kind, and among them one that a router has loaded already."""
     wanted = "chat" if checks.get("kind", "chat") in ("chat", "base") else checks["kind"]
 
@@ -95,7 +95,7 @@ def _likeliest_first(models: dict[str, Any], checks: Checks) -> list[str]:
         status = models[name].get("status")
         return seems != wanted, not (isinstance(status, dict) and status.get("value") == "loaded")
 
-    return sorted((name for name in models if name not in checks["adapters"]), key=rank)
+    return sorted((name for name in models if name not in checks["adapters"]), key=rank)[:_MOST_MODELS_TRIED]
 
 
 def _require_listed(transport: Transport, checks: Checks, models: dict[str, Any]) -> None:

@@ -33,7 +33,15 @@ class Workload(TypedDict):
     prompts: list[list[dict[str, Any]]]
 
 
-class Point(TypedDict):
+class _PointExtras(TypedDict, total=False):
+    # The medians of what the server has counted. A prompt's tokens include its template.
+    counted_prompt_tokens: int
+    counted_output_tokens: int
+    # From 0 to 1, where the server says how many of a prompt's tokens it had cached.
+    cached_share: float
+
+
+class Point(_PointExtras):
     """One prompt length at one concurrency."""
 
     # As asked for. None with a file's prompts.
@@ -59,3 +67,18 @@ class Measurement(TypedDict):
     answers: list[str]
     # Sentences on what limits these figures.
     notes: list[str]
+
+
+class KeptMeasurement(Measurement):
+    release: str
+
+
+class BenchRequest(TypedDict):
+    service: str
+    workload: Workload
+
+
+class BenchReport(TypedDict):
+    measurement: KeptMeasurement
+    # The latest one of the same work, with any release.
+    previous: KeptMeasurement | None

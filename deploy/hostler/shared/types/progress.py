@@ -20,6 +20,8 @@ Step = Literal[
     # A switch. `load` is also a server's.
     "save", "check", "drain", "reload", "stop", "release", "start",
     "smoke", "prove", "busy", "soak", "commit", "restore",
+    # A load test
+    "measure",
     # The commands around a switch
     "before", "after",
     # A node has reached that gate.

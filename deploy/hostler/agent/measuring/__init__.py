@@ -1,0 +1,1 @@
+"""Load tests: how fast a server is, over prompt lengths and concurrency."""
