@@ -243,7 +243,8 @@ def test_rollback_restart_and_history(project, host):
     project.hostler("restart", "-y")
     assert container_id(host) != before and serving(host) == "old"
     rows = project.hostler("history").stdout.splitlines()[1:]
-    assert [row.split()[4] for row in rows[::2]] == ["apply", "apply", "apply", "rollback", "rollback", "restart"]
+    actions = [row.split()[4] for row in rows if not row.startswith(" ")]
+    assert actions == ["apply", "apply", "apply", "rollback", "rollback", "restart"]
     assert rows[-1].startswith("  by ") and rows[-1].endswith(": restart on request")
     assert max(map(len, rows)) <= 100
 

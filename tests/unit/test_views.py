@@ -22,6 +22,7 @@ def seen(state="running", image="localhost/e:1", model="org/m at 0123456789ab", 
     return {
         "state": state,
         "release": "r1",
+        "edition": "e1",
         "origins": {"image": image, "model": model},
         "source": commit and {"git": "https://example.org/e", "commit": commit},
         "checks": {"port": 8000, "node": node},

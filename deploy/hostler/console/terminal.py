@@ -14,7 +14,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_NOTE_WIDTH = 98
+NOTE_WIDTH = 98
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
@@ -80,7 +80,7 @@ def table(
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
         say(line, None if index else "bold", stream)
         for note in notes[index - 1] if notes and index else ():
-            say(f"  {one_line(note, _NOTE_WIDTH)}", "dim", stream)
+            say(f"  {one_line(note, NOTE_WIDTH)}", "dim", stream)
 
 
 def count(number: int, noun: str) -> str:

@@ -1,9 +1,10 @@
 """`hostler history`: every host's switches and what its watchdogs did, oldest first."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 
-from ..console import terminal
+from ..console import columns, terminal
 from ..run.report import summary
 from ..shared.types.switches import HistoryEntry
 from . import commits
@@ -21,11 +22,19 @@ def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:
         figures = summary.figure_cells(entry["figures"])[:-1]
         service = entry.get("service", name)
         built = [_commit(entry)] if is_any_built else []
-        rows.append([when, host, service, entry["action"], entry["release"] or "-", entry["outcome"], *figures, *built])
-        lines = [f"| {line}" for line in entry.get("log", [])[-_LOG_LINES:]]
-        notes.append([f"by {entry['who']}: {entry['error'] or '; '.join(entry['reasons'])}", *lines])
-    titles = ["WHEN", "HOST", "SERVICE", "ACTION", "RELEASE", "OUTCOME", *summary.FIGURE_TITLES[:-1]]
+        names = [entry.get("edition") or "-", entry["release"] or "-"]
+        rows.append([when, host, service, entry["action"], *names, entry["outcome"], *figures, *built])
+        notes.append(_notes(entry))
+    titles = ["WHEN", "HOST", "SERVICE", "ACTION", "EDITION", "RELEASE", "OUTCOME", *summary.FIGURE_TITLES[:-1]]
     terminal.table([*titles, "COMMIT"] if is_any_built else titles, rows, notes=notes)
+
+
+def _notes(entry: HistoryEntry) -> list[str]:
+    """What changed is never cut off. Of a switch that failed, it says what was tried and then how that ended."""
+    why = terminal.one_line(f"by {entry['who']}: {'; '.join(entry['reasons'])}")
+    lines = columns.flow(re.split("(?<=;) ", why), terminal.NOTE_WIDTH, " ")
+    error = [entry["error"]] if entry["error"] and entry["error"] not in entry["reasons"] else []
+    return [*lines, *error, *(f"| {line}" for line in entry.get("log", [])[-_LOG_LINES:])]
 
 
 def _commit(entry: HistoryEntry) -> str:

@@ -25,6 +25,7 @@ _SECONDS = 30
 class Row:
     state: str
     release: str | None = None
+    edition: str | None = None
     commit: str | None = None
     # How what was built differs from that commit.
     changes: str | None = None
@@ -101,6 +102,7 @@ def row_of(overview: Overview | None) -> Row:
     return Row(
         overview["state"],
         overview["release"],
+        overview["edition"],
         commit=overview["source"]["commit"] if overview["source"] else None,
         changes=overview["source"].get("changes") if overview["source"] else None,
         image=image,

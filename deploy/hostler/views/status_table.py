@@ -119,6 +119,7 @@ def _facts(row: Row) -> list[str]:
         row.node and _place(row.node),
         row.watchdog and f"watchdog {row.watchdog['state']}",
         model and f"model {model}",
+        row.edition and f"edition {row.edition}",
         row.release and f"release {row.release}",
         (row.commit or row.changes) and f"{'commit ' if row.commit else ''}{commits.cell(row.commit, row.changes)}",
     ]

@@ -14,7 +14,7 @@ from . import deployed, incidents, layout, ledgers, lock, measurements
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
-    from ...shared.types.releases import PinnedSource
+    from ...shared.types.releases import Release
     from ...shared.types.switches import HistoryEntry, Outcome, Past, Server, Switch
 
 
@@ -28,6 +28,7 @@ def note(switch: Switch, outcome: Outcome) -> None:
             continue  # A rename is one entry, in the one history of both names.
         former = renamed.get(name, name)
         before = switch["records_before"][former]
+        release = _release(switch, name)
         entry: HistoryEntry = {
             "switch": switch["id"],
             "time": time.time(),
@@ -35,7 +36,8 @@ def note(switch: Switch, outcome: Outcome) -> None:
             "action": switch["action"],
             "state": record["state"],
             "release": record["release"],
-            "source": _source(switch, name),
+            "edition": release["edition"] if release else None,
+            "source": release.get("source") if release else None,
             "previous": before["release"] if before else None,
             "reasons": switch["reasons"][name],
             "outcome": outcome["result"],
@@ -70,11 +72,11 @@ def _add(service: str, entries: list[HistoryEntry]) -> None:
     documents.save(ledgers.path_of(f"history/{service}"), [*earlier, *entries][-_MOST_ENTRIES:])
 
 
-def _source(switch: Switch, name: str) -> PinnedSource | None:
+def _release(switch: Switch, name: str) -> Release | None:
     release = next((each for each in switch["releases"] if each["service"] == name), None)
     with suppress(OSError, Failure):  # The outcome has to be noted, even if the store is lost.
         release = release or deployed.current_release(name, switch["records"][name])
-    return release.get("source") if release else None
+    return release
 
 
 def _job_of(switch_id: str) -> str:

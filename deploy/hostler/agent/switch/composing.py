@@ -79,7 +79,8 @@ class Composer:
                 self._stop(name, service)
             self._keep_edits(name, service, done["files_before"])
             self.switch["records"][name] = records.taken_back(now, before)
-            self.switch["reasons"][name] = [f"takes back the switch {done['id']}"]
+            was_for = "; ".join(done["reasons"].get(name, []))
+            self.switch["reasons"][name] = [f"takes back the switch {done['id']}{was_for and f' ({was_for})'}"]
         for path, content in done["files_before"].items():
             if content is not None or not path.startswith(f"{self.store}/releases/"):
                 self._write(path, content)

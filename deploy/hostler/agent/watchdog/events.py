@@ -70,6 +70,7 @@ def _note(
                 "action": "watchdog",
                 "state": "running",
                 "release": release["id"],
+                "edition": release["edition"],
                 "source": release.get("source"),
                 "previous": release["id"],
                 "reasons": [why or "It answers again."],

@@ -18,7 +18,9 @@ def histories(host: Host, is_narrowed: bool) -> dict[str, list[HistoryEntry]]:
     for name in sorted(pasts, key=lambda name: name not in heirs):  # What is older comes first.
         own = found.setdefault(heirs.get(name, name), {})
         for entry in [*pasts[name]["entries"], *pasts[name]["incidents"]]:
-            named: HistoryEntry = {"service": name, **entry}
+            # An earlier Hostler's entry has no edition, but its release may still be there.
+            release = pasts[name]["releases"].get(entry["release"] or "")
+            named: HistoryEntry = {"service": name, "edition": release["edition"] if release else None, **entry}
             own[named["switch"], named["service"]] = named
     return {name: _interleaved(list(own.values())) for name, own in found.items()}
 

@@ -73,13 +73,26 @@ def _result(outcome: Outcome, change: Change | None) -> ServiceResult:
     return "switched" if change["restart"] else "updated in place"
 
 
-def show(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> None:
-    found = [(host.name, *each) for host in hosts for each in _results(host, orders.get(host))]
-    rows = [
-        [host, name, release or "-", result, *figure_cells(figures)] for host, name, release, result, figures in found
+def _edition(host: Host, release_id: str | None) -> str | None:
+    """Today's config comes first: it may have been reworded since the host stored a release that it still gives."""
+    plans = host.plan.services.values()
+    known = [
+        *(plan.wanted.release for plan in plans if plan.wanted),
+        *(plan.newer for plan in plans),
+        *(status["release"] for status in host.plan.snapshot["services"].values()),
+        *(release for past in host.pasts.values() for release in past["releases"].values()),
     ]
-    terminal.table(["HOST", "SERVICE", "RELEASE", "RESULT", *FIGURE_TITLES], rows)
-    abilities.show([(host, name, figures) for host, name, _, _, figures in found])
+    return next((each["edition"] for each in known if each and each["id"] == release_id), None)
+
+
+def show(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> None:
+    found = [(host, *each) for host in hosts for each in _results(host, orders.get(host))]
+    rows = [
+        [host.name, name, _edition(host, release) or "-", release or "-", result, *figure_cells(figures)]
+        for host, name, release, result, figures in found
+    ]
+    terminal.table(["HOST", "SERVICE", "EDITION", "RELEASE", "RESULT", *FIGURE_TITLES], rows)
+    abilities.show([(host.name, name, figures) for host, name, _, _, figures in found])
 
 
 def as_json(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> dict[str, Any]:
@@ -88,7 +101,7 @@ def as_json(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> dict[str, An
             host.name: {
                 "error": host.error.message if host.error else None,
                 "services": {
-                    name: {"release": release, "result": result, "figures": figures}
+                    name: {"release": release, "edition": _edition(host, release), "result": result, "figures": figures}
                     for name, release, result, figures in _results(host, orders.get(host))
                 },
             }

@@ -164,6 +164,8 @@ class _HistoryExtras(TypedDict, total=False):
     service: str
     # That of `release`, which a prune may remove. None unless its image was built.
     source: PinnedSource | None
+    # Likewise.
+    edition: str | None
     # In a watchdog's entry, the server's last lines.
     log: list[str]
 
