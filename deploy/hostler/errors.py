@@ -13,6 +13,8 @@ class Exit(IntEnum):
     INVALID = 2
     DRIFT = 3
     DOWN = 4
+    # Only from `try`. It is what `git bisect run` takes for a commit that cannot be judged.
+    NO_VERDICT = 125
     INTERRUPTED = 130
 
 

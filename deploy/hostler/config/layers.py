@@ -73,6 +73,10 @@ def from_file(path: Path, name: str) -> Layer:
     return _prepared(layer)
 
 
+def from_variant(service: str, keys: dict[str, Any]) -> Layer:
+    return _prepared(Layer("--vary", {"services": {service: keys}}, is_override=True))
+
+
 def from_python(data: Mapping[str, Any], name: str) -> Layer:
     """pyinfra's data holds other people's keys too, so only Hostler's are taken."""
     ours = {key: as_typed(data[key]) for key in HostConfig.model_fields if key in data}
@@ -99,8 +103,7 @@ def from_command_line(pair: str) -> Layer:
         problem = Problem(name, (), "is not a key. Write its whole path, as in services.chat.port=8001.")
         return Layer(name, problems=[problem] if is_ours else [])
     try:
-        is_yaml = text[:1] in tuple("{[\"'") or text in ("true", "false", "null")
-        document = yaml_loader.load_text(text, name) if is_yaml else yaml_loader.Document(Plain(text))
+        document = typed_value(text, name)
     except BadConfig as error:
         return Layer(name, problems=error.problems, unreadable=True)
     value = document.data
@@ -109,6 +112,12 @@ def from_command_line(pair: str) -> Layer:
     for part in reversed(key.split(".")):
         value = {part: value}
     return _prepared(Layer(name, value, problems=document.problems, is_override=True))
+
+
+def typed_value(text: str, name: str) -> yaml_loader.Document:
+    """A value on the command line. Unless it looks like YAML, it is text, whatever it holds."""
+    is_yaml = text[:1] in tuple("{[\"'") or text in ("true", "false", "null")
+    return yaml_loader.load_text(text, name) if is_yaml else yaml_loader.Document(Plain(text))
 
 
 def as_typed(value: Any) -> Any:

@@ -109,16 +109,17 @@ def load(
     only: Sequence[str] = (),
     demands: Demands = lambda service: (),
     inventory: Iterable[Member] = (),
+    variant: Sequence[Layer] = (),
 ) -> Project:
     """Raises for all the problems of all these hosts at once. `demands` is a further rule for selected services.
 
     The rest of the `inventory` is read only if it has a gateway, whose config follows from all hosts. The
-    `overrides` are not for those.
+    `overrides` are not for those, nor is a sweep's `variant`, which goes over them.
     """
     loader = _Loader(
         root,
         service_rules,
-        [layers.from_command_line(pair) for pair in overrides],
+        [*map(layers.from_command_line, overrides), *variant],
         lambda name, service: demands(service) if not only or name in only else (),
     )
     project = Project(root, whole_hosts=not only)

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 
@@ -16,6 +17,20 @@ _MESSAGE = (
 LEFT_UNDONE: list[str] = []
 _STDERR = 2
 _SHOW_CURSOR = "\x1b[?25h"
+
+
+def defer(message: str) -> Callable[[], bool]:
+    """The next Ctrl-C only says the message, and one more ends the controller. Gives whether the first has come."""
+    pressed: list[int] = []
+
+    def note(number: int, frame: FrameType | None) -> None:
+        pressed.append(number)
+        handle()
+        with suppress(OSError):
+            os.write(_STDERR, f"\n{message}\n".encode())
+
+    signal.signal(signal.SIGINT, note)
+    return lambda: bool(pressed)
 
 
 def handle(quietly: bool = False) -> None:

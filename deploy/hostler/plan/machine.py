@@ -103,6 +103,10 @@ def of_switches(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _retell(outcome: Outcome) -> str:
+    if outcome.get("is_sweep"):
+        fate = "did not come back" if outcome["result"] == "down" else "is back"
+        story = f"a sweep of {', '.join(outcome['services'])} by {outcome['who']} has ended, and what ran {fate}."
+        return " ".join(filter(None, [story, outcome["error"], "The same `hostler try` carries on from there."]))
     services = ", ".join(f"{name} to {release or 'absent'}" for name, release in outcome["services"].items())
     restored = ", ".join(outcome["restored"])
     ending = {

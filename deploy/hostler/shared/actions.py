@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from .types.releases import Checks, Gpu, ProofReport, ProofRequest, Release
     from .types.samples import FollowRequest, Sample, SampleRequest
     from .types.sources import Holdings, MirrorQuestion, SourceParts
+    from .types.sweeps import KeptSweep, SweepReport, SweepRequest
     from .types.switches import GateSignal, Outcome, Past, SwitchRequest
     from .types.watchdogs import WatchOrder
 
@@ -130,6 +131,11 @@ RECOVER: Job[str, None] = Job("switch.recovery", "recover")
 READ_OUTCOMES: Call[str, list[Outcome]] = Call("switch.recovery", "outcomes_of")
 READ_RUNNING_RELEASES: Call[list[str], dict[str, str | None]] = Call("switch.recovery", "serving")
 ACKNOWLEDGE: Call[list[str], None] = Call("switch.recovery", "acknowledge")
+
+# Trying variants
+SWEEP: Job[SweepRequest, SweepReport] = Job("switch.sweeping", "run")
+READ_SWEEP: Call[None, KeptSweep | None] = Call("state.sweeps", "read")
+FORGET_SWEEP: Call[str, None] = Call("state.sweeps", "forget")
 
 # The connection itself
 PING: Call[None, None] = Call("tunnels.to_port", "ping")

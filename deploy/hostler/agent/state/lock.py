@@ -50,6 +50,10 @@ def receipt_file(job: str) -> str:
     return f"{layout.STATE}/jobs/{job}/received"
 
 
+def is_alive(job: str) -> bool:
+    return file_locks.is_locked(f"{layout.STATE}/jobs/{job}/alive")
+
+
 def is_watched(job: str) -> bool:
     """Whether a controller is following this job."""
     try:

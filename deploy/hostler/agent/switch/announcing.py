@@ -18,7 +18,7 @@ def tell(switch: Switch, outcome: Outcome) -> None:
     with suppress(Failure, OSError):
         if outcome["result"] == "committed":
             _end_incidents(switch)
-        elif outcome["result"] == "down" or outcome["restored"]:
+        elif outcome["result"] == "down" or (outcome["restored"] and outcome["error"]):
             _tell_of_failure(switch, outcome)
 
 
@@ -47,7 +47,8 @@ def _tell_of_failure(switch: Switch, outcome: Outcome) -> None:
     with incidents.editing(name) as found:
         found["open"] = "failing"
     # The restore's own error quotes the log, which stays on the host.
-    text = f"is down after the {_deed(switch)}. {outcome['error']} The previous server did not come back either."
+    text = f"is down after the {_deed(switch)}. {outcome['error'] or 'Its trials had ended.'}"
+    text += " The previous server did not come back either."
     return outbox.post("failing", name, release, text, once_as=f"{switch['id']}-down")
 
 

@@ -40,8 +40,8 @@ class Attempt:
     def make(self, soak: float) -> Outcome:
         try:
             room.reserve(self.switch)
-            self._stop_old()
-            self._start_new()
+            self.stop_old()
+            self.start_new()
             self._soak(soak)
             self._confirm_earlier_servers()
             self.gates.wait("gate-commit", self._require_all_alive)
@@ -50,7 +50,7 @@ class Attempt:
             return self._restore(error)
         return self._commit()
 
-    def _stop_old(self) -> None:
+    def stop_old(self) -> None:
         used = gpus.memory_in_use(self.cards)
         for unit in self.switch["quiet"]:
             servers.halt_unit(unit, _QUIET_SECONDS)
@@ -65,7 +65,7 @@ class Attempt:
         gpu_memory.await_release(self.cards, self.ceilings, self.progress)
         self.ceilings = {pci: used + _IDLE_MARGIN for pci, used in gpus.memory_in_use(self.cards).items()}
 
-    def _start_new(self) -> None:
+    def start_new(self) -> None:
         servers.rename(self.switch["renames"])
         servers.define(self.switch["start"])
         for server in self.switch["start"]:
@@ -166,9 +166,9 @@ class Attempt:
 
     def _restore(self, error: Exception) -> Outcome:
         self.switch["culprit"] = self.on_trial.server["unit"] if self.on_trial else None
-        return restore.after(self.switch, self._explain(error), self.ceilings, self.progress)
+        return restore.after(self.switch, self.explain(error), self.ceilings, self.progress)
 
-    def _explain(self, error: Exception) -> Failure:
+    def explain(self, error: Exception) -> Failure:
         failure, trial = Failure.of(error), self.on_trial
         if trial is None:
             return failure

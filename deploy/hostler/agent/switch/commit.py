@@ -131,6 +131,8 @@ def outcome_of(switch: Switch, result: SwitchResult, failure: Failure | None = N
     }
     if reloaded := [servers.name_of(server) for server in switch["start"] if server.get("reloads")]:
         outcome["reloaded"] = reloaded
+    if switch["action"] == "try":
+        outcome["is_sweep"] = True
     if failure and failure.kind:
         outcome["error_kind"] = failure.kind
     return outcome

@@ -30,6 +30,10 @@ def tell(request: GateSignal, progress: Progress) -> None:
     disk.write(_signal_file(request["job"], request["signal"]), "")
 
 
+def was_told(job: str, signal: Signal) -> bool:
+    return os.path.exists(_signal_file(job, signal))
+
+
 def _signal_file(job: str, signal: Signal) -> str:
     return f"{jobs.FOLDER}/{job}/told-{signal}"
 
@@ -45,14 +49,11 @@ class Gates:
         self._limit = min(_SILENCE_SECONDS, *limits) if limits else None
         self._job, self._progress, self._heard = job, progress, time.monotonic()
 
-    def _was_told(self, signal: Signal) -> bool:
-        return os.path.exists(_signal_file(self._job, signal))
-
     def listen(self) -> None:
         """Raises if the controller has called the switch off, or has been silent for too long."""
         if self._limit is None:
             return
-        if self._was_told("abort"):
+        if was_told(self._job, "abort"):
             raise Failure("It was called off, because another node of its group failed.", kind="called-off")
         if lock.is_watched(self._job):
             self._heard = time.monotonic()
@@ -63,7 +64,7 @@ class Gates:
         if self._limit is None:
             return
         self._progress(gate, "waiting for the other nodes")
-        while not self._was_told(gate):
+        while not was_told(self._job, gate):
             self.listen()
             meanwhile()
             time.sleep(_POLL_SECONDS)

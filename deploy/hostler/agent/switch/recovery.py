@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from ...shared.types.progress import Progress
     from ...shared.types.switches import Outcome
 
+_CUT_OFF = "The switch was cut off by a reboot or a kill before it had passed."
+_SWEEP_CUT_OFF = "The sweep was cut off by a reboot or a kill."
+
 
 @actions.RECOVER.handler
 def recover(job: str, progress: Progress) -> None:
@@ -41,8 +44,9 @@ def end_unfinished(progress: Progress) -> None:
         held.pop("unfinished")
         outcome = restore.finish(switch, held)
     else:
-        message, *log = switch["failure"] or ["The switch was cut off by a reboot or a kill before it had passed."]
-        outcome = restore.after(switch, Failure(message, log, switch.get("failure_kind")), {}, progress)
+        message, *log = switch["failure"] or [_SWEEP_CUT_OFF if switch["action"] == "try" else _CUT_OFF]
+        failure = Failure(message, log, switch.get("failure_kind")) if message else None
+        outcome = restore.after(switch, failure, {}, progress)
     if reason := outcome.get("unfinished"):
         raise Failure(f"An earlier switch cannot be finished yet. {reason} The host keeps trying.")
 

@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 _QUOTED_LOG_LINES = 3
 
 
-def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: Progress) -> Outcome:
+def after(switch: Switch, failure: Failure | None, ceilings: dict[str, int], progress: Progress) -> Outcome:
+    """Only the end of a sweep has no failure."""
     outcome = commit.outcome_of(switch, "restored", failure)
-    progress("restore", outcome["error"] or "")
+    progress("restore", outcome["error"] or "what ran before the trials")
     room.release(switch)
     switch["failure"] = [outcome["error"] or "", *outcome["log"]]
-    if failure.kind:
+    if failure and failure.kind:
         switch["failure_kind"] = failure.kind
     with suppress(Failure, OSError):  # A full or read-only disk.
         journal.save(switch)
@@ -38,13 +39,12 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
             step(switch)
         except (Failure, OSError) as error:
             errors.append(Failure.of(error).message)
-    cards = [gpu for server in switch["start"] for gpu in server["gpus"]]
-    gpu_memory.await_release(cards, ceilings if switch["stop"] else {}, progress)
+    _await_gpu_memory(switch, ceilings if switch["stop"] else {}, progress)
     proofs: dict[str, Proof] = {}
     for server in switch["stop"]:
         name = servers.name_of(server)
         try:
-            proofs[server["unit"]] = _bring_back(switch, server, progress)
+            proofs[server["unit"]] = bring_back(switch, server, progress)
             outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
         except Exception as error:
             errors.append(f"{name}: {commit.concealed(switch, Failure.of(error)).message}")
@@ -64,6 +64,19 @@ def after(switch: Switch, failure: Failure, ceilings: dict[str, int], progress: 
 def finish(switch: Switch, outcome: Outcome) -> Outcome:
     """Puts files and records back, once the servers are back. It can be repeated."""
     return commit.close(switch, outcome, _put_files_back)
+
+
+def withdraw(switch: Switch, ceilings: dict[str, int], progress: Progress) -> None:
+    """Clears a sweep's trial away for the next one, and brings nothing back."""
+    if errors := _stop_candidates(switch):
+        raise Failure(" ".join(errors))
+    _give_names_back(switch)
+    _undefine(switch, switch["start"])
+    _await_gpu_memory(switch, ceilings, progress)
+
+
+def _await_gpu_memory(switch: Switch, ceilings: dict[str, int], progress: Progress) -> None:
+    gpu_memory.await_release([gpu for server in switch["start"] for gpu in server["gpus"]], ceilings, progress)
 
 
 def _stop_candidates(switch: Switch) -> list[str]:
@@ -109,7 +122,7 @@ def _put_back(switch: Switch, path: str) -> None:
             os.rmdir(os.path.dirname(path))
 
 
-def _bring_back(switch: Switch, server: Server, progress: Progress) -> Proof:
+def bring_back(switch: Switch, server: Server, progress: Progress) -> Proof:
     # A node restarts if it meets another node that has not been restored yet.
     is_node = server["checks"]["node"] is not None
     trial = Trial(server, lambda step, detail: progress("restore", f"{step}: {detail}"), may_restart=is_node)
@@ -128,12 +141,16 @@ def _bring_back(switch: Switch, server: Server, progress: Progress) -> Proof:
         raise Failure(" ".join([failure.message, *trial.log()[-_QUOTED_LOG_LINES:]])) from None
 
 
-def _put_files_back(switch: Switch) -> None:
-    _unwrite(switch)
-    for server in switch["start"] + switch["stop"]:
+def _undefine(switch: Switch, defined: list[Server]) -> None:
+    for server in defined:
         overrides.remove(server["unit"])
         for path in set(server["files"]) & set(switch["files_before"]):
             _put_back(switch, path)
+
+
+def _put_files_back(switch: Switch) -> None:
+    _unwrite(switch)
+    _undefine(switch, switch["start"] + switch["stop"])
     systemd.reload()
     for unit in switch["waking"]:
         servers.leave_running(unit)

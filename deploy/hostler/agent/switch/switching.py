@@ -52,7 +52,7 @@ def _compose_and_make(request: SwitchRequest, number: int, order: str | list[Cha
     progress("save", "what runs now, as the way back")
     try:
         switch = composer.undo(_earlier_switch(order)) if isinstance(order, str) else composer.change(order)
-        _take_baselines(switch, progress)
+        take_baselines(switch, progress)
         gates = Gates(switch_job(request["id"]), switch, progress, request["is_joint"])
         _recheck_running_servers(switch, gates, progress)
         for server in switch["start"]:
@@ -73,7 +73,7 @@ def _earlier_switch(switch_id: str) -> Switch:
     return done
 
 
-def _take_baselines(switch: Switch, progress: Progress) -> None:
+def take_baselines(switch: Switch, progress: Progress) -> None:
     if switch["start"]:
         for server in switch["stop"]:
             way_back.take_baseline(server, progress)

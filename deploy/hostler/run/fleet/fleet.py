@@ -9,6 +9,7 @@ import gevent.lock
 
 from ...config import builder_rules, node_rules, project
 from ...config.gateway_service import GatewayService
+from ...config.layers import Layer
 from ...config.problems import BadConfig
 from ...console.activity import ACTIVITY
 from ...errors import HostlerError, Unreachable
@@ -51,12 +52,13 @@ class Fleet:
         deep: bool = False,
         examining: bool = False,
         checking: bool = False,
+        secrets: Resolver | None = None,
     ) -> None:
-        self.deep = deep
+        self.deep, self._selection = deep, selection
         self._seeks_drift = applying or checking
         self._answers: dict[str, Any] = {}
         self._turns: dict[str, gevent.lock.RLock] = defaultdict(gevent.lock.RLock)
-        self.secrets = Resolver(selection.root)
+        self.secrets = secrets or Resolver(selection.root)
         self.project = selection.load(self.secrets.problems) if applying else selection.load()
         selected, inventory = self.project.hosts, selection.inventory
         problems = [*node_rules.problems(selected, inventory), *builder_rules.problems(selected, inventory)]
@@ -94,6 +96,11 @@ class Fleet:
         gathered = inputs.gather(widened, self.lockfile, self.hashes)
         for name, host in self.hosts.items():
             host.declared, host.inputs = whole[name], gathered[name]
+
+    def with_variant(self, host: Host, variant: Layer) -> "Fleet":
+        """The fleet of one trial: that host alone, ready for an apply. Secrets are read only once for all trials."""
+        selection = replace(self._selection, members=[self._selection.inventory[host.name]], variant=[variant])
+        return Fleet(selection, self._connection_to, applying=True, secrets=self.secrets)
 
     def builder(self, name: str) -> Host:
         """A Host of its own, so that building is kept apart from the services that the same machine may run."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...config import project
+from ...config.layers import Layer
 from ...config.problems import BadConfig
 from ...gateway import fleet as gateway_fleet
 from ...preflight import config_rules
@@ -19,10 +20,13 @@ class Selection:
     services: Sequence[str] = ()
     # Every host of the inventory, since a builder may be outside the selection.
     inventory: Mapping[str, project.Member] = field(default_factory=dict)
+    variant: Sequence[Layer] = ()
 
     def load(self, demands: project.Demands = lambda service: ()) -> project.Project:
         rules, inventory = config_rules.of_service, self.inventory.values()
-        loaded = project.load(self.root, self.members, rules, self.overrides, self.services, demands, inventory)
+        loaded = project.load(
+            self.root, self.members, rules, self.overrides, self.services, demands, inventory, self.variant
+        )
         gateway_fleet.join(loaded)
         # Only now does a gateway have its engines' keys.
         gateways = [host for host in loaded.hosts.values() if host.config.gateway and GATEWAY in host.services]

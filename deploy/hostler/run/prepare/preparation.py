@@ -61,6 +61,10 @@ class Preparation:
                 on_each(dict.fromkeys(lacking_images + lacking_models), partial(_review, self._fleet))
 
     def write_units(self, given: Sequence[Host]) -> None:
+        on_each(self.vet(given), _write_units)
+
+    def vet(self, given: Sequence[Host]) -> list[Host]:
+        """Rehearses each launch and has the host judge the switch. Gives the hosts for which that was still to do."""
         hosts = [host for host in given if host in self._examined and host not in self._vetted]
         self._vetted.update(hosts)
         on_each(hosts, partial(rehearsals.hold, self._fleet, keep=True))
@@ -70,7 +74,7 @@ class Preparation:
                 style = "dim" if verdict.level == "info" else "yellow"
                 ACTIVITY.say(", ".join(host_names), f"{name}: {verdict} [{verdict.id}]", style)
         on_each(hosts, partial(_vet, self._fleet))
-        on_each(hosts, _write_units)
+        return hosts
 
 
 def _verdicts(hosts: Sequence[Host]) -> dict[tuple[str, Verdict], list[str]]:
@@ -169,10 +173,10 @@ def release_claim(host: Host) -> None:
 
 def order_for(fleet: Fleet, host: Host) -> Order:
     stops = any(plan.stops for plan in host.plan.services.values())
-    return Order("apply", host.plan.switches(), _lacking_secrets(fleet, host), stops)
+    return Order("apply", host.plan.switches(), lacking_secrets(fleet, host), stops)
 
 
-def _lacking_secrets(fleet: Fleet, host: Host) -> dict[str, str]:
+def lacking_secrets(fleet: Fleet, host: Host) -> dict[str, str]:
     """The values that the host lacks, by the name of their podman secret."""
     snapshot = host.plan.snapshot
     return {

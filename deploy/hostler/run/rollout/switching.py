@@ -25,7 +25,7 @@ def who(host: Host) -> str:
     return f"{host.plan.snapshot['login']} ({here})" if host.declared.config.run_as else here
 
 
-def _request(host: Host, order: Order, soak: float, shared_id: str | None = None) -> SwitchRequest:
+def request_for(host: Host, order: Order, soak: float, shared_id: str | None = None) -> SwitchRequest:
     return {
         "id": shared_id or secrets.token_hex(4),
         "who": who(host),
@@ -58,7 +58,7 @@ def _drains(host: Host, order: Order) -> dict[str, float]:
 
 
 def vet(host: Host, order: Order) -> None:
-    request: SwitchRequest = {**_request(host, order, 0), "secrets": dict.fromkeys(order.secrets, "")}
+    request: SwitchRequest = {**request_for(host, order, 0), "secrets": dict.fromkeys(order.secrets, "")}
     host.link.call(actions.VET_SWITCH, request)
 
 
@@ -70,7 +70,7 @@ def recover(host: Host, progress: Progress) -> None:
 def switch(host: Host, order: Order, soak: float, progress: Progress, shared_id: str | None = None) -> None:
     """Raises unless every switch of the order was committed."""
     try:
-        outcomes = _run(host, _request(host, order, soak, shared_id), progress)
+        outcomes = _run(host, request_for(host, order, soak, shared_id), progress)
     except Unreachable:
         raise
     except HostlerError:
@@ -84,7 +84,7 @@ def switch(host: Host, order: Order, soak: float, progress: Progress, shared_id:
     if outcomes and outcomes[-1]["result"] != "committed":
         raise _failure(outcomes[-1], _cause(host, outcomes[-1]))
     if outcomes and "unfinished" in outcomes[-1]:
-        raise HostlerError(f"The change has passed and is in effect.{_still_to_do(outcomes[-1])}")
+        raise HostlerError(f"The change has passed and is in effect.{still_to_do(outcomes[-1])}")
     if len(outcomes) < len(order.switches) + len(order.undo):
         raise HostlerError("The switch was cut off before it had changed the rest. Apply again.")
 
@@ -94,7 +94,7 @@ def _ask_what_serves(host: Host, order: Order) -> None:
         host.serving = host.link.call(actions.READ_RUNNING_RELEASES, [change["service"] for change in order.changes])
 
 
-def _still_to_do(outcome: Outcome) -> str:
+def still_to_do(outcome: Outcome) -> str:
     cause = outcome.get("unfinished")
     return f"\nThe host could not finish that switch, and keeps trying. {cause}" if cause else ""
 
@@ -105,12 +105,12 @@ def _run(host: Host, request: SwitchRequest, progress: Progress) -> list[Outcome
         outcomes = jobs.run(host.link, switch_job(request["id"]), actions.SWITCH, request, progress, background=False)
     except jobs.JobDied as error:
         progress("note", error.message)
-        outcomes = _outcomes_after_death(host, request["id"], progress)
+        outcomes = outcomes_after_death(host, request["id"], progress)
     host.outcomes += outcomes
     return outcomes
 
 
-def _outcomes_after_death(host: Host, request_id: str, progress: Progress) -> list[Outcome]:
+def outcomes_after_death(host: Host, request_id: str, progress: Progress) -> list[Outcome]:
     mishap = None
     try:
         recover(host, progress)
@@ -191,12 +191,12 @@ def _failure(outcome: Outcome, cause: str | None) -> HostlerError:
     if outcome["result"] == "down":
         return Down(
             f"{error}\nThe previous server did not come back either: {outcome['restore_error']} "
-            f"It is left to its restart policy; see `hostler logs`.{_still_to_do(outcome)}",
+            f"It is left to its restart policy; see `hostler logs`.{still_to_do(outcome)}",
             outcome["log"],
         )
     ending = f"Restored and answering: {restored}." if restored else "It was stopped again."
     ending = f"{ending} {outcome['restore_error'] or ''}".strip()
-    return HostlerError(f"{error}\n{ending}{_still_to_do(outcome)}", outcome["log"], outcome.get("error_kind"))
+    return HostlerError(f"{error}\n{ending}{still_to_do(outcome)}", outcome["log"], outcome.get("error_kind"))
 
 
 def acknowledge(host: Host) -> None:

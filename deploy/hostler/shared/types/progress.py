@@ -22,6 +22,8 @@ Step = Literal[
     "smoke", "prove", "busy", "soak", "commit", "restore",
     # A load test
     "measure",
+    # A sweep's next server
+    "trial",
     # The commands around a switch
     "before", "after",
     # A node has reached that gate.

@@ -14,7 +14,7 @@ Gate = Literal["gate-stop", "gate-commit"]
 Signal = Literal[Gate, "abort"]
 SwitchResult = Literal["committed", "refused", "restored", "down"]
 # The command that asked for a switch. A `revert` takes back a switch of the same run.
-Purpose = Literal["apply", "rollback", "restart", "revert"]
+Purpose = Literal["apply", "rollback", "restart", "try", "revert"]
 
 
 class _OutcomeExtras(TypedDict, total=False):
@@ -22,6 +22,7 @@ class _OutcomeExtras(TypedDict, total=False):
     unfinished: str
     error_kind: FailureKind
     reloaded: list[str]
+    is_sweep: bool
 
 
 class Outcome(_OutcomeExtras):

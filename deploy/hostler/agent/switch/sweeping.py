@@ -1,0 +1,228 @@
+"""The sweep job: starts, proves and measures one trial after another, and then brings back what ran.
+
+Each trial is a switch with nothing to commit. So however the job ends, its journal can only lead to a restore.
+"""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ...shared import actions, measurable, sweep_terms
+from ...shared.failure import Failure
+from ...shared.switch_terms import switch_id_of, switch_job
+from ..measuring import load_test
+from ..runtime import secrets
+from ..state import deployed, lock, measurements, sweeps
+from . import commit, draining, gates, journal, records, recovery, restore, room, servers, switching
+from .attempt import Attempt
+from .composing import Composer
+from .proving import Trial
+
+if TYPE_CHECKING:
+    from ...shared.types.progress import Progress, Step
+    from ...shared.types.sweeps import Sweep, SweepReport, SweepRequest, TrialResult
+    from ...shared.types.switches import Outcome, Server, Switch
+
+# One cut may be chance. A trial that is under way in two probably takes the host down.
+_MOST_CUTS = 2
+
+
+class _CalledOff(Exception):
+    """Not a Failure, so that it is not taken for a trial's."""
+
+
+@actions.SWEEP.handler
+def run(request: SweepRequest, progress: Progress) -> SweepReport:
+    order = request["order"]
+    with lock.held(order["who"], switch_job(order["id"]), wait=False):
+        recovery.end_unfinished(progress)
+        secrets.create(order["secrets"])
+        return _Sweeper(request, progress).run()
+
+
+def _carried_on(request: SweepRequest) -> Sweep:
+    name, order, load = request["service"], request["order"], request["workload"]["load"]
+    record, earlier = deployed.record(name), sweeps.latest()
+    installed = record["release"] if record else None
+    if earlier and sweep_terms.can_carry_on(earlier, name, installed, load):
+        return {**earlier, "id": order["id"], "who": order["who"]}
+    return {
+        "service": name,
+        "id": order["id"],
+        "who": order["who"],
+        "time": time.time(),
+        "installed": installed,
+        "load": load,
+        "baseline": None,
+        "baseline_again": None,
+        "trials": {},
+        "unended": [],
+    }
+
+
+def _with_nothing_to_commit(switch: Switch) -> Switch:
+    kept = {
+        name: switch["records_before"][name] or records.blank(wanted["store"])
+        for name, wanted in switch["records"].items()
+    }
+    return {**switch, "records": kept, "files": {}, "aside": {}, "releases": []}
+
+
+class _Sweeper:
+    def __init__(self, request: SweepRequest, progress: Progress) -> None:
+        self.request, self.progress = request, progress
+        self.sweep = _carried_on(request)
+        self.job = switch_job(self.sweep["id"])
+        self.refused: dict[str, TrialResult] = {}
+        # By release: what progress calls each trial that is still to run, and its switch.
+        self.waiting: dict[str, tuple[str, Switch]] = {}
+        self.ceilings: dict[str, int] = {}
+
+    def run(self) -> SweepReport:
+        self._compose()
+        sweeps.save(self.sweep)
+        outcome = self._try_all_and_restore() if self.waiting else None
+        return {"sweep": self.sweep, "refused": self.refused, "outcome": outcome}
+
+    def _compose(self) -> None:
+        """All trials, before anything stops. One that was cut off goes last, in case it was the cause."""
+        order, unended = self.request["order"], self.sweep["unended"]
+        for label, changes in zip(self.request["labels"], order["switches"]):
+            release = changes[0]["release"]["id"] if changes[0]["release"] else ""
+            if release in self.waiting or sweep_terms.result_of(self.sweep, release):
+                continue
+            if unended.count(release) >= _MOST_CUTS:
+                error = f"The host went down, or the sweep was killed, {_MOST_CUTS} times during this trial."
+                self.sweep["trials"][release] = sweep_terms.unmeasured(release, "failed", error)
+                continue
+            try:
+                switch = Composer(switch_id_of(order["id"], 1), order).change(changes)
+                self.waiting[release] = label, _with_nothing_to_commit(switch)
+            except (Failure, OSError) as error:
+                self.refused[release] = sweep_terms.unmeasured(release, "refused", Failure.of(error).message)
+        self.waiting = dict(sorted(self.waiting.items(), key=lambda each: each[0] in unended))
+
+    def _try_all_and_restore(self) -> Outcome:
+        switches = [switch for _, switch in self.waiting.values()]
+        switching.take_baselines(switches[0], self.progress)
+        for switch in switches:
+            switch["stop"] = switches[0]["stop"]
+        # The one in the journal.
+        self.switch = switches[0]
+        failure = None
+        try:
+            journal.arm()
+            journal.save(self.switch)
+            room.reserve(self.switch)
+            draining.clear(self.switch, self.switch["stop"], self._report_and_listen)
+            self._try_all()
+        except _CalledOff:
+            pass
+        except Exception as error:
+            failure = Failure.of(error)
+        return restore.after(self.switch, failure, self.ceilings, self.progress)
+
+    def _try_all(self) -> None:
+        old = next(filter(_can_be_measured, self.switch["stop"]), None)
+        if old and self.sweep["baseline"] is None:
+            self.sweep["baseline"] = self._measure_what_ran(old, "before the trials")
+            sweeps.save(self.sweep)
+        left = [release for release in self.waiting if not sweep_terms.result_of(self.sweep, release)]
+        if not left:
+            return
+        # One stop serves all trials, so it waits for the GPUs of all.
+        candidates = [server for _, switch in self.waiting.values() for server in switch["start"]]
+        stopping = self._attempt({**self.switch, "start": candidates})
+        stopping.stop_old()
+        self.ceilings = stopping.ceilings
+        for number, release in enumerate(left, start=1):
+            label, self.switch = self.waiting[release]
+            journal.save(self.switch)
+            self._report_and_listen("trial", f"{number} of {len(left)}: {label}")
+            self._try(release)
+            restore.withdraw(self.switch, self.ceilings, self.progress)
+        if old and self.sweep["baseline"] and self.sweep["baseline"]["measurement"]:
+            self._measure_again(old)
+
+    def _try(self, release: str) -> None:
+        self.sweep["unended"].append(release)
+        sweeps.save(self.sweep)
+        try:
+            result = self.sweep["trials"][release] = self._start_and_measure(release)
+        finally:
+            self.sweep["unended"].remove(release)
+            sweeps.save(self.sweep)
+        if result["measurement"]:
+            servers.halt(self.switch["start"][0])
+
+    def _start_and_measure(self, release: str) -> TrialResult:
+        attempt = self._attempt(self.switch)
+        try:
+            attempt.start_new()
+            attempt.on_trial = attempt.trials[0]
+            return self._measure(attempt.on_trial)
+        except Failure as error:
+            if attempt.on_trial is None:
+                raise  # It is the host's fault, as with a full disk.
+            return self._failed(release, attempt, error)
+
+    def _measure_what_ran(self, old: Server, when: str) -> TrialResult:
+        self._report_and_listen("trial", f"what runs now, {when}")
+        attempt = self._attempt(self.switch)
+        attempt.on_trial = Trial(old, self._report_and_listen)
+        try:
+            return self._measure(attempt.on_trial)
+        except Failure as error:
+            result = self._failed(old["release"], attempt, error)
+            servers.halt(old)  # The load may have wedged it, and a restore leaves a running server alone.
+            return result
+
+    def _measure_again(self, old: Server) -> None:
+        self.switch = {**self.switch, "start": []}
+        journal.save(self.switch)
+        with suppress(Failure):  # The restore tries once more, and reports it.
+            old["container_id"] = restore.bring_back(self.switch, old, self.progress)["container"]
+            journal.save(self.switch)
+            self.sweep["baseline_again"] = self._measure_what_ran(old, "after the trials")["measurement"]
+            sweeps.save(self.sweep)
+
+    def _measure(self, trial: Trial) -> TrialResult:
+        """Raises if the server does not answer correctly after the load."""
+        server = trial.server
+        trial.require_alive()
+        measurement = load_test.run(server["checks"], server["gpus"], self.request["workload"], self._report_and_listen)
+        try:
+            trial.confirm()
+        except Failure as failure:
+            raise Failure(f"It did not stand the load. {failure.message}", failure.log) from None
+        if server["release"]:
+            with suppress(Failure, OSError):  # A full disk is not the server's fault.
+                measurements.keep(self.request["service"], server["release"], measurement)
+        figures = server["proof"] and server["proof"]["figures"]
+        return {
+            "release": server["release"],
+            "result": "measured",
+            "error": None,
+            "log": [],
+            "ready_seconds": figures["ready_seconds"] if figures else None,
+            "measurement": measurement,
+        }
+
+    def _failed(self, release: str | None, attempt: Attempt, error: Failure) -> TrialResult:
+        failure = commit.concealed(self.switch, attempt.explain(error))
+        self.progress("note", failure.message)
+        return sweep_terms.unmeasured(release, "failed", failure.message, failure.log)
+
+    def _attempt(self, switch: Switch) -> Attempt:
+        return Attempt(switch, gates.Gates(self.job, switch, self.progress, False), self._report_and_listen)
+
+    def _report_and_listen(self, step: Step, detail: str) -> None:
+        if gates.was_told(self.job, "abort"):
+            raise _CalledOff
+        self.progress(step, detail)
+
+
+def _can_be_measured(server: Server) -> bool:
+    return server["serving"] and server["standard"] == "generates" and not measurable.obstacle(server["checks"])

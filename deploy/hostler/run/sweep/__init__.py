@@ -1,0 +1,1 @@
+"""`hostler try`: prepares variants of a service, and has its host try them."""

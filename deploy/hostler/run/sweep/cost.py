@@ -1,0 +1,55 @@
+"""What a sweep will cost, shown before anything is built or stopped."""
+
+import sys
+from collections.abc import Sequence
+
+from ...config import yaml_writer
+from ...console import credentials, terminal
+from ...console.terminal import count
+from ...shared import sweep_terms
+from ...shared.types.hosts import ServiceStatus
+from ...shared.types.sweeps import Sweep
+from ..report import drift
+from .trials import Trial
+
+
+def is_done(trial: Trial, earlier: Sweep | None) -> bool:
+    return bool(earlier and trial.release and sweep_terms.result_of(earlier, trial.release))
+
+
+def _runs_now(trial: Trial) -> bool:
+    status = trial.plan.status
+    return bool(status["answers"] and status["release"] and status["release"]["id"] == trial.release)
+
+
+def _of_trial(trial: Trial, earlier: Sweep | None) -> str:
+    if trial.refusal:
+        return "none: refused"
+    if is_done(trial, earlier):
+        return "none: done already"
+    return "none: it runs now" if _runs_now(trial) else drift.cost(trial.plan)
+
+
+def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
+    rows = [
+        [
+            *(credentials.hide(yaml_writer.flow(value)) for value in each.variant.values.values()),
+            _of_trial(each, earlier),
+        ]
+        for each in trials
+    ]
+    notes = [each.why_refused.splitlines()[:1] for each in trials]
+    terminal.table([*trials[0].variant.values, "COST"], rows, sys.stderr, notes)
+
+
+def of_downtime(waiting: Sequence[Trial], status: ServiceStatus, seconds: float) -> str:
+    """What runs is measured before the trials and after them, and has to load again."""
+    trials = len({trial.release or trial.label for trial in waiting if not _runs_now(trial)})
+    starts = trials + bool(trials and status["answers"])
+    measurements = starts + status["answers"]
+    proof = status["record"] and status["record"]["proof"]
+    ready = proof and proof["figures"] and proof["figures"]["ready_seconds"]
+    parts = f"{count(measurements, 'measurement')} of {terminal.duration(seconds)}"
+    if starts:
+        parts += f" and {count(starts, 'start')}" + (f" of about {terminal.duration(ready)}" if ready else "")
+    return f"at least {terminal.duration(measurements * seconds + starts * (ready or 0))}, for {parts}"

@@ -1,0 +1,148 @@
+"""Ranks a sweep's rows by one figure, and says which differences are only noise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ...errors import Exit
+from ...run.sweep.experiment import Results, Row
+from ...shared.types.measurements import Measurement
+from ..figures import FIGURES, Figure
+
+# Two starts of one release differ by about this much even on a quiet host.
+_LEAST_NOISE = 0.02
+
+
+@dataclass(frozen=True)
+class Goal:
+    # None leaves it to the load.
+    by: Figure | None = None
+    # A floor for a rate, and a ceiling for a time.
+    limits: Mapping[Figure, float] = field(default_factory=dict)
+    same_answers: bool = False
+
+
+@dataclass(eq=False)
+class Place:
+    row: Row
+    value: float | None = None
+    # As a share of the value, either way. None if there were too few samples to tell.
+    noise: float | None = None
+    # Those within the noise of the best among them share its rank.
+    rank: int | None = None
+    # Why it cannot win, though it was measured.
+    misses: list[str] = field(default_factory=list)
+    # The answers that differ from those of what runs, each with that one's. None if there is nothing to compare.
+    changed_answers: list[tuple[str, str]] | None = None
+
+    @property
+    def passes(self) -> bool:
+        return self.row.measurement is not None and not self.misses
+
+    def is_within_noise_of(self, other: "Place") -> bool:
+        if self.value is None or other.value is None or self.noise is None or other.noise is None:
+            return True
+        return abs(self.value - other.value) <= self.value * self.noise + other.value * other.noise
+
+
+class Ranking:
+    def __init__(self, results: Results, goal: Goal) -> None:
+        self.results, self.goal = results, goal
+        measurements = [row.measurement for row in results.rows if row.measurement]
+        self.by = goal.by or _usual_figure(measurements)
+        self._before = next((row.measurement for row in results.rows if row.is_baseline), None)
+        # In the order of the rows.
+        self.places = [self._place(row) for row in results.rows]
+        self.baseline = next((place for place in self.places if place.row.is_baseline), None)
+        self.in_order = sorted(self.places, key=self._position)
+        self._give_ranks()
+
+    @property
+    def winner(self) -> Place | None:
+        """What runs wins a tie, since a change has to be worth its restart."""
+        best = [place for place in self.in_order if place.rank == 1]
+        return self.baseline if self.baseline in best else next(iter(best), None)
+
+    @property
+    def exit_code(self) -> Exit:
+        trials = [place for place in self.places if place.row.is_trial]
+        if any(place.passes for place in trials):
+            return Exit.OK
+        was_any_tried = any(place.row.result and place.row.result["result"] != "refused" for place in trials)
+        return Exit.FAILED if was_any_tried else Exit.NO_VERDICT
+
+    @property
+    def drift(self) -> float | None:
+        """By how much what runs differed from itself, before the trials and after them."""
+        first, second = (value_of(each, self.by) for each in (self._before, self.results.baseline_again))
+        return abs(first - second) / ((first + second) / 2) if first and second else None
+
+    def _place(self, row: Row) -> Place:
+        place, measurement = Place(row), row.measurement
+        if measurement is None:
+            return place
+        place.value = value_of(measurement, self.by)
+        if place.value and (ends := measurement["points"][-1]["spread"].get(self.by.name)):
+            own = max(abs(end - place.value) for end in ends) / place.value
+            place.noise = max(own, self.drift or 0, _LEAST_NOISE)
+        if self._before and not row.is_baseline:
+            place.changed_answers = _changed_answers(measurement, self._before, self.results.baseline_again)
+        place.misses = _misses(measurement, self.goal.limits)
+        if self.goal.same_answers and place.changed_answers:
+            place.misses.append("its answers differ")
+        return place
+
+    def _position(self, place: Place) -> tuple[bool, bool, float]:
+        value = place.value or 0
+        return place.value is None, not place.passes, -value if self.by.is_rate else value
+
+    def _give_ranks(self) -> None:
+        leader: Place | None = None
+        for number, place in enumerate((each for each in self.in_order if each.passes and each.value), start=1):
+            if leader is None or not place.is_within_noise_of(leader):
+                leader, place.rank = place, number
+            place.rank = leader.rank
+
+
+def value_of(measurement: Measurement | None, figure: Figure) -> float | None:
+    """At the heaviest load: the longest prompts, and the most at a time."""
+    return measurement["points"][-1]["figures"].get(figure.name) if measurement else None
+
+
+def _usual_figure(measurements: Sequence[Measurement]) -> Figure:
+    """One client feels the decode speed. With several, or with nothing to decode, the total counts."""
+    decode = FIGURES["decode"]
+    is_alone = all(each["points"][-1]["concurrency"] == 1 for each in measurements)
+    return decode if is_alone and any(value_of(each, decode) for each in measurements) else FIGURES["throughput"]
+
+
+def _misses(measurement: Measurement, limits: Mapping[Figure, float]) -> list[str]:
+    """Errors and limits count at every load."""
+    points, misses = measurement["points"], []
+    if errors := sum(point["errors"] for point in points):
+        first = next(point["first_error"] for point in points if point["errors"])
+        misses.append(f"{errors} of its requests failed, the first with: {first}")
+    for figure, limit in limits.items():
+        values = [point["figures"][figure.name] for point in points if figure.name in point["figures"]]
+        worst = (min if figure.is_rate else max)(values) if len(values) == len(points) else None
+        if worst is None:
+            misses.append(f"its {figure.word} could not be measured")
+        elif worst < limit if figure.is_rate else worst > limit:
+            side = "under" if figure.is_rate else "over"
+            misses.append(f"its {figure.word} of {figure.in_words(worst)} is {side} {figure.in_words(limit)}")
+    return misses
+
+
+def _changed_answers(own: Measurement, before: Measurement, after: Measurement | None) -> list[tuple[str, str]] | None:
+    """A question that what runs does not answer the same way twice shows nothing."""
+    again = dict(enumerate(after["answers"])) if after else {}
+    pairs = [
+        (answer, known)
+        for index, (answer, known) in enumerate(zip(own["answers"], before["answers"], strict=False))
+        if answer and known and _agree(known, again.get(index, known))
+    ]
+    return [pair for pair in pairs if not _agree(*pair)] if pairs else None
+
+
+def _agree(one: str, other: str) -> bool:
+    """A slow server's answer is cut short."""
+    return one.startswith(other) or other.startswith(one)
