@@ -97,7 +97,9 @@ class Project:
             host.link.call = self.hosts[name].call
         hosts = list(fleet.hosts.values())
         apply = Apply(fleet, hosts, shows_plan=True, asks=False)
-        return SimpleNamespace(fleet=fleet, hosts=hosts, apply=apply, connect=lambda then: on_each(hosts, then))
+        return SimpleNamespace(
+            fleet=fleet, hosts=hosts, apply=apply, connect=lambda then: on_each(hosts, then), reach=lambda host: None
+        )
 
 
 @cache

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..console import credentials
 from ..errors import Invalid
 from . import layers, yaml_writer
 from .problems import BadConfig, did_you_mean
@@ -26,6 +27,10 @@ class Variant:
     def __str__(self) -> str:
         return ", ".join(f"{key}={yaml_writer.flow(value)}" for key, value in self.values.items())
 
+    def concealed(self) -> "Variant":
+        """For all that is printed or stored."""
+        return Variant(_concealed(dict(self.values)))
+
     def nested(self) -> dict[str, Any]:
         """As the keys of a service."""
         keys: dict[str, Any] = {}
@@ -36,6 +41,14 @@ class Variant:
                 mapping = mapping.setdefault(part, {})
             mapping[last] = value
         return keys
+
+
+def _concealed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _concealed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_concealed, value))
+    return type(value)(credentials.hide(value)) if isinstance(value, str) else value
 
 
 def of(pairs: Sequence[str]) -> list[Variant]:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from ...config import yaml_writer
-from ...console import credentials, terminal
+from ...console import terminal
 from ...console.terminal import count
 from ...shared import sweep_terms
 from ...shared.types.hosts import ServiceStatus
@@ -33,7 +33,7 @@ def _of_trial(trial: Trial, earlier: Sweep | None) -> str:
 def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
     rows = [
         [
-            *(credentials.hide(yaml_writer.flow(value)) for value in each.variant.values.values()),
+            *(yaml_writer.flow(value) for value in each.variant.values.values()),
             _of_trial(each, earlier),
         ]
         for each in trials
@@ -44,7 +44,7 @@ def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
 
 def of_downtime(waiting: Sequence[Trial], status: ServiceStatus, seconds: float) -> str:
     """What runs is measured before the trials and after them, and has to load again."""
-    trials = len({trial.release or trial.label for trial in waiting if not _runs_now(trial)})
+    trials = len({trial.release or str(trial.variant) for trial in waiting if not _runs_now(trial)})
     starts = trials + bool(trials and status["answers"])
     measurements = starts + status["answers"]
     proof = status["record"] and status["record"]["proof"]

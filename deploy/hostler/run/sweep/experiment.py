@@ -128,7 +128,7 @@ class Experiment:
         if (record := plan.status["record"]) and record["state"] == "stopped":
             raise Invalid(f"{name} is stopped on {self.host.name}. Start it first, with `hostler start` or an apply.")
         if why := plan.wanted and measurable.obstacle(plan.wanted.release["checks"]):
-            raise Invalid(f"{name} cannot be measured: {why}")
+            raise Invalid(f"{name} cannot be measured. {why}")
 
     def _is_as_declared(self) -> bool:
         plan = self.host.plan.services[self.service]
@@ -151,7 +151,7 @@ class Experiment:
     def _prepare(self, waiting: Sequence[Trial]) -> None:
         is_outdated = False
         for number, trial in enumerate(waiting, start=1):
-            ACTIVITY.say(self.host.name, f"prepare: {number} of {len(waiting)}: {trial.label}")
+            ACTIVITY.say(self.host.name, f"prepare: {number} of {len(waiting)}: {trial.variant}")
             brings_something = trial.plan.supplies.lacking
             trial.prepare(is_outdated)
             is_outdated = is_outdated or bool(brings_something)
@@ -160,13 +160,13 @@ class Experiment:
 
     def _sweep(self, ready: Sequence[Trial]) -> None:
         host = self.host
-        reason = f"tried {'; '.join(each.label for each in ready)}"
+        reason = f"tried {'; '.join(str(each.variant) for each in ready)}"
         secrets = {name: value for each in ready for name, value in each.lacking_secrets().items()}
         order = Order("try", [[each.change(reason)] for each in ready], secrets)
         request: SweepRequest = {
             "service": self.service,
             "order": switching.request_for(host, order, 0),
-            "labels": [each.label for each in ready],
+            "labels": [str(each.variant) for each in ready],
             "workload": self.workload,
         }
         replicas = Replicas(self.fleet, {host: order}, Gateways(self.fleet))
@@ -199,7 +199,7 @@ class Experiment:
             rows.append(Row(trial.variant, result, self._cause(trial, result), is_baseline=is_baseline))
         if baseline and not any(row.is_baseline for row in rows):
             keys, stack = list(self.trials[0].variant.values), self.host.declared.layers
-            declared = variants.as_declared(keys, stack, self.service) if self._is_as_declared() else None
+            declared = variants.as_declared(keys, stack, self.service).concealed() if self._is_as_declared() else None
             rows.append(Row(declared, baseline, is_trial=False, is_baseline=True))
         return Results(self.host.name, self.service, rows, sweep["baseline_again"] if sweep else None)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from ...config import layers
 from ...config.problems import BadConfig
 from ...config.variants import Variant
-from ...console import credentials
 from ...errors import HostlerError, Unreachable
 from ...plan.service import ServicePlan
 from ...shared.types.switches import Change
@@ -19,15 +18,11 @@ from ..prepare.preparation import Preparation
 
 class Trial:
     def __init__(self, variant: Variant, service: str) -> None:
-        self.variant, self._service = variant, service
+        self.variant, self._keys, self._service = variant.concealed(), variant.nested(), service
         self.refusal: HostlerError | None = None
         # Both see the host with the variant's config. They are missing if that is not valid.
         self._fleet: Fleet | None = None
         self._host: Host | None = None
-
-    @property
-    def label(self) -> str:
-        return credentials.hide(str(self.variant))
 
     @property
     def plan(self) -> ServicePlan:
@@ -42,7 +37,7 @@ class Trial:
 
     def survey(self, fleet: Fleet, host: Host) -> None:
         with self._struck_out_by_errors():
-            self._fleet = fleet.with_variant(host, layers.from_variant(self._service, self.variant.nested()))
+            self._fleet = fleet.with_variant(host, layers.from_variant(self._service, self._keys))
             self._host = self._fleet.hosts[host.name]
             # Whatever address a variant listens on, the host goes on answering gateways as it does.
             self._host.declared = replace(self._host.declared, rotation=None)
@@ -61,6 +56,8 @@ class Trial:
             steps.vet(hosts)
             if self._host.error:
                 raise self._host.error
+            if self.release is None:
+                raise HostlerError(" ".join(self.plan.reasons))
 
     def change(self, reason: str) -> Change:
         (change,) = self.plan.changes()

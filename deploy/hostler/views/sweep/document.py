@@ -1,9 +1,7 @@
 """A sweep's ranking as JSON."""
 
-import json
 from typing import Any
 
-from ...console import credentials
 from . import table
 from .ranking import Place, Ranking
 
@@ -24,14 +22,7 @@ def of(ranking: Ranking, error: str | None) -> dict[str, Any]:
 
 
 def _values(place: Place) -> dict[str, Any] | None:
-    if place.row.variant is None:
-        return None
-    return {key: _without_credentials(key, value) for key, value in place.row.variant.values.items()}
-
-
-def _without_credentials(key: str, value: Any) -> Any:
-    text = f"{key}={json.dumps(value)}"
-    return value if credentials.hide(text) == text else "[hidden]"
+    return dict(place.row.variant.values) if place.row.variant else None
 
 
 def _of_place(ranking: Ranking, place: Place) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...config import yaml_writer
-from ...console import credentials, graphs, terminal
+from ...console import graphs, terminal
 from ...errors import HostlerError
 from ...run.sweep.experiment import Row
 from ...shared.sizes import amount
@@ -22,7 +22,7 @@ _BESIDE = ("decode", "prefill", "first-token-p95")
 
 
 def label(row: Row) -> str:
-    return credentials.hide(str(row.variant)) if row.variant else "what runs"
+    return str(row.variant) if row.variant else "what runs"
 
 
 def heading(ranking: Ranking) -> str:
@@ -55,7 +55,7 @@ def _cells(ranking: Ranking, place: Place) -> dict[str, str]:
     row, by = place.row, ranking.by
     keys = next(each.row.variant.values for each in ranking.places if each.row.variant)
     cells = {"RANK": str(place.rank or "")}
-    cells |= {key: credentials.hide(yaml_writer.flow(row.variant.values[key])) if row.variant else "?" for key in keys}
+    cells |= {key: yaml_writer.flow(row.variant.values[key]) if row.variant else "?" for key in keys}
     cells["RESULT"] = row.result["result"] if row.result else "not reached"
     cells[by.word.upper()] = by.in_words(place.value) if place.value else ""
     cells["NOISE"] = f"{place.noise:.0%}" if place.noise else ""
@@ -125,7 +125,7 @@ def yaml_of(ranking: Ranking, winner: Place) -> str:
     if winner.row.variant is None:
         return ""
     config = {"services": {ranking.results.service: winner.row.variant.nested()}}
-    return credentials.hide("".join(f"{line}\n" for line in _block(config)))
+    return "".join(f"{line}\n" for line in _block(config))
 
 
 def _block(mapping: Mapping[str, Any]) -> Iterator[str]:
