@@ -30,9 +30,12 @@ class PausedApply:
 
     def start(self, pause=0, door="hostler"):
         self.host.run(f"cd {PAUSING}; rm -f paused; : >steps; chmod 666 steps; echo {pause} >pause", "root")
-        self.controller = self.project.start_apply(door=door)
+        self.controller = self.start_controller(door)
         if pause:
             wait_until(lambda: exists(self.host, f"{PAUSING}/paused") or self.has_exited(), what="the pause")
+
+    def start_controller(self, door):
+        return self.project.start_apply(door=door)
 
     def pause_no_more(self):
         self.host.run(f"echo 0 >{PAUSING}/pause", "root")
@@ -55,6 +58,15 @@ class PausedApply:
 
     def await_end(self):
         wait_until(lambda: not self.is_in_mid_switch(), what="the switch to end")
+
+    def leftovers(self):
+        """Failed units, overrides and the files of the recovery."""
+        scope = "" if self.host.user == "root" else "--user"
+        return self.host.run(
+            f"systemctl {scope} list-units --failed --plain --no-legend 'hostler-*' 'chat*';"
+            "find /run/systemd /run/user/*/systemd /etc/systemd ~/.config/systemd"
+            " -path '*.control/chat*' -o -name 'hostler-recover.service' -not -path '/run/*' 2>/dev/null; true"
+        ).stdout.splitlines()
 
 
 def kill_controller(scene):

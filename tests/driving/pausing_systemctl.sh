@@ -11,7 +11,7 @@ case $step in
 reset-failed) step= ;;
 show)
     # While it waits for a server, the job keeps asking whether the unit lives. Its log says what it waits for.
-    step=$(sed -En '$s/^(restore: )?(smoke|soak):.*/\2/p' "${job%/*}/log")
+    step=$(sed -En '$s/^(restore: )?(smoke|soak|measure):.*/\2/p' "${job%/*}/log")
     [ "$last" = start ] && step=load
     [ "$step" = "$last" ] && step=
     ;;

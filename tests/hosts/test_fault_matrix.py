@@ -59,15 +59,6 @@ class Scene(PausedApply):
         self.is_settled = True
         return text
 
-    def leftovers(self):
-        """Failed units, overrides and the files of the recovery."""
-        scope = "" if self.host.user == "root" else "--user"
-        return self.host.run(
-            f"systemctl {scope} list-units --failed --plain --no-legend 'hostler-*' 'chat*';"
-            "find /run/systemd /run/user/*/systemd /etc/systemd ~/.config/systemd"
-            " -path '*.control/chat*' -o -name 'hostler-recover.service' -not -path '/run/*' 2>/dev/null; true"
-        ).stdout.splitlines()
-
 
 def cases():
     """Each step meets both kinds of host, with its job alive and with its job dead."""
