@@ -5,7 +5,6 @@ import signal
 import pytest
 
 from driving import edition, serving
-from driving.project import INVENTORY
 from driving.faults import (
     ENDS_THE_JOB,
     STATE,
@@ -16,6 +15,7 @@ from driving.faults import (
     kill_controller,
     kill_job,
 )
+from driving.project import INVENTORY
 
 SWEEP = ["--service", "chat", "--vary", "env.EDITION=one,two", "--seconds", "1", "-y"]
 LAUNCH = ["daemon-reload", "start", "load", "smoke", "measure"]

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 import yaml
 
-from driving.project import BIN, INVENTORY
 from driving import container_id, edition, serving, standin, standin_service
 from driving.gateways import CLIENT_KEY, declare, gateway, replica
+from driving.project import BIN, INVENTORY
 from driving.streams import Streams, from_standin
 from lab.git import git_environment
 from lab.standin import weights

@@ -297,7 +297,8 @@ class Host:
             case ["rename", old, new]:
                 self._containers[new] = self._containers.pop(self._name_of(old))
             case ["stop", container]:
-                self._halt(self._name_of(container))
+                if container in self._containers or "--ignore" not in argv:
+                    self._halt(self._name_of(container))
             case ["secret", "inspect", *names]:
                 return json.dumps([self.secrets[name] for name in names if name in self.secrets])
             case ["secret", "create", name]:

@@ -7,7 +7,7 @@ import click
 
 from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError
-from . import adopt, completion, converge, describe, doctor, init, prune, recover, watch
+from . import adopt, completion, converge, describe, doctor, init, prune, recover, trying, watch
 
 
 class _Commands(click.Group):
@@ -71,6 +71,7 @@ for _command in (
     recover.history,
     recover.rollback_command,
     recover.restart_command,
+    trying.try_command,
     prune.prune,
     completion.completion,
 ):

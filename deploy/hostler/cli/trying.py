@@ -89,7 +89,7 @@ def try_command(
         session.reach(host)
         ranking = Ranking(experiment.run(wanted, asks=not yes), Goal(FIGURES.get(by or ""), limits, same_answers))
         if as_json:
-            terminal.print_json(document.of(ranking, host.error and host.error.message))
+            terminal.print_json(document.of(ranking, host.error.message if host.error else None))
         else:
             table.show(ranking)
         if host.error:

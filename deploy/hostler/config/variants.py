@@ -99,7 +99,7 @@ def _require_variable(key: str, earlier: Sequence[str]) -> None:
 
 def _split(listed: str) -> list[str]:
     """At commas, except inside a value that begins with a quote or a bracket."""
-    values = []
+    values: list[str] = []
     while True:
         listed = listed.lstrip()
         comma = listed.find(",", _length_of_yaml(listed))

@@ -46,7 +46,7 @@ def of_downtime(waiting: Sequence[Trial], status: ServiceStatus, seconds: float)
     """What runs is measured before the trials and after them, and has to load again."""
     trials = len({trial.release or str(trial.variant) for trial in waiting if not _runs_now(trial)})
     starts = trials + bool(trials and status["answers"])
-    measurements = starts + status["answers"]
+    measurements = starts + bool(status["answers"])
     proof = status["record"] and status["record"]["proof"]
     ready = proof and proof["figures"] and proof["figures"]["ready_seconds"]
     parts = f"{count(measurements, 'measurement')} of {terminal.duration(seconds)}"

@@ -10,6 +10,8 @@ from ..figures import FIGURES, Figure
 
 # Two starts of one release differ by about this much even on a quiet host.
 _LEAST_NOISE = 0.02
+# For a figure with too few samples. A very slow setting gives few, and has to be found all the same.
+_ASSUMED_NOISE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,8 @@ class Place:
         return self.row.measurement is not None and not self.misses
 
     def is_within_noise_of(self, other: "Place") -> bool:
-        if self.value is None or other.value is None or self.noise is None or other.noise is None:
-            return True
-        return abs(self.value - other.value) <= self.value * self.noise + other.value * other.noise
+        reach = sum((each.value or 0) * (each.noise or _ASSUMED_NOISE) for each in (self, other))
+        return abs((self.value or 0) - (other.value or 0)) <= reach
 
 
 class Ranking:

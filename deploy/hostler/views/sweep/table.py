@@ -1,6 +1,5 @@
 """A sweep's ranking for people: a table with bars, what went wrong, and the winner's YAML."""
 
-import os
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -85,12 +84,13 @@ def _notes(ranking: Ranking, place: Place) -> Iterator[str]:
     if row.cause:
         yield row.cause
     if row.measurement and place.noise is None:
-        yield f"It gave too few samples to tell its {ranking.by.word} from noise. Raise --seconds."
-    elif place.rank and (leader := next(each for each in ranking.in_order if each.rank == place.rank)) is not place:
+        yield f"It gave too few samples to tell the noise of its {ranking.by.word}. Raise --seconds."
+    if place.rank and (leader := next(each for each in ranking.in_order if each.rank == place.rank)) is not place:
         yield f"Within the noise of {label(leader.row)}."
     if place.changed_answers:
         own, known = place.changed_answers[0]
-        start = max(len(os.path.commonprefix([own, known])) - _QUOTED_CHARACTERS // 3, 0)
+        parting = next(index for index, (one, other) in enumerate(zip(own, known, strict=False)) if one != other)
+        start = max(parting - _QUOTED_CHARACTERS // 3, 0)
         quotes = [repr(text[start : start + _QUOTED_CHARACTERS]) for text in (own, known)]
         yield f"Its answers differ from those of what runs, as in {quotes[0]} for {quotes[1]}."
     yield from (f"It cannot win: {miss}" + ("" if miss.endswith(".") else ".") for miss in place.misses)

@@ -1,0 +1,57 @@
+"""Whether a sweep on real llama.cpp finds a slow setting, and calls two equal settings equal."""
+
+import itertools
+import statistics
+import tempfile
+from pathlib import Path
+
+from driving import Project
+from driving.main_job import llamacpp_service
+from lab import Lab
+
+from ..figures import Figure
+from ..timing import note
+
+SWEEPS, SECONDS = 5, 10
+# More threads than cores spin while they wait for each other. llama.cpp reads no variable called UNUSED.
+FAST, SLOW = "1", "4"
+VARY = ["--vary", f"args.threads={FAST},{SLOW}", "--vary", "env.UNUSED=a,b"]
+
+
+def _sweeps():
+    with Lab() as lab, tempfile.TemporaryDirectory() as folder:
+        host, project = lab.host("swept", images=False), Project(Path(folder), lab.env())
+        project.use(host)
+        project.services = {"chat": {**llamacpp_service(lab, host), "args": {"threads": FAST, "ctx-size": 1024}}}
+        project.apply()
+        load = ["--seconds", str(SECONDS), "--prompt-tokens", "32", "--output-tokens", "16"]
+        for number in range(1, SWEEPS + 1):
+            note(f"sweep {number} of {SWEEPS}")
+            yield project.hostler("try", "--service", "chat", *VARY, *load, "--json", "-y", seconds=1800).json
+
+
+def _all(name, verdicts):
+    return Figure(name, f"{sum(verdicts)} of {len(verdicts)}", "all", all(verdicts))
+
+
+def _span(name, values, form):
+    return Figure(name, f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})")
+
+
+def run():
+    found, equal, same_answers, speeds, noises = [], [], [], {FAST: [], SLOW: []}, []
+    for sweep in _sweeps():
+        rows = [sweep["declared"], *sweep["trials"]]
+        fast, slow = ([row for row in rows if row["values"]["args.threads"] == each] for each in (FAST, SLOW))
+        found.append(all(row["rank"] > max(each["rank"] for each in fast) for row in slow))
+        equal += [one["rank"] == other["rank"] for one, other in itertools.combinations(fast, 2)]
+        same_answers += [row["answers_changed"] is False for row in fast[1:]]
+        noises += [row["noise"] for row in fast]
+        for row in rows:
+            speeds[row["values"]["args.threads"]].append(row["figures"]["decode_tokens_per_second"])
+    yield _all("sweeps that rank the slow setting below every other", found)
+    yield _all("pairs of equal settings that share a rank", equal)
+    yield _all("equal settings whose answers count as unchanged", same_answers)
+    for threads, values in speeds.items():
+        yield _span(f"decode with threads={threads}, tokens/s", values, ".1f")
+    yield _span("noise of the equal settings", noises, ".0%")
