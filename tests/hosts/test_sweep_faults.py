@@ -19,8 +19,8 @@ from driving.project import INVENTORY
 
 SWEEP = ["--service", "chat", "--vary", "env.EDITION=one,two", "--seconds", "1", "-y"]
 LAUNCH = ["daemon-reload", "start", "load", "smoke", "measure"]
-TRIAL = [*LAUNCH, "stop", "stop"]
-PARTS = {"before": ["measure", "stop"], "one": TRIAL, "two": TRIAL, "after": [*LAUNCH, "daemon-reload"]}
+TRIAL = [*LAUNCH, "stop"]
+PARTS = {"before": ["measure", "stop"], "one": TRIAL, "two": TRIAL, "after": [*LAUNCH, "smoke", "daemon-reload"]}
 STEPS = [(part, step) for part, steps in PARTS.items() for step in steps]
 # The first trial has the steps of the second, with less to lose.
 POINTS = [number for number, (part, _) in enumerate(STEPS, start=1) if part != "one"]

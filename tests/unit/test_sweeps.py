@@ -33,6 +33,7 @@ class Bench:
         monkeypatch.setattr(Fleet, "with_variant", linked)
         for host in project.hosts.values():
             monkeypatch.setattr(host.module("agent.measuring.load_test"), "run", self._load_test)
+            monkeypatch.setattr(host.module("agent.runtime.podman"), "hidden_by_login", lambda name: None)
             for number in range(2, 5):
                 host.load(f"localhost/v{number}:1")
         project.apply(chat=service("v1"))

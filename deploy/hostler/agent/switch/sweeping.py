@@ -15,7 +15,7 @@ from ...shared.switch_terms import switch_id_of, switch_job
 from ..measuring import load_test
 from ..runtime import secrets
 from ..state import deployed, lock, measurements, sweeps
-from . import commit, draining, gates, journal, records, recovery, restore, room, servers, switching
+from . import commit, draining, gates, journal, overrides, records, recovery, restore, room, servers, switching
 from .attempt import Attempt
 from .composing import Composer
 from .proving import Trial
@@ -154,8 +154,11 @@ class _Sweeper:
         finally:
             self.sweep["unended"].remove(release)
             sweeps.save(self.sweep)
-        if result["measurement"]:
-            servers.halt(self.switch["start"][0])
+        if result["measurement"]:  # One that has failed gets less time to stop.
+            (server,) = self.switch["start"]
+            self.progress("stop", servers.name_of(server))
+            servers.halt(server)
+            overrides.remove(server["unit"])
 
     def _start_and_measure(self, release: str) -> TrialResult:
         attempt = self._attempt(self.switch)
@@ -169,7 +172,7 @@ class _Sweeper:
             return self._failed(release, attempt, error)
 
     def _measure_what_ran(self, old: Server, when: str) -> TrialResult:
-        self._report_and_listen("trial", f"what runs now, {when}")
+        self._report_and_listen("trial", f"what ran, {when}")
         attempt = self._attempt(self.switch)
         attempt.on_trial = Trial(old, self._report_and_listen)
         try:

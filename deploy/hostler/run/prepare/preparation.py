@@ -23,16 +23,18 @@ from . import builders, host_setup, node_links, preflight_facts, rehearsals
 
 # The first round may only attach to a job of another run, which need not do all that this one needs.
 _SUPPLY_ROUNDS = 2
+# The verdicts that the user has been shown, each with its service.
+Said = set[tuple[str, Verdict]]
 
 
 class Preparation:
     """Each step passes over the hosts for which it is done."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, said: Said | None = None) -> None:
         self._fleet = fleet
         self._examined: set[Host] = set()
         self._vetted: set[Host] = set()
-        self._said: set[tuple[str, Verdict]] = set()
+        self._said = set() if said is None else said
 
     def forget(self, hosts: Sequence[Host]) -> None:
         self._examined.difference_update(hosts)

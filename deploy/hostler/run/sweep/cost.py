@@ -1,11 +1,14 @@
 """What a sweep will cost, shown before anything is built or stopped."""
 
+import math
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from ...config import yaml_writer
 from ...console import terminal
 from ...console.terminal import count
+from ...plan.findings import Kind
 from ...shared import sweep_terms
 from ...shared.types.hosts import ServiceStatus
 from ...shared.types.sweeps import Sweep
@@ -30,6 +33,12 @@ def _of_trial(trial: Trial, earlier: Sweep | None) -> str:
     return "none: it runs now" if _runs_now(trial) else drift.cost(trial.plan)
 
 
+def _notes(trial: Trial) -> list[str]:
+    if trial.refusal:
+        return trial.why_refused.splitlines()
+    return [each.detail for each in trial.plan.findings if each.kind is Kind.PREFLIGHT_WARNING]
+
+
 def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
     rows = [
         [
@@ -38,7 +47,7 @@ def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
         ]
         for each in trials
     ]
-    notes = [each.why_refused.splitlines()[:1] for each in trials]
+    notes = [[line for note in _notes(each) for line in textwrap.wrap(note, terminal.NOTE_WIDTH)] for each in trials]
     terminal.table([*trials[0].variant.values, "COST"], rows, sys.stderr, notes)
 
 
@@ -48,8 +57,8 @@ def of_downtime(waiting: Sequence[Trial], status: ServiceStatus, seconds: float)
     starts = trials + bool(trials and status["answers"])
     measurements = starts + bool(status["answers"])
     proof = status["record"] and status["record"]["proof"]
-    ready = proof and proof["figures"] and proof["figures"]["ready_seconds"]
+    ready = math.ceil(proof["figures"]["ready_seconds"] or 0) if proof and proof["figures"] else 0
     parts = f"{count(measurements, 'measurement')} of {terminal.duration(seconds)}"
     if starts:
         parts += f" and {count(starts, 'start')}" + (f" of about {terminal.duration(ready)}" if ready else "")
-    return f"at least {terminal.duration(measurements * seconds + starts * (ready or 0))}, for {parts}"
+    return f"at least {terminal.duration(measurements * seconds + starts * ready)}, for {parts}"

@@ -16,7 +16,8 @@ from ...shared import actions, measurable, sweep_terms
 from ...shared.types.measurements import Measurement, Workload
 from ...shared.types.sweeps import Sweep, SweepReport, SweepRequest, TrialResult
 from ..fleet.fleet import Fleet
-from ..fleet.host import Host
+from ..fleet.host import Host, on_each
+from ..prepare.preparation import Said
 from ..rollout import hooks, switching
 from ..rollout.gateways import Gateways
 from ..rollout.order import Order
@@ -150,10 +151,11 @@ class Experiment:
 
     def _prepare(self, waiting: Sequence[Trial]) -> None:
         is_outdated = False
+        said: Said = set()
         for number, trial in enumerate(waiting, start=1):
             ACTIVITY.say(self.host.name, f"prepare: {number} of {len(waiting)}: {trial.variant}")
             brings_something = trial.plan.supplies.lacking
-            trial.prepare(is_outdated)
+            trial.prepare(is_outdated, said)
             is_outdated = is_outdated or bool(brings_something)
             if trial.refusal:
                 ACTIVITY.say(self.host.name, f"refused: {trial.why_refused.splitlines()[0]}", "yellow")
@@ -169,6 +171,8 @@ class Experiment:
             "labels": [str(each.variant) for each in ready],
             "workload": self.workload,
         }
+        if host.declared.config.rollout.before:  # The user's own proxy cannot be asked which replicas are up.
+            on_each([each for each in self.fleet.hosts.values() if each is not host], self.fleet.survey)
         replicas = Replicas(self.fleet, {host: order}, Gateways(self.fleet))
         if next(replicas.turns([[host]]), None):
             with hooks.around(self.fleet.project.root, {host: order}) as may_switch:

@@ -13,7 +13,7 @@ from ...shared.types.switches import Change
 from ..fleet.fleet import Fleet
 from ..fleet.host import Host
 from ..prepare import preparation
-from ..prepare.preparation import Preparation
+from ..prepare.preparation import Preparation, Said
 
 
 class Trial:
@@ -44,10 +44,10 @@ class Trial:
             self._fleet.survey(self._host)
             preparation.require_not_blocked(self._host)
 
-    def prepare(self, is_outdated: bool) -> None:
+    def prepare(self, is_outdated: bool, said: Said) -> None:
         """With `is_outdated`, an earlier trial has brought the host something."""
         assert self._fleet is not None and self._host is not None
-        hosts, steps = [self._host], Preparation(self._fleet)
+        hosts, steps = [self._host], Preparation(self._fleet, said)
         with self._struck_out_by_errors():
             if is_outdated:
                 self._fleet.survey(self._host)

@@ -37,7 +37,7 @@ def write(ranking: Ranking, path: Path) -> None:
         bars = axes.barh(
             range(len(places)),
             [place.value or 0 for place in places],
-            xerr=[(place.value or 0) * (place.noise or 0) for place in places],
+            xerr=list(zip(*map(_whiskers, places), strict=True)),
             color=[
                 _WINNER if each is ranking.winner else _BASELINE if each.row.is_baseline else _OTHERS for each in places
             ],
@@ -54,6 +54,11 @@ def write(ranking: Ranking, path: Path) -> None:
             figure.savefig(path)
         except OSError as error:
             raise HostlerError(f"--plot {path} cannot be written: {error.strerror}.") from None
+
+
+def _whiskers(place: Place) -> tuple[float, float]:
+    value, factor = place.value or 0, 1 + (place.noise or 0)
+    return value - value / factor, value * factor - value
 
 
 def _caption(ranking: Ranking, place: Place) -> str:

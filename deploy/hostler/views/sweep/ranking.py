@@ -1,5 +1,6 @@
 """Ranks a sweep's rows by one figure, and says which differences are only noise."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -27,7 +28,7 @@ class Goal:
 class Place:
     row: Row
     value: float | None = None
-    # As a share of the value, either way. None if there were too few samples to tell.
+    # It may really be `1 + noise` times as much, or as little. None if there were too few samples to tell.
     noise: float | None = None
     # Those within the noise of the best among them share its rank.
     rank: int | None = None
@@ -41,8 +42,8 @@ class Place:
         return self.row.measurement is not None and not self.misses
 
     def is_within_noise_of(self, other: "Place") -> bool:
-        reach = sum((each.value or 0) * (each.noise or _ASSUMED_NOISE) for each in (self, other))
-        return abs((self.value or 0) - (other.value or 0)) <= reach
+        lower, higher = sorted([self.value or 0, other.value or 0])
+        return higher <= lower * math.prod(1 + (each.noise or _ASSUMED_NOISE) for each in (self, other))
 
 
 class Ranking:
@@ -75,7 +76,7 @@ class Ranking:
     def drift(self) -> float | None:
         """By how much what runs differed from itself, before the trials and after them."""
         first, second = (value_of(each, self.by) for each in (self._before, self.results.baseline_again))
-        return abs(first - second) / ((first + second) / 2) if first and second else None
+        return max(first, second) / min(first, second) - 1 if first and second else None
 
     def _place(self, row: Row) -> Place:
         place, measurement = Place(row), row.measurement
@@ -83,8 +84,7 @@ class Ranking:
             return place
         place.value = value_of(measurement, self.by)
         if place.value and (ends := measurement["points"][-1]["spread"].get(self.by.name)):
-            own = max(abs(end - place.value) for end in ends) / place.value
-            place.noise = max(own, self.drift or 0, _LEAST_NOISE)
+            place.noise = max(ends[1] / place.value - 1, self.drift or 0, _LEAST_NOISE)
         if self._before and not row.is_baseline:
             place.changed_answers = _changed_answers(measurement, self._before, self.results.baseline_again)
         place.misses = _misses(measurement, self.goal.limits)
