@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from ..errors import Declined, HostlerError, Invalid
@@ -81,6 +82,11 @@ def table(
         say(line, None if index else "bold", stream)
         for note in notes[index - 1] if notes and index else ():
             say(f"  {one_line(note, NOTE_WIDTH)}", "dim", stream)
+
+
+def wrapped(notes: Iterable[str]) -> list[str]:
+    """Notes for a table that are not to be cut short."""
+    return [line for note in notes for line in textwrap.wrap(safe(note), NOTE_WIDTH, break_on_hyphens=False)]
 
 
 def count(number: int, noun: str) -> str:

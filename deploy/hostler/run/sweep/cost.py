@@ -2,7 +2,6 @@
 
 import math
 import sys
-import textwrap
 from collections.abc import Sequence
 
 from ...config import yaml_writer
@@ -47,7 +46,7 @@ def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
         ]
         for each in trials
     ]
-    notes = [[line for note in _notes(each) for line in textwrap.wrap(note, terminal.NOTE_WIDTH)] for each in trials]
+    notes = [terminal.wrapped(_notes(each)) for each in trials]
     terminal.table([*trials[0].variant.values, "COST"], rows, sys.stderr, notes)
 
 

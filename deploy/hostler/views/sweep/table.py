@@ -1,7 +1,6 @@
 """A sweep's ranking for people: a table with bars, what went wrong, and the winner's YAML."""
 
 import sys
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,7 +13,6 @@ from ..figures import FIGURES
 from .ranking import Place, Ranking, value_of
 
 _BAR_LENGTH = 16
-_NOTE_WIDTH = 96
 _LOG_LINES = 5
 _QUOTED_CHARACTERS = 30
 _BESIDE = ("decode", "prefill", "first-token-p95")
@@ -38,10 +36,7 @@ def show(ranking: Ranking) -> None:
     terminal.say(heading(ranking), "bold")
     rows = [_cells(ranking, place) for place in ranking.in_order]
     titles = [title for title in rows[0] if any(row[title] for row in rows)]
-    notes = [
-        [line for note in _notes(ranking, each) for line in textwrap.wrap(note, _NOTE_WIDTH)]
-        for each in ranking.in_order
-    ]
+    notes = [terminal.wrapped(_notes(ranking, each)) for each in ranking.in_order]
     terminal.table(titles, [[row[title] for title in titles] for row in rows], notes=notes)
     for row in (place.row for place in ranking.in_order):
         if row.result and row.result["log"]:
