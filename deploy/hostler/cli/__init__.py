@@ -7,7 +7,7 @@ import click
 
 from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError
-from . import adopt, completion, converge, describe, doctor, init, prune, recover, trying, watch
+from . import adopt, bench, completion, converge, describe, doctor, init, prune, recover, trying, watch
 
 
 class _Commands(click.Group):
@@ -65,6 +65,7 @@ for _command in (
     watch.status,
     watch.logs,
     watch.smoke,
+    bench.bench,
     describe.endpoints,
     describe.show,
     describe.lock,

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         SourceFacts,
         SourceQuestion,
     )
+    from .types.measurements import BenchReport, BenchRequest
     from .types.messages import JobCall
     from .types.models import ModelFacts, MountedModel, StoredModel
     from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
@@ -72,6 +73,7 @@ REVEAL_ALL_SECRETS: Call[None, list[str]] = Call("runtime.secrets", "reveal_all"
 WATCH_HEADWAY: Feed[WatchRequest, Look] = Feed("observe.headway", "follow")
 FIND_WEDGE: Call[Checks, bool] = Call("observe.life_signs", "find_wedge")
 PROVE_RUNNING: Call[ProofRequest, ProofReport] = Call("switch.holding", "prove_running")
+BENCH: Call[BenchRequest, BenchReport] = Call("measuring.benching", "run")
 
 # Setting it up
 SET_UP_AS_USER: Call[str, LeftForRoot] = Call("runtime.setup", "without_root")

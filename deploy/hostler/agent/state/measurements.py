@@ -53,13 +53,14 @@ def follow(switch: Switch) -> None:
                 disk.remove(_path(name))
 
 
-def is_under_way(service: str) -> bool:
-    return file_locks.is_locked(f"{_LOCKS}/{service}.lock")
+def is_under_way() -> bool:
+    return file_locks.is_locked(f"{_LOCKS}/under-way")
 
 
 @contextmanager
-def under_way(service: str) -> Iterator[None]:
-    if is_under_way(service):
-        raise Failure("Another `hostler bench` is measuring it. Run again when that has ended.")
-    with file_locks.exclusive(f"{_LOCKS}/{service}.lock"):
+def under_way() -> Iterator[None]:
+    """One at a time on a host, as its servers may share a GPU."""
+    if is_under_way():
+        raise Failure("Another `hostler bench` is measuring on this host. Run again when that has ended.")
+    with file_locks.exclusive(f"{_LOCKS}/under-way"):
         yield

@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ...shared.switch_terms import is_headless
 from ..observe import last_lines, life_signs, services
 from ..runtime import outbox, podman, rotation
-from ..state import deployed, watchdogs
+from ..state import deployed, measurements, watchdogs
 from ..system import systemd
 from . import crashes, events, looking, pausing, restarting
 from .ward import Ward
@@ -45,6 +45,9 @@ class Round:
             ward.note("waiting", "It is meant to be stopped.")
         elif ward.is_switching():
             ward.note("waiting", "A switch is under way.")
+        elif measurements.is_under_way():
+            # Its long prompts can keep a sound server silent, and a probe would be in its figures.
+            ward.note("waiting", "`hostler bench` is measuring.")
         else:
             self._tend()
 

@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from ..runtime import podman, rotation
-from ..state import deployed, ledgers, lock, watchdogs
+from ..state import deployed, ledgers, lock, measurements, watchdogs
 from ..switch import journal
 from ..system import systemd
 from . import events, pausing
@@ -72,6 +72,8 @@ class Ward:
 
     def has_moved_on(self) -> bool:
         """Whether what the round has found out is void, also because the server has stopped or is stopping."""
+        if measurements.is_under_way():
+            return True
         if self.is_out_of_its_hands() or systemd.status(self.unit)["active"] != "active":
             return True
         now = podman.container(self.name)

@@ -74,11 +74,15 @@ class KeptMeasurement(Measurement):
 
 
 class BenchRequest(TypedDict):
-    service: str
+    # The declared name, and then those that the service may still run under.
+    names: list[str]
     workload: Workload
 
 
 class BenchReport(TypedDict):
-    measurement: KeptMeasurement
-    # The latest one of the same work, with any release.
+    result: Literal["measured", "skipped", "failed"]
+    # Why it was not measured.
+    reason: str | None
+    measurement: KeptMeasurement | None
+    # The latest earlier one of the same work, with any release.
     previous: KeptMeasurement | None
