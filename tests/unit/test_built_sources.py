@@ -88,7 +88,7 @@ def test_an_edit_is_drift_and_taking_it_back_is_not(repo, site):
     repo.write({"a": "edited"})
     found = planned_anew(site)
     assert plans.work(found) == {"build", "restart"}
-    assert f"image is now engine at {repo.head} + working tree " in found.findings[0].detail
+    assert found.findings[0].detail.startswith("image: working tree (no edits) -> ")
     repo.write({"a": "a"})
     assert plans.work(planned_anew(site)) == {"nothing"}
 

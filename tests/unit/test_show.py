@@ -106,6 +106,17 @@ def test_nodes_are_validated_unless_only_some_hosts_are_shown(tmp_path):
     assert show(tmp_path, "inventories/site.py", "--limit", "a").returncode == 0
 
 
+def test_each_node_of_a_group_has_its_own_command_line(tmp_path):
+    write(tmp_path, {"inventories/site.py": "gpu = ['a', 'b']", "group_data/gpu.yaml": service_yaml(nodes="[a, b]")})
+    head, worker = (line for line in show(tmp_path, "inventories/site.py").stdout.split("\n") if "# runs:" in line)
+    assert head.endswith("--nnodes 2 --node-rank 0 --master-addr '<a-address>' --master-port 29501")
+    assert worker.endswith("--node-rank 1 --master-addr '<a-address>' --master-port 29501 --headless")
+    assert "parallel-size" not in head, "that depends on the GPUs"
+    write(tmp_path, {"group_data/a.yaml": "services: {chat: {node_address: 10.1.0.5}}"})
+    worker = hosts(tmp_path, "inventories/site.py")["b"]["services"]["chat"]
+    assert "10.1.0.5" in worker["argv"] and worker["env"]["VLLM_HOST_IP"] == "<b-address>"
+
+
 @pytest.fixture
 def layered(tmp_path):
     files = {

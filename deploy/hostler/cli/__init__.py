@@ -7,7 +7,7 @@ import click
 
 from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError
-from . import adopt, bench, completion, converge, describe, doctor, init, prune, recover, trying, watch
+from . import adopt, bench, completion, converge, describe, diff, doctor, init, prune, recover, trying, watch
 
 
 class _Commands(click.Group):
@@ -70,6 +70,7 @@ for _command in (
     describe.show,
     describe.lock,
     recover.history,
+    diff.diff,
     recover.rollback_command,
     recover.restart_command,
     trying.try_command,

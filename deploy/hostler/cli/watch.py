@@ -65,6 +65,7 @@ def status(scope: Scope, as_json: bool, watch: bool, every: float | None) -> Non
     answers, hosts = _ask_each(session, partial(view.read, session.fleet)), session.hosts
     found = {each.name: view.failed(each.error) if each.error else answers[each.name] for each in hosts}
     view.judge_groups(found)
+    view.renew_editions(session.fleet, found)
     for name, each in found.items():
         for warning in each.warnings:
             terminal.tell(f"{name}: {warning}", "yellow")

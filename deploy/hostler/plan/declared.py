@@ -27,37 +27,44 @@ def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
     if old is None:
         written = (status["unit_file"] or {}).get("text", "")
         yield Finding(name, Kind.NOT_INSTALLED, "the host does not have it", _diff(written, None, new))
-    elif not wanted.inputs.unpinned and new != old:
+    elif not wanted.inputs.unpinned and any(new[key] != old[key] for key in ("id", "unit", "entrypoint", "checks")):
         yield from _changes(wanted, old)
     if record and wanted.complete:
         yield from comebacks(name, new, record, old)
 
 
 def _changes(wanted: Wanted, old: Release) -> Iterator[Finding]:
+    from .changes import secrets, wording  # Only now, as a check with no drift has no use for them.
+
     name, new = wanted.inputs.name, wanted.release
     diff = difference(old, new)
+    words = wording.in_a_line(
+        each for each in wording.between(old, new, wanted.secret_values) if each.cause != "secret"
+    )
     if new["id"] == old["id"]:
         changed = [
             key for key in {**new["checks"], **old["checks"]} if old["checks"].get(key) != new["checks"].get(key)
         ]
         # What a later Hostler adds to a release is no drift by itself.
         if diff or set(changed) & {*old["checks"], *_SET_OR_ABSENT}:
-            yield Finding(name, Kind.SETTINGS_CHANGED, f"{', '.join(changed) or 'comments'} changed", diff)
+            yield Finding(name, Kind.SETTINGS_CHANGED, words or f"{', '.join(changed) or 'comments'} changed", diff)
         return
     rotated = _rotated(new, old)
     for variable in rotated:
         lost = "cannot be compared, since the host has lost the key that names its secrets; it is set anew"
         what = lost if new["secrets"][variable] == UNKNOWN_ID else "has a new value"
-        yield Finding(name, Kind.SECRET_CHANGED, f"{variable} {what}")
-    moved = [f"{what} is now {origin}" for what, origin in new["origins"].items() if old["origins"].get(what) != origin]
+        yield Finding(name, Kind.SECRET_CHANGED, f"{secrets.name_of(variable, new)} {what}")
     as_before = new["unit"]
     for variable in rotated:
         line = f",type=env,target={variable}\n"
         as_before = as_before.replace(new["secrets"][variable] + line, old["secrets"][variable] + line)
     as_before = as_before.replace(new["id"], old["id"])
     if not rotated or (as_before, new["entrypoint"]) != (old["unit"], old["entrypoint"]):
-        what = "its routes, keys or unit differ" if "gateway" in new else "its unit or command line differs"
-        yield Finding(name, Kind.CONFIG_CHANGED, "; ".join(moved) or what, diff)
+        if rotated:
+            what = "its unit or entrypoint follows the secret"
+        else:
+            what = "its image, files or secrets are not on the host yet, so it cannot be compared in full"
+        yield Finding(name, Kind.CONFIG_CHANGED, words or what, diff)
 
 
 def _rotated(new: Release, old: Release) -> list[str]:
@@ -65,18 +72,18 @@ def _rotated(new: Release, old: Release) -> list[str]:
     return [variable for variable, secret in new["secrets"].items() if old["secrets"].get(variable, secret) != secret]
 
 
-def difference(old: Release, new: Release) -> str:
+def difference(old: Release, new: Release, sides: tuple[str, str] = diffs.SIDES) -> str:
     # The lines that hold the release's name differ whenever anything does.
-    return _diff(old["unit"].replace(old["id"], new["id"]), old, new)
+    return _diff(old["unit"].replace(old["id"], new["id"]), old, new, sides)
 
 
-def _diff(unit: str, old: Release | None, new: Release) -> str:
-    script = diffs.between(old["entrypoint"] if old else "", new["entrypoint"], "entrypoint.sh")
+def _diff(unit: str, old: Release | None, new: Release, sides: tuple[str, str] = diffs.SIDES) -> str:
+    script = diffs.between(old["entrypoint"] if old else "", new["entrypoint"], "entrypoint.sh", sides)
     if "gateway" in new:
         # Its entrypoint holds all of HAProxy's files, which say the same at length.
         before = routing.in_words(old["gateway"]["routing"]) if old and "gateway" in old else ""
-        script = diffs.between(before, routing.in_words(new["gateway"]["routing"]), "routes") or script
-    return "\n".join(filter(None, [diffs.between(unit, new["unit"], f"{new['service']}.container"), script]))
+        script = diffs.between(before, routing.in_words(new["gateway"]["routing"]), "routes", sides) or script
+    return "\n".join(filter(None, [diffs.between(unit, new["unit"], f"{new['service']}.container", sides), script]))
 
 
 def comebacks(name: str, new: Release, record: Record, old: Release | None) -> Iterator[Finding]:

@@ -8,11 +8,16 @@ from functools import lru_cache
 from ..console import credentials
 from ..shared.concealing import conceal
 
+SIDES = "on the host", "wanted"
+
 
 @lru_cache(maxsize=256)
-def between(before: str, after: str, name: str) -> str:
-    old, new = (credentials.hide(text).removesuffix("\n").split("\n") if text else [] for text in (before, after))
-    return "\n".join(difflib.unified_diff(old, new, f"{name} (on the host)", f"{name} (wanted)", n=2, lineterm=""))
+def between(before: str, after: str, name: str, sides: tuple[str, str] = SIDES) -> str:
+    if before == after:
+        return ""
+    hidden = (credentials.hide_with_urls(text) for text in (before, after))
+    old, new = (text.removesuffix("\n").split("\n") if text else [] for text in hidden)
+    return "\n".join(difflib.unified_diff(old, new, f"{name} ({sides[0]})", f"{name} ({sides[1]})", n=2, lineterm=""))
 
 
 def without(diff: str, secrets: Mapping[str, str | None]) -> str:
@@ -20,5 +25,5 @@ def without(diff: str, secrets: Mapping[str, str | None]) -> str:
     if not diff:
         return diff
     for variable in secrets:
-        diff = re.sub(rf"(?m)^(-.*?\b{variable}=).*", r"\1[hidden]", diff)
+        diff = re.sub(rf"(?m)^([-+].*?\b{variable}=).*", r"\1[hidden]", diff)
     return conceal(diff, [value for value in secrets.values() if value])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..errors import Invalid
 from ..shared import installed_files, store_paths
@@ -20,6 +20,7 @@ from . import (
     naming,
     rendering,
     secret_values,
+    settings,
     smoke_checks,
     source,
     unit,
@@ -43,6 +44,8 @@ class Wanted:
     # False until the pins, the image, the files and the secrets' names exist, and a draft has been read.
     # Until then the release is only a preview.
     complete: bool
+    # For concealing them in what is said about the release.
+    secret_values: list[str] = field(default_factory=list, repr=False)
 
 
 def assemble(
@@ -103,6 +106,7 @@ def assemble(
         unit.KILL_SECONDS: stop + _CLEAN_UP_SECONDS,
     }.items():
         unit_text = unit_text.replace(marker, str(value))
+    known = [value for value in secrets.values() if value]
     release: Release = {
         "id": release_id,
         "edition": inputs.edition,
@@ -118,6 +122,7 @@ def assemble(
         "secrets": names,
         "gpus": list(chosen.gpus),
         "checks": checks,
+        "settings": settings.of(inputs, known, templates),
     }
     if draft.read:
         release["draft"] = draft.read
@@ -125,7 +130,7 @@ def assemble(
         release["checks"], release["gateway"] = as_gateway.checks(checks, release_id), as_gateway.part(unnamed_unit)
     else:
         release["implied"] = implied.of(inputs.service, words.rows, words.env, checks, bool(chosen.gpus))
-    return Wanted(inputs, chosen, order, words, release, complete)
+    return Wanted(inputs, chosen, order, words, release, complete, known)
 
 
 def _secret_names(

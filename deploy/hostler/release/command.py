@@ -8,6 +8,7 @@ from ..engines.api.launch import DRAFT, MODEL, ROCM_ENV, Launch
 from ..errors import HostlerError
 from ..shared.types.hosts import Snapshot
 from ..shared.types.images import ImageRecord
+from ..shared.types.releases import Node
 from . import drafts, image, listening
 from .hardware import Hardware
 from .inputs import Inputs
@@ -35,8 +36,9 @@ def compose(
     record: ImageRecord | None,
     offloaders: int = 1,
     snapshot: Snapshot | None = None,
+    node: Node | None = None,
 ) -> Command:
-    """Without hardware or an image, it leaves out what depends on them."""
+    """Without hardware or an image, it leaves out what depends on them. `node` is for where there is no hardware."""
     service, engine = inputs.service, inputs.engine
     inside = {key: mount.inside for key, mount in inputs.mounts.items()}
     probe = image.probe(inputs)
@@ -56,7 +58,7 @@ def compose(
         machine=hardware.machine if hardware else None,
         answer=answer,
         offloaders=offloaders,
-        node=hardware.node if hardware else None,
+        node=hardware.node if hardware else node,
         dialect=inputs.dialect,
         draft_head=drafts.of(inputs, snapshot).head,
         projector=model.path_of(model.projector.chosen) if model and model.projector.chosen else None,

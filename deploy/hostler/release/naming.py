@@ -21,10 +21,10 @@ def slug(text: str) -> str:
 
 def release_id(unit: str, entrypoint: str, path_digests: Mapping[str, str | None]) -> str:
     settings = [line.strip() for line in unit.split("\n") if line.strip() and line.lstrip()[0] not in "#;"]
-    return digest(settings, _statements(entrypoint), path_digests)
+    return digest(settings, statements(entrypoint), path_digests)
 
 
-def _statements(script: str) -> list[str]:
+def statements(script: str) -> list[str]:
     """Less comments and empty lines. Inside quotes both are text, and so is everything after a here-document."""
     lines = [""]
     for piece in _SHELL_PIECE.finditer(script):

@@ -49,6 +49,28 @@ def place(inputs: Inputs, host: str, snapshot: Snapshot, surveyed: Surveyed) -> 
     }
 
 
+def as_declared(inputs: Inputs, host: str, declared: Mapping[str, Declared]) -> Node | None:
+    """With no host asked. What only a host knows is a placeholder, such as `<gpu1-address>`."""
+    service = inputs.service
+    if host not in service.nodes:
+        return None
+
+    def address(node: str) -> str:
+        own = declared[node].services.get(inputs.name) if node in declared else None
+        asked = ipaddress.ip_network((own and own.node_address) or "0.0.0.0/0", strict=False)
+        return str(asked.network_address) if asked.num_addresses == 1 else f"<{node}-address>"
+
+    return {
+        "hosts": service.nodes,
+        "rank": service.nodes.index(host),
+        "interface": service.node_interface or f"<{host}-interface>",
+        "address": address(host),
+        "head_address": address(service.nodes[0]),
+        "port": service.node_port,
+        "edition": "",
+    }
+
+
 def _link(service: Service, machine: Machine) -> tuple[str, str]:
     """The interface and the address on which a node talks to the others."""
     present = {name: ipaddress.ip_interface(text) for name, text in machine["interfaces"].items()}

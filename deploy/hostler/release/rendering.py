@@ -2,22 +2,25 @@
 
 import traceback
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 import jinja2
 
 from ..errors import Invalid
-from . import quoting
+from ..gateway import files as gateway_files
+from . import naming, quoting
 
 UNIT = "unit.container.j2"
 ENTRYPOINT = "entrypoint.sh.j2"
+_PACKAGED = Path(__file__).parents[1] / "templates"
 
 
 class Templates:
     def __init__(self, root: Path) -> None:
         self._own_folder = root / "templates"
         own = jinja2.FileSystemLoader(self._own_folder, "utf-8-sig")
-        packaged = jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates")
+        packaged = jinja2.FileSystemLoader(_PACKAGED)
         self._jinja = jinja2.Environment(
             # With the prefix, an override can include the template that it replaces.
             loader=jinja2.ChoiceLoader([own, packaged, jinja2.PrefixLoader({"hostler": packaged})]),
@@ -30,6 +33,17 @@ class Templates:
         for function in (quoting.shell_word, quoting.unit_text, quoting.unit_word, quoting.volume, quoting.comment):
             self._jinja.filters[function.__name__] = function
         self._jinja.tests["plain"] = quoting.is_plain
+
+    @cached_property
+    def own_digests(self) -> dict[str, str]:
+        """In a checkout of Hostler the project's templates are the packaged ones, and override nothing."""
+        names = (UNIT, ENTRYPOINT, gateway_files.CONFIG, gateway_files.ENTRYPOINT)
+        own = {name: path for name in names if (path := self._own_folder / name).is_file()}
+        return {
+            name: naming.digest(path.read_bytes().hex())
+            for name, path in own.items()
+            if not path.samefile(_PACKAGED / name)
+        }
 
     def compile(self) -> None:
         """Finds the faults of the project's own templates early. Hostler's can wait until the hosts are busy."""

@@ -8,7 +8,7 @@ import re
 from . import key_lists
 from .excerpts import CUT
 
-_COVER = "[secret]"
+COVER = "[secret]"
 # Shorter parts of a secret would match by chance, and reveal nothing.
 _SHORTEST_LINE, _SHORTEST_PIECE = 8, 4
 
@@ -20,7 +20,7 @@ def conceal(text: str, hidden: list[str]) -> str:
     forms = {form for value in hidden for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1])}
     forms.update(line for value in hidden for line in value.splitlines() if len(line) >= _SHORTEST_LINE)
     for form in sorted(filter(None, forms), key=len, reverse=True):
-        text = text.replace(form, _COVER)
+        text = text.replace(form, COVER)
     if CUT in text:
         for form in forms:
             text = _beside_cuts(text, form)
@@ -38,11 +38,9 @@ def _beside_cuts(text: str, secret: str) -> str:
     for index, part in enumerate(parts):
         sizes = range(min(len(secret), len(part)), _SHORTEST_PIECE - 1, -1)
         if index and (size := next((size for size in sizes if part[:size] == secret[-size:]), 0)):
-            part = _COVER + part[size:]
+            part = COVER + part[size:]
         if index < len(parts) - 1 and (size := next((size for size in sizes if part[-size:] == secret[:size]), 0)):
-            part = part[:-size] + _COVER
+            part = part[:-size] + COVER
         # A second cut can leave a piece from the middle.
-        parts[index] = (
-            _COVER if 0 < index < len(parts) - 1 and len(part) >= _SHORTEST_PIECE and part in secret else part
-        )
+        parts[index] = COVER if 0 < index < len(parts) - 1 and len(part) >= _SHORTEST_PIECE and part in secret else part
     return CUT.join(parts)

@@ -12,14 +12,16 @@ from ..config.yaml_loader import Plain
 from ..config.yaml_writer import flow
 from ..pins import pinning
 from ..pins.lockfile import Lockfile
-from ..release import command, inputs, uploads
+from ..release import command, inputs, nodes, uploads
 from ..release.inputs import Inputs
+from ..shared.types.releases import Node
 
 if TYPE_CHECKING:
     from ..run.fleet.selection import Selection
 
 
-def _hosts(selection: "Selection") -> Iterator[tuple[Declared, dict[str, Inputs]]]:
+def _hosts(selection: "Selection") -> Iterator[tuple[Declared, dict[str, dict[str, Any]]]]:
+    """Each with the launch of each of its services."""
     project = selection.load()
     problems = list(builder_rules.problems(project.hosts, selection.inventory))
     # A part of a group of nodes can be shown, though it cannot be changed.
@@ -30,7 +32,9 @@ def _hosts(selection: "Selection") -> Iterator[tuple[Declared, dict[str, Inputs]
     lockfile = Lockfile(selection.root)
     pinning.inherit(project, lockfile)
     gathered = inputs.gather(project, lockfile, uploads.Hashes())
-    return ((declared, gathered[name]) for name, declared in project.hosts.items())
+    for host, declared in project.hosts.items():
+        places = {name: nodes.as_declared(each, host, project.hosts) for name, each in gathered[host].items()}
+        yield declared, {name: _launch(each, places[name]) for name, each in gathered[host].items()}
 
 
 def _merged(declared: Declared) -> dict[str, Any]:
@@ -39,16 +43,22 @@ def _merged(declared: Declared) -> dict[str, Any]:
     return {**data, "services": {name: written[name] for name in declared.services if name in written}}
 
 
-def _launch(each: Inputs) -> dict[str, Any]:
+def _launch(each: Inputs, node: Node | None) -> dict[str, Any]:
     if each.service.state == "absent":
         return {"argv": [], "env": {}, "remarks": [], "decisions": []}
-    words = command.compose(each, None, None)
+    words = command.compose(each, None, None, node=node)
     return {
         "argv": words.argv,
         "env": words.env,
-        "remarks": [*each.engine.remarks(words.launch), *_false_booleans(each.service.args)],
+        "remarks": [*each.engine.remarks(words.launch), *_false_booleans(each.service.args), *_of_node(words)],
         "decisions": each.engine.decisions(words.launch),
     }
+
+
+def _of_node(words: command.Command) -> Iterator[str]:
+    if node := words.launch.node:
+        role = f"worker {node['rank']}" if node["rank"] else "the head"
+        yield f"it is {role} of {', '.join(node['hosts'])}. What follows from a host's GPUs is left out."
 
 
 def _false_booleans(args: dict[str, Any]) -> Iterator[str]:
@@ -60,12 +70,12 @@ def _false_booleans(args: dict[str, Any]) -> Iterator[str]:
 
 def as_json(selection: "Selection", with_places: bool) -> dict[str, Any]:
     hosts = {}
-    for declared, services in _hosts(selection):
+    for declared, launches in _hosts(selection):
         shown = declared.config.model_dump(mode="json", exclude={"services"})
         shown["services"] = {
-            name: {**each.service.model_dump(mode="json", exclude_none=True), **_launch(each)}
-            for name, each in services.items()
-            if not isinstance(each.service, GatewayService)
+            name: {**service.model_dump(mode="json", exclude_none=True), **launches[name]}
+            for name, service in declared.services.items()
+            if not isinstance(service, GatewayService)
         }
         if with_places:
             shown["origins"] = {
@@ -85,11 +95,11 @@ def _leaves(value: Any, path: KeyPath) -> Iterator[KeyPath]:
 
 def as_text(selection: "Selection", with_places: bool) -> str:
     alike: dict[str, list[str]] = {}
-    for declared, services in _hosts(selection):
+    for declared, launches in _hosts(selection):
         lines = []
         for path, line, is_leaf in _lines(_merged(declared), ()):
             lines.append(f"{line:<60}  # {layers.locate(declared.layers, path)}" if with_places and is_leaf else line)
-            if len(path) == 2 and path[0] == "services" and (launch := _launch(services[str(path[1])]))["argv"]:
+            if len(path) == 2 and path[0] == "services" and (launch := launches[str(path[1])])["argv"]:
                 lines.append(f"    # runs: {shlex.join(launch['argv'])}".replace("\n", "\\n"))
                 lines += [f"    # note: {remark}".replace("\n", "\\n") for remark in launch["remarks"]]
                 lines += [f"    # tuning: {decision}" for decision in launch["decisions"]]

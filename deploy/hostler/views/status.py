@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import HostlerError, Unreachable
 from ..gateway.fleet import is_loopback
 from ..release import source
-from ..run.fleet import endpoints, overviews
+from ..run.fleet import editions, endpoints, overviews
 from ..run.fleet.fleet import Fleet
 from ..run.fleet.host import Host
 from ..shared import actions
@@ -125,6 +125,14 @@ def _add_load(row: Row, load: Load) -> None:
     row.kv_cache_share = None if share is None else round(share, 6)
     if load["overdue"] and row.state == "running":
         row.notes.append(f"Its load is unknown: {load['overdue']} did not answer in time.")
+
+
+def renew_editions(fleet: Fleet, found: Mapping[str, HostStatus]) -> None:
+    stored = {
+        (host, name): row.edition for host, each in found.items() for name, row in each.services.items() if row.edition
+    }
+    for (host, name), edition in editions.reworded(fleet, stored).items():
+        found[host].services[name].edition = edition
 
 
 def judge_groups(found: Mapping[str, HostStatus]) -> None:

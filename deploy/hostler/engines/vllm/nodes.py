@@ -21,7 +21,9 @@ def args(launch: Launch) -> dict[str, object]:
         return {}
     flags, here = flags_of(launch), max(len(launch.gpus), 1)
     ranks = here * len(node["hosts"]) // (flags.size(DATA) * flags.size(PREFILL))
-    if flags.flag(PIPELINE):
+    if launch.machine is None and launch.service.gpus != "none":
+        sizes = {}  # They follow from the GPUs, and no host has been asked.
+    elif flags.flag(PIPELINE):
         sizes = {} if flags.flag(TENSOR) else {TENSOR: ranks // flags.size(PIPELINE)}
     elif flags.flag(TENSOR):
         sizes = {PIPELINE: ranks // flags.size(TENSOR)}

@@ -25,6 +25,8 @@ _COMMAND_SECONDS = 120
 class Resolver:
     def __init__(self, root: Path) -> None:
         self._root = root
+        # A command may ask for a passphrase, which is too much for a view.
+        self.runs_commands = True
         self._results: dict[str, str | Unresolved] = {}
         # Hosts are planned side by side, and a command may ask for a passphrase.
         self._turn = gevent.lock.RLock()
@@ -109,6 +111,8 @@ class Resolver:
             raise Unresolved(f"{name} cannot be read: {error.strerror}. Check the path.") from None
 
     def _output(self, words: list[str]) -> bytes:
+        if not self.runs_commands:
+            raise Unresolved("it comes from a command, and none is run here. `hostler check` runs it.")
         argv = ["sh", "-c", *words] if len(words) == 1 else words
         advice = "Run it by hand to see why; its output is not shown here."
         try:

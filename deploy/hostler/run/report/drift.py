@@ -13,7 +13,7 @@ from ..fleet.host import Host
 
 Line = tuple[str, str | None]
 
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _MOST_NAMES = 3
 _LEFT_TO_YOU = (Effect.ADVICE, Effect.UNHEALED, Effect.BLOCKS, Effect.INVALID)
 
@@ -114,7 +114,7 @@ def _finding(finding: Finding, lead: str) -> Iterator[Line]:
     yield f"{lead}{finding.kind} [{tag}]: {finding.detail}", style
     if finding.diff:
         for line in finding.diff.split("\n"):
-            yield f"      {line}", _DIFF_STYLES.get(line[:1])
+            yield f"      {line}", DIFF_STYLES.get(line[:1])
 
 
 def show(hosts: Sequence[Host]) -> None:

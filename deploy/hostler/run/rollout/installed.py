@@ -1,6 +1,7 @@
 """Changes between releases that a host already has."""
 
 from ...errors import HostlerError, Invalid
+from ...plan.changes import wording
 from ...plan.findings import Effect, Kind
 from ...plan.service import is_deployed
 from ...shared.switch_terms import removal
@@ -21,6 +22,13 @@ def deployed(host: Host) -> dict[str, tuple[Record, Release]]:
     return {
         name: (each["record"], each["release"]) for name, each in statuses.items() if each["record"] and each["release"]
     }
+
+
+def with_changes(reason: str, host: Host, name: str, release: Release) -> str:
+    """Adds what differs between the installed release and this one."""
+    wanted = host.plan.services[name].wanted
+    found = wording.between(deployed(host)[name][1], release, wanted.secret_values if wanted else ())
+    return f"{reason}: {wording.in_a_line(found)}" if found else reason
 
 
 def changes_to(host: Host, name: str, release: Release, reason: str) -> list[Change]:

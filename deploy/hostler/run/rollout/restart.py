@@ -29,5 +29,6 @@ def _restart_of(host: Host, name: str, release: Release) -> list[Change]:
     # A restart builds, downloads and installs nothing.
     is_equipped = not host.plan.snapshot["missing_init"]
     if newer and is_equipped and (newer["image"], newer["trees"]) == (release["image"], release["trees"]):
-        return installed.changes_to(host, name, newer, "restart on request, with the newer unit")
+        reason = installed.with_changes("restart on request, with the newer unit", host, name, newer)
+        return installed.changes_to(host, name, newer, reason)
     return installed.changes_to(host, name, release, "restart on request")

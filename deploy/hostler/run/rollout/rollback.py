@@ -60,18 +60,18 @@ def _rollback_of(
             undone.append(name)
         if chosen:
             earlier = past["releases"][chosen]
-            changes += installed.changes_to(host, name, earlier, _describe(release, earlier))
+            changes += installed.changes_to(host, name, earlier, _describe(host, name, release, earlier))
     # In one switch, since services that swapped a port or a GPU have to swap it back together.
     return Order(
         "rollback", [changes] if changes else [], undo=list(undo), undo_words=list(undo.values()), undone=undone
     )
 
 
-def _describe(now: Release, earlier: Release) -> str:
+def _describe(host: Host, name: str, now: Release, earlier: Release) -> str:
     words, model = f"back from {now['id']} to {earlier['id']}", earlier["checks"]["model"]
     if now["service"] != earlier["service"] and model and model != now["checks"]["model"]:
-        return f"{words}, which lists the model as {model}"
-    return words
+        words += f", which lists the model as {model}"
+    return installed.with_changes(words, host, name, earlier)
 
 
 def _previous(record: Record, past: "Past") -> str | None:

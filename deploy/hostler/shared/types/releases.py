@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from .gateways import GatewayPart
 from .models import DraftHead
@@ -113,6 +113,19 @@ class ReadDraft(TypedDict):
     head: DraftHead | None
 
 
+class Settings(TypedDict):
+    """Only for wording a change. The config may have been reworded since, to no effect on the release."""
+
+    # The keys that are not at their defaults, with whatever looks like a credential hidden.
+    config: dict[str, Any]
+    # A hash of each by its name, as pairs, since their order counts.
+    patches: list[list[str]]
+    # The key of the config that each secret variable comes from.
+    secrets: dict[str, str]
+    # A hash of each template that the project overrides.
+    templates: dict[str, str]
+
+
 class _ReleaseExtras(TypedDict, total=False):
     # The wording that it was made in. Earlier than 3, it may be missing.
     dialect: int
@@ -122,6 +135,7 @@ class _ReleaseExtras(TypedDict, total=False):
     draft: ReadDraft
     # Missing for a gateway, and for a release from before there were proofs.
     implied: Implied
+    settings: Settings
 
 
 class Release(_ReleaseExtras):

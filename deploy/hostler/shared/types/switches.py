@@ -190,6 +190,7 @@ class Past(TypedDict):
     # The watchdog's entries.
     incidents: list[HistoryEntry]
     releases: dict[str, Release]
+    installed: str | None
     # The units that the service's first release took over from, and that a rollback can bring back.
     predecessors: list[str]
 
