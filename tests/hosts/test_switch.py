@@ -232,7 +232,8 @@ def test_rollback_restart_and_history(project, host):
         project.services = {"chat": edition(name, secrets={"OTHER": {"env": "OTHER"}})}
         project.apply()
 
-    project.hostler("rollback", "-y")
+    assert "env.EDITION: old -> third" in project.hostler("diff", releases()[0][:6]).stdout
+    assert "env.EDITION: third -> second" in project.hostler("rollback", "-y").stdout
     assert serving(host) == "second"
     assert "was rolled back" in project.check(code=3).stdout
     project.hostler("rollback", "--to", releases()[0][:6], "-y")

@@ -56,6 +56,9 @@ def test_an_upgrade_restarts_nothing_and_keeps_every_way_back(lab, project, new_
     project.env = today
     declare("second")  # Less `replaces`, which is no drift.
     assert project.kinds() == {"upgrade-waiting"}
+    declare("third")
+    assert "env.EDITION: second -> third" in project.hostler("diff").stdout
+    declare("second")
     assert "hostler restart" in project.apply(door="pyinfra").text
     host.run(f"echo '# mine' >> {folder}/chat.container")
     assert "unit-edited" in project.kinds(code=3)

@@ -12,6 +12,7 @@ from hostler.agent.images import unsynced_images
 from hostler.agent.state import deployed, incidents, layout, ledgers, prepared
 from hostler.agent.store import stores
 from hostler.pins.lockfile import Lockfile, Ref
+from hostler.plan.changes import wording
 from hostler.shared import commands, documents, store_paths
 from hostler.shared.failure import Failure
 from hostler.shared.types.images import ImageRecord
@@ -68,11 +69,19 @@ def test_what_was_added_to_the_first_version_opens(tmp_path, monkeypatch):
     assert history[0]["source"]["changes"] == "working tree + 1 patch"
     (release_id,) = os.listdir(folder / "releases/chat")
     require_shape(release := deployed.release(str(folder), "chat", release_id), Release, "release")
-    assert release["dialect"] == 3
+    assert release["dialect"] == 3 and history[0]["edition"] == release["edition"]
+    assert release["settings"]["patches"] == [["fix.diff", "5d1c0b7a9e34"]]
     monkeypatch.setattr(commands, "attempt", lambda argv, timeout: removed.append(argv[-1]))
     monkeypatch.setattr(commands, "run", lambda argv: "[]")
     unsynced_images.discard(print)
     assert removed == ["localhost/hostler/engine:0123456789ab"]
+
+
+def test_the_first_versions_releases_can_be_compared_with_and_without_settings():
+    first, second = (deployed.release(str(VERSIONS[0]), "chat", each) for each in ("1a5af242e0d7", "080bb7e25d16"))
+    with_settings = deployed.release(str(VERSIONS[0] / "added"), "chat", second["id"])
+    assert wording.in_a_line(wording.between(first, second)) == "flag --ctx-size: 2048 -> 4096"
+    assert wording.between(second, with_settings) == []
 
 
 def test_what_a_rename_added_to_the_first_version_opens(monkeypatch):
