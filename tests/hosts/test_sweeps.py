@@ -14,6 +14,8 @@ from lab.git import git_environment
 from lab.standin import weights
 
 pytestmark = pytest.mark.long
+# Or a rootless start waits 90 s for a network target that the lab never reaches.
+NO_WAIT = "[Quadlet]\nDefaultDependencies=false\n"
 QUICK = ["--service", "chat", "--seconds", "2", "-y"]
 
 
@@ -47,9 +49,14 @@ def test_refs_and_model_files_are_prepared_while_it_serves_and_nothing_is_pinned
     assert done.stderr.rindex("build:") < done.stderr.index("stop: chat")
     assert (project.folder / "hostler.lock").read_bytes() == lock and project.kinds() == set()
 
+    assert f"next at {repo.tip('next')[:12]}" in done.json["trials"][1]["origins"][0]
+
+    def images():
+        return host.run("podman images --format '{{.Repository}}'").stdout.count("swept")
+
+    assert images() == 2
     project.hostler("prune", "-y")
-    assert host.run("podman images --noheading --filter 'reference=*hostler*'").stdout.count("\n") == 1
-    assert project.kinds() == set()
+    assert images() == 1 and project.kinds() == set()
 
 
 def test_a_crash_is_a_row_with_its_cause_and_the_winners_yaml_applies(project, new_host):
@@ -91,7 +98,9 @@ def test_no_client_of_the_gateway_meets_a_trial(project, new_host):
 def test_a_hand_written_unit_comes_back(project, new_host):
     project.use(host := new_host())
     unit = "[Container]\nImage=localhost/standin:1\nExec=standin --host 0.0.0.0 --port 8000\nPublishPort=8000:8000\n"
-    host.write("/home/op/.config/containers/systemd/chat.container", text := f"{unit}Environment=EDITION=mine\n")
+    host.write(
+        "/home/op/.config/containers/systemd/chat.container", text := f"{unit}Environment=EDITION=mine\n{NO_WAIT}"
+    )
     host.run("loginctl enable-linger op", "root")
     host.run("systemctl --user daemon-reload; systemctl --user start chat; until curl -s localhost:8000; do :; done")
     project.services = {"chat": standin_service()}

@@ -1,6 +1,7 @@
 """How a sweep's measurements are ranked and shown."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -20,11 +21,11 @@ LATENCY = FIGURES["first-token-p95"]
 def row(value, found, **keys):
     """`found` is a measurement, a decode speed, or "failed" or "refused"."""
     if isinstance(found, str):
-        result = sweep_terms.unmeasured("r", found, "It has a cause.")
+        result = sweep_terms.unmeasured(found, "It has a cause.")
     else:
-        result = {**sweep_terms.unmeasured("r", "measured", None), "measurement": found}
+        result = sweep_terms.unmeasured("measured", None)
         result["measurement"] = found if isinstance(found, dict) else measurement(found)
-    return Row(variants.of([f"args.chunk={value}"])[0], result, **keys)
+    return Row(variants.of([f"args.chunk={value}"], {})[0], result, **keys)
 
 
 def ranked(trials, before=100, after=100, **goal):
@@ -87,7 +88,7 @@ def test_a_limit_holds_at_every_load():
 def test_answers_that_changed_are_told_apart(own, again, is_changed):
     ranking = ranked({"a": measurement(200, own)}, after=measurement(100, again), same_answers=True)
     assert document.of(ranking, None)["trials"][0]["answers_changed"] is is_changed
-    assert ranking.exit_code == int(bool(is_changed))
+    assert ranking.exit_code == {False: 0, True: 1, None: 125}[is_changed]
 
 
 @pytest.mark.parametrize(
@@ -103,6 +104,22 @@ def test_answers_that_changed_are_told_apart(own, again, is_changed):
 )
 def test_the_exit_code_is_a_verdict_for_git_bisect(trials, code):
     assert ranked(trials, limits={FIGURES["decode"]: 80}).exit_code == code
+
+
+def test_a_trial_with_no_figure_is_no_verdict():
+    blank = {**measurement(1), "points": [{**point(1), "figures": {}, "spread": {}}]}
+    assert ranked({"a": blank}).exit_code == 125
+
+
+def test_the_winner_says_what_its_yaml_leaves_unsaid(capsys):
+    (variant,) = variants.of(["image.git=https://git.invalid/fork"], {})
+    winner = replace(row("a", 200), variant=variant, origins=["image: fork main at 3f2a91c"])
+    table.show_winner(Ranking(Results("gpu1", "chat", [winner], None, has_overrides=True), Goal()))
+    assert capsys.readouterr().out.splitlines()[2:5] == [
+        "# This is its whole `image`. Leave none of your other keys in that.",
+        "# It was measured with image: fork main at 3f2a91c.",
+        "# It was measured with your --data too.",
+    ]
 
 
 def test_the_table_has_bars_and_notes_and_ends_with_yaml(capsys):

@@ -167,13 +167,49 @@ def test_a_trial_that_takes_the_host_down_twice_is_not_run_again(bench, monkeypa
     assert bench.did("measure") == ""
 
 
-@pytest.mark.parametrize("change", ["load", "release"])
+@pytest.mark.parametrize("change", ["load", "release", "trials"])
 def test_figures_that_no_longer_compare_are_not_carried_on(bench, monkeypatch, change):
     bench.cut_power_in("v3", "v2 v3", monkeypatch)
     if change == "release":
         bench.project.apply(chat=service("v4"))
-    bench.run("v2 v3", *(["--concurrency", "2"] if change == "load" else []))
-    assert "v2" in bench.did("measure")
+    bench.run("v4" if change == "trials" else "v2 v3", *(["--concurrency", "2"] if change == "load" else []))
+    assert bench.did("measure") == {"load": "v1 v2 v3 v1", "release": "v4 v2 v3 v4", "trials": "v1 v4 v1"}[change]
+
+
+def test_a_restore_that_failed_with_nobody_watching_is_reported_by_the_next_run(bench, monkeypatch):
+    bench.cut_power_in("v2", "v2", monkeypatch)
+    bench.host.remove_image("v1")
+    assert "chat is down on alpha" in bench.run("v2", code=4) and bench.did("measure") == ""
+
+
+def test_a_disk_that_fills_at_the_end_does_not_hide_the_results(bench, monkeypatch):
+    def refuse(*_):
+        raise OSError("No space left on device")
+
+    bench.meanwhile = {"v2": lambda: monkeypatch.setattr(bench.host.module("agent.store.claims"), "standing", refuse)}
+    monkeypatch.setattr(bench.host.module("agent.state.history"), "forget_unneeded", refuse)
+    assert outcomes(bench.results("v2 v3")) == ["measured"] * 2
+
+
+def test_variants_that_differ_only_in_their_checks_are_each_proved(bench):
+    assert outcomes(bench.results("v1", "--vary", "smoke.expect=Paris,Lyon,Nice")) == ["measured"] * 3
+    assert bench.did("start") == "v1 v1 v1"
+
+
+def test_a_server_in_a_restart_loop_is_left_to_go_on_with_it(bench, monkeypatch):
+    """It is between two starts when the first trial is drawn up, and runs when the second is."""
+    composer = bench.host.module("agent.switch.composing").Composer
+    change, calls = composer.change, []
+
+    def flickering(self, changes):
+        switch = change(self, changes)
+        calls.append(switch["action"])
+        return {**switch, "stop": [], "quiet": [unit], "waking": [unit]} if calls.count("try") == 1 else switch
+
+    unit = "chat.service"
+    monkeypatch.setattr(composer, "change", flickering)
+    bench.run("v2 v3")
+    assert bench.host.serving == {"chat": "v1"}
 
 
 def test_ctrl_c_calls_it_off_and_keeps_what_was_measured(bench, monkeypatch):

@@ -9,7 +9,7 @@ from hostler.errors import Invalid
 
 
 def values(listed):
-    return [variant.values["env.X"] for variant in variants.of([f"env.X={listed}"])]
+    return [variant.values["env.X"] for variant in variants.of([f"env.X={listed}"], {})]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_the_values_that_a_table_shows_can_be_typed_again(typed):
 
 
 def test_several_keys_give_every_combination_as_one_layer():
-    found = variants.of(["model.file=a,b", "model.hub=org/m", "args.n=1,2"])
+    found = variants.of(["model.file=a,b", "model.hub=org/m", "args.n=1,2"], {})
     assert [str(each) for each in found[:2]] == [f"model.file=a, model.hub=org/m, args.n={n}" for n in "12"]
     assert len(found) == 4
     assert found[-1].nested() == {"model": {"file": "b", "hub": "org/m"}, "args": {"n": "2"}}
@@ -64,16 +64,36 @@ def test_several_keys_give_every_combination_as_one_layer():
 )
 def test_a_mistake_is_named(pairs, words):
     with pytest.raises(Invalid) as refusal:
-        variants.of(pairs)
+        variants.of(pairs, {})
     assert words in refusal.value.message
 
 
+def declared(**keys):
+    return layers.merge([layers.from_python({"services": {"chat": keys}}, "all")])["services"]["chat"]
+
+
 def test_the_configs_own_values_are_found_under_any_spelling():
-    stack = [layers.from_python({"services": {"chat": {"args": {"ctx-size": 2048}, "port": 8001}}}, "all")]
-    declared = variants.as_declared(["args.ctx_size", "args.chunk", "port", "image.ref"], stack, "chat")
-    assert str(declared) == "args.ctx_size=2048, args.chunk=null, port=8001, image.ref=null"
+    config = declared(args={"ctx-size": 2048}, port=8001)
+    (variant,) = variants.of(["args.ctx_size=1", "args.chunk=1", "port=1", "image.ref=a"], config)
+    assert str(variant.as_in(config)) == "args.ctx_size=2048, args.chunk=null, port=8001, image.ref=null"
 
 
-def test_a_password_in_a_value_is_not_shown():
-    (variant,) = variants.of(["env.PROXY=http://me:hunter2@proxy", "api_key={env: KEY}", "port=8001"])
-    assert str(variant.concealed()) == 'env.PROXY="http://[hidden]@proxy", api_key={env: KEY}, port=8001'
+def test_a_name_with_a_dot_that_the_config_has_stays_whole():
+    config = declared(args={"spec.num_tokens": 3, "compile": {"level": 1}}, files={"/etc/a.jinja": {"upload": "a"}})
+    (variant,) = variants.of(["args.spec.num_tokens=5", "args.compile.level=2", "files./etc/a.jinja.upload=b"], config)
+    assert variant.nested() == {
+        "args": {"spec.num_tokens": "5", "compile": {"level": "2"}},
+        "files": {"/etc/a.jinja": {"upload": "b"}},
+    }
+
+
+def test_a_host_keeps_no_likely_credential_and_a_table_shows_no_certain_one():
+    pairs = ["env.PROXY=http://me:hunter2@proxy", "env.MY_KEY=abc", "args.kv=add_bos_token=false", "port=8001"]
+    (variant,) = variants.of(pairs, {})
+    assert list(variant.for_display().values.values()) == [
+        "http://[hidden]@proxy",
+        "abc",
+        "add_bos_token=false",
+        "8001",
+    ]
+    assert variant.for_the_record().count("[hidden]") == 3 and variant.for_the_record().endswith("port=8001")

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..console import terminal
+from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError
 from ..views.figures import FIGURES, Figure
 from .scope import Scope, json_option, takes_inventory, yes_option
 from .workload import takes_workload
 
 if TYPE_CHECKING:
+    from ..bridge.session import Session
     from ..shared.types.measurements import Workload
+    from ..views.sweep.ranking import Goal
 
 
 def _limits(ctx: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[Figure, float]:
@@ -73,34 +75,54 @@ def try_command(
     """
     if len(set(scope.services)) != 1:
         raise click.UsageError("Name the one service to try, with --service NAME.")
-    session = scope.session()
+    try:
+        session = scope.session()
+        from ..views.sweep.ranking import Goal
+
+        goal = Goal(FIGURES.get(by or ""), limits, same_answers)
+        code = _try(session, scope.services[0], vary, workload, goal, plot, as_json, asks=not yes)
+    except (click.ClickException, BrokenPipeError):
+        raise
+    except Exception as error:
+        failure = error if isinstance(error, HostlerError) else unexpected.explain(error)
+        terminal.complain(failure)
+        # To a bisection, 1 would say that the commit is bad.
+        code = Exit.NO_VERDICT if failure.exit_code is Exit.FAILED else failure.exit_code
+    sys.exit(code)
+
+
+def _try(
+    session: "Session",
+    service: str,
+    vary: Sequence[str],
+    workload: "Workload",
+    goal: "Goal",
+    plot: Path | None,
+    as_json: bool,
+    asks: bool,
+) -> Exit:
     from ..config import variants
     from ..run.sweep.experiment import Experiment, choose_host
     from ..views.sweep import document, table
     from ..views.sweep import plot as plotting
-    from ..views.sweep.ranking import Goal, Ranking
+    from ..views.sweep.ranking import Ranking
 
-    wanted = variants.of(vary)
+    host = choose_host(session.hosts, service)
+    wanted = variants.of(vary, host.declared.as_written(service))
     if plot:
         plotting.require_possible(plot)
-    host = choose_host(session.hosts, scope.services[0])
-    experiment = Experiment(session.fleet, host, scope.services[0], workload)
-    try:
-        session.reach(host)
-        ranking = Ranking(experiment.run(wanted, asks=not yes), Goal(FIGURES.get(by or ""), limits, same_answers))
-        if as_json:
-            terminal.print_json(document.of(ranking, host.error.message if host.error else None))
-        else:
-            table.show(ranking)
-        if host.error:
-            raise host.error
-        if not as_json:
-            table.show_winner(ranking)
-        if plot:
-            plotting.write(ranking, plot)
-    except HostlerError as error:
-        terminal.complain(error, host.name if error is host.error else None)
-        # To a bisection, 1 would say that the commit is bad.
-        sys.exit(Exit.NO_VERDICT if error.exit_code is Exit.FAILED else error.exit_code)
+    session.reach(host)
+    experiment = Experiment(session.fleet, host, service, workload)
+    ranking = Ranking(experiment.run(wanted, asks), goal)
+    if as_json:
+        terminal.print_json(document.of(ranking, host.error.message if host.error else None))
+    else:
+        table.show(ranking)
+    if host.error:
+        raise host.error
+    if not as_json:
+        table.show_winner(ranking)
+    if plot:
+        plotting.write(ranking, plot)
     experiment.forget()
-    sys.exit(ranking.exit_code)
+    return ranking.exit_code

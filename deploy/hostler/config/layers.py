@@ -208,6 +208,11 @@ def _replaces(path: tuple[str, ...], above: dict[str, Any]) -> bool:
     return False
 
 
+def replaced_whole(keys: Mapping[str, Any]) -> list[str]:
+    """Those sections among a service's keys that take the place of a lower layer's, and are not merged with it."""
+    return [key for key, value in keys.items() if isinstance(value, dict) and _replaces(("services", "", key), value)]
+
+
 def locate(layers: Sequence[Layer], path: KeyPath) -> str:
     """Where the value at `path`, or else its nearest parent, was last set."""
     for length in range(len(path), 0, -1):

@@ -59,6 +59,11 @@ class Declared:
     def former_names(self, service: str) -> list[str]:
         return renames.former_names(self.config.services, service)
 
+    def as_written(self, service: str) -> dict[str, Any]:
+        """The service's keys with all layers merged, and no default filled in."""
+        keys: dict[str, Any] = layers.merge(self.layers)["services"][service]
+        return keys
+
     def without_overrides(self, service: str) -> Service:
         """The service as it is without `--data`, less any key that is not valid by itself."""
         path = self._written_as(("services", service))

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..console import credentials
@@ -21,79 +21,94 @@ _QUOTES_AND_BRACKETS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:''|[^'])*'|[][{}]"""
 
 @dataclass(frozen=True)
 class Variant:
-    # By key, as it was typed.
+    # Both are by key, as it was typed.
     values: Mapping[str, Any]
+    paths: Mapping[str, Sequence[str]]
 
     def __str__(self) -> str:
         return ", ".join(f"{key}={yaml_writer.flow(value)}" for key, value in self.values.items())
 
-    def concealed(self) -> "Variant":
-        """For all that is printed or stored."""
-        return Variant(_concealed(dict(self.values)))
+    def for_display(self) -> "Variant":
+        return replace(self, values=_without_tokens(dict(self.values)))
+
+    def for_the_record(self) -> str:
+        """What a host keeps has nothing that might be a credential."""
+        return credentials.hide_with_urls(str(self))
 
     def nested(self) -> dict[str, Any]:
         """As the keys of a service."""
         keys: dict[str, Any] = {}
         for key, value in self.values.items():
-            *outer, last = key.split(".")
+            *outer, last = self.paths[key]
             mapping = keys
             for part in outer:
                 mapping = mapping.setdefault(part, {})
             mapping[last] = value
         return keys
 
+    def as_in(self, declared: Mapping[str, Any]) -> "Variant":
+        """With the values that a service's merged config has for the same keys."""
+        values = {}
+        for key, path in self.paths.items():
+            value: Any = declared
+            for part in _spelt(path):
+                value = value.get(part) if isinstance(value, Mapping) else None
+            values[key] = value
+        return replace(self, values=values)
 
-def _concealed(value: Any) -> Any:
+
+def _without_tokens(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _concealed(item) for key, item in value.items()}
+        return {key: _without_tokens(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_concealed, value))
-    return type(value)(credentials.hide(value)) if isinstance(value, str) else value
+        return list(map(_without_tokens, value))
+    return type(value)(credentials.hide_tokens(value)) if isinstance(value, str) else value
 
 
-def of(pairs: Sequence[str]) -> list[Variant]:
-    """Every combination."""
+def of(pairs: Sequence[str], declared: Mapping[str, Any]) -> list[Variant]:
+    """Every combination. `declared` is the service's merged config."""
     texts: dict[str, list[str]] = {}
+    paths: dict[str, list[str]] = {}
     for pair in pairs:
         key, _, listed = (part.strip() for part in pair.partition("="))
-        _require_variable(key, list(texts))
-        texts[key] = list(dict.fromkeys(_split(listed)))
+        _require_variable(key, path := _path_of(key, declared), paths)
+        paths[key], texts[key] = path, list(dict.fromkeys(_split(listed)))
         if "" in texts[key]:
             raise Invalid(f'--vary {key} lacks a value. Write {key}=A,B, with "" for an empty one and null for none.')
     if (number := math.prod(map(len, texts.values()))) > MOST_VARIANTS:
         raise Invalid(f"--vary makes {number} trials, and a sweep takes at most {MOST_VARIANTS}. Vary less at a time.")
     choices = [[_value(key, text) for text in each] for key, each in texts.items()]
-    return [Variant(dict(zip(texts, values, strict=True))) for values in itertools.product(*choices)]
+    return [Variant(dict(zip(texts, values, strict=True)), paths) for values in itertools.product(*choices)]
 
 
-def as_declared(keys: Sequence[str], stack: Sequence[layers.Layer], service: str) -> Variant:
-    """What the config has for those keys."""
-    declared, values = layers.merge(stack)["services"][service], {}
-    for key in keys:
-        value = declared
-        for part in path_of(key):
-            value = value.get(part) if isinstance(value, dict) else None
-        values[key] = value
-    return Variant(values)
-
-
-def path_of(key: str) -> list[str]:
-    """In a layer, where flags are spelt in full."""
+def _path_of(key: str, declared: Mapping[str, Any]) -> list[str]:
+    """Dots part it, except within a name that the config has, such as a file's or that of a dotted flag."""
     head, *inner = key.split(".")
+    section = declared.get(head)
+    for length in range(len(inner), 1, -1):
+        path = [head, ".".join(inner[:length]), *inner[length:]]
+        if isinstance(section, Mapping) and _spelt(path)[1] in section:
+            return path
+    return [head, *inner]
+
+
+def _spelt(path: Sequence[str]) -> list[str]:
+    """As in a layer, where flags are written in full."""
+    head, *inner = path
     return [head, layers.flag_of(inner[0]), *inner[1:]] if head == "args" and inner else [head, *inner]
 
 
-def _require_variable(key: str, earlier: Sequence[str]) -> None:
-    head = key.partition(".")[0]
+def _require_variable(key: str, path: Sequence[str], earlier: Mapping[str, Sequence[str]]) -> None:
+    head = path[0]
     if head in _FIXED:
         raise Invalid(f"--vary {key}: `{head}` is not a setting of the server. Change it with an apply.")
-    if head not in Service.model_fields or "" in key.split("."):
+    if head not in Service.model_fields or "" in path:
         hint = did_you_mean(head, Service.model_fields) if head != "services" else ""
         raise Invalid(
             f"--vary {key}: a service has no such key.{hint} Write it as within the service, as in args.chunk."
         )
-    for other in earlier:
-        if all(one == two for one, two in zip(path_of(key), path_of(other), strict=False)):
+    for other, its_path in earlier.items():
+        if all(one == two for one, two in zip(_spelt(path), _spelt(its_path), strict=False)):
             raise Invalid(f"--vary {key} sets what --vary {other} sets. Give all values of a key at once: KEY=A,B.")
 
 

@@ -42,8 +42,13 @@ def names_one(name: str) -> bool:
     return bool(_NAME.search(name)) and name not in ("PWD", "OLDPWD")
 
 
+def hide_tokens(text: str) -> str:
+    """Only what looks like a credential by itself, whatever it is called."""
+    return _TOKEN.sub(HIDDEN, text)
+
+
 def hide(text: str) -> str:
-    text, shown, done = _TOKEN.sub(HIDDEN, text), [], 0
+    text, shown, done = hide_tokens(text), [], 0
     for found in _SETTING.finditer(text):
         name = found["name"] or found["flag"] or found["key"]
         # `Secret=` is Quadlet's key, and names a secret without holding it.

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ..config.problems import BadConfig, did_you_mean
+from ..config.problems import did_you_mean
 from ..config.project import Declared, Project
 from ..errors import Invalid
 from . import git, hub, registry
+from .errors import Unpinnable
 from .lockfile import NAME, Lockfile, Pin, Ref, named_refs, refs_of
 
 EVERYTHING = "*"
@@ -132,5 +133,5 @@ def pin(project: Project, lockfile: Lockfile, update: Sequence[str] = (), only_t
             lockfile.set(use.service, use.ref, after, use.is_trial)
             moves.append(Move(use, before, after))
     if problems:
-        raise BadConfig(problems)
+        raise Unpinnable(problems)
     return moves

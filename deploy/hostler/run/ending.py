@@ -19,7 +19,7 @@ def finish(
     """If the plan was printed, `shown` has the hosts whose errors it held."""
     surveyed = [host for host in hosts if host.latest_plan]
     if shown is None:
-        _tell_of_earlier_switches(surveyed)
+        tell_of_earlier_switches(surveyed)
     side_by_side(switching.acknowledge, surveyed)
     side_by_side(preparation.release_claim, surveyed)
     if as_json:
@@ -32,7 +32,7 @@ def finish(
     return worst(host.error.exit_code for host in hosts if host.error)
 
 
-def _tell_of_earlier_switches(hosts: Sequence[Host]) -> None:
+def tell_of_earlier_switches(hosts: Sequence[Host]) -> None:
     for host in hosts:
         for finding in host.plan.own_findings:
             if finding.kind is Kind.UNREPORTED_SWITCH:

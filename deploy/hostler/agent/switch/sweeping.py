@@ -38,15 +38,21 @@ def run(request: SweepRequest, progress: Progress) -> SweepReport:
     order = request["order"]
     with lock.held(order["who"], switch_job(order["id"]), wait=False):
         recovery.end_unfinished(progress)
-        secrets.create(order["secrets"])
         return _Sweeper(request, progress).run()
+
+
+def _ids(request: SweepRequest) -> list[str]:
+    releases = [changes[0]["release"] for changes in request["order"]["switches"]]
+    return [sweep_terms.trial_id(each["id"], each["checks"]) for each in releases if each]
 
 
 def _carried_on(request: SweepRequest) -> Sweep:
     name, order, load = request["service"], request["order"], request["workload"]["load"]
     record, earlier = deployed.record(name), sweeps.latest()
     installed = record["release"] if record else None
-    if earlier and sweep_terms.can_carry_on(earlier, name, installed, load):
+    if earlier and (
+        earlier["id"] == order["id"] or sweep_terms.can_carry_on(earlier, name, installed, load, _ids(request))
+    ):
         return {**earlier, "id": order["id"], "who": order["who"]}
     return {
         "service": name,
@@ -57,6 +63,7 @@ def _carried_on(request: SweepRequest) -> Sweep:
         "load": load,
         "baseline": None,
         "baseline_again": None,
+        "baseline_id": None,
         "trials": {},
         "unended": [],
     }
@@ -76,7 +83,7 @@ class _Sweeper:
         self.sweep = _carried_on(request)
         self.job = switch_job(self.sweep["id"])
         self.refused: dict[str, TrialResult] = {}
-        # By release: what progress calls each trial that is still to run, and its switch.
+        # By ID: what progress calls each trial that is still to run, and its switch.
         self.waiting: dict[str, tuple[str, Switch]] = {}
         self.ceilings: dict[str, int] = {}
 
@@ -89,28 +96,28 @@ class _Sweeper:
     def _compose(self) -> None:
         """All trials, before anything stops. One that was cut off goes last, in case it was the cause."""
         order, unended = self.request["order"], self.sweep["unended"]
-        for label, changes in zip(self.request["labels"], order["switches"]):
-            release = changes[0]["release"]["id"] if changes[0]["release"] else ""
-            if release in self.waiting or sweep_terms.result_of(self.sweep, release):
+        for trial, label, changes in zip(_ids(self.request), self.request["labels"], order["switches"]):
+            if trial in self.waiting or sweep_terms.result_of(self.sweep, trial):
                 continue
-            if unended.count(release) >= _MOST_CUTS:
+            if unended.count(trial) >= _MOST_CUTS:
                 error = f"The host went down, or the sweep was killed, {_MOST_CUTS} times during this trial."
-                self.sweep["trials"][release] = sweep_terms.unmeasured(release, "failed", error)
+                self.sweep["trials"][trial] = sweep_terms.unmeasured("failed", error)
                 continue
             try:
                 switch = Composer(switch_id_of(order["id"], 1), order).change(changes)
-                self.waiting[release] = label, _with_nothing_to_commit(switch)
+                self.waiting[trial] = label, _with_nothing_to_commit(switch)
             except (Failure, OSError) as error:
-                self.refused[release] = sweep_terms.unmeasured(release, "refused", Failure.of(error).message)
+                self.refused[trial] = sweep_terms.unmeasured("refused", Failure.of(error).message)
         self.waiting = dict(sorted(self.waiting.items(), key=lambda each: each[0] in unended))
 
     def _try_all_and_restore(self) -> Outcome:
-        switches = [switch for _, switch in self.waiting.values()]
-        switching.take_baselines(switches[0], self.progress)
-        for switch in switches:
-            switch["stop"] = switches[0]["stop"]
+        secrets.create(self.request["order"]["secrets"])
         # The one in the journal.
-        self.switch = switches[0]
+        self.switch = first = next(iter(self.waiting.values()))[1]
+        for _, switch in self.waiting.values():
+            # Each has looked at the host anew, and a server that keeps crashing looks different each time.
+            switch["stop"], switch["quiet"], switch["waking"] = first["stop"], first["quiet"], first["waking"]
+            switching.take_baselines(switch, self.progress)
         failure = None
         try:
             journal.arm()
@@ -126,10 +133,11 @@ class _Sweeper:
 
     def _try_all(self) -> None:
         old = next(filter(_can_be_measured, self.switch["stop"]), None)
-        if old and self.sweep["baseline"] is None:
+        if old and not self._has_baseline():
             self.sweep["baseline"] = self._measure_what_ran(old, "before the trials")
+            self.sweep["baseline_id"] = sweep_terms.trial_id(old["release"], old["checks"])
             sweeps.save(self.sweep)
-        left = [release for release in self.waiting if not sweep_terms.result_of(self.sweep, release)]
+        left = [trial for trial in self.waiting if not sweep_terms.result_of(self.sweep, trial)]
         if not left:
             return
         # One stop serves all trials, so it waits for the GPUs of all.
@@ -137,22 +145,25 @@ class _Sweeper:
         stopping = self._attempt({**self.switch, "start": candidates})
         stopping.stop_old()
         self.ceilings = stopping.ceilings
-        for number, release in enumerate(left, start=1):
-            label, self.switch = self.waiting[release]
+        for number, trial in enumerate(left, start=1):
+            label, self.switch = self.waiting[trial]
             journal.save(self.switch)
             self._report_and_listen("trial", f"{number} of {len(left)}: {label}")
-            self._try(release)
+            self._try(trial)
             restore.withdraw(self.switch, self.ceilings, self.progress)
-        if old and self.sweep["baseline"] and self.sweep["baseline"]["measurement"]:
+        if old and self._has_baseline():
             self._measure_again(old)
 
-    def _try(self, release: str) -> None:
-        self.sweep["unended"].append(release)
+    def _has_baseline(self) -> bool:
+        return bool(self.sweep["baseline"] and self.sweep["baseline"]["measurement"])
+
+    def _try(self, trial: str) -> None:
+        self.sweep["unended"].append(trial)
         sweeps.save(self.sweep)
         try:
-            result = self.sweep["trials"][release] = self._start_and_measure(release)
+            result = self.sweep["trials"][trial] = self._start_and_measure()
         finally:
-            self.sweep["unended"].remove(release)
+            self.sweep["unended"].remove(trial)
             sweeps.save(self.sweep)
         if result["measurement"]:  # One that has failed gets less time to stop.
             (server,) = self.switch["start"]
@@ -160,7 +171,7 @@ class _Sweeper:
             servers.halt(server)
             overrides.remove(server["unit"])
 
-    def _start_and_measure(self, release: str) -> TrialResult:
+    def _start_and_measure(self) -> TrialResult:
         attempt = self._attempt(self.switch)
         try:
             attempt.start_new()
@@ -169,7 +180,7 @@ class _Sweeper:
         except Failure as error:
             if attempt.on_trial is None:
                 raise  # It is the host's fault, as with a full disk.
-            return self._failed(release, attempt, error)
+            return self._failed(attempt, error)
 
     def _measure_what_ran(self, old: Server, when: str) -> TrialResult:
         self._report_and_listen("trial", f"what ran, {when}")
@@ -178,7 +189,7 @@ class _Sweeper:
         try:
             return self._measure(attempt.on_trial)
         except Failure as error:
-            result = self._failed(old["release"], attempt, error)
+            result = self._failed(attempt, error)
             servers.halt(old)  # The load may have wedged it, and a restore leaves a running server alone.
             return result
 
@@ -205,7 +216,6 @@ class _Sweeper:
                 measurements.keep(self.request["service"], server["release"], measurement)
         figures = server["proof"] and server["proof"]["figures"]
         return {
-            "release": server["release"],
             "result": "measured",
             "error": None,
             "log": [],
@@ -213,10 +223,10 @@ class _Sweeper:
             "measurement": measurement,
         }
 
-    def _failed(self, release: str | None, attempt: Attempt, error: Failure) -> TrialResult:
+    def _failed(self, attempt: Attempt, error: Failure) -> TrialResult:
         failure = commit.concealed(self.switch, attempt.explain(error))
         self.progress("note", failure.message)
-        return sweep_terms.unmeasured(release, "failed", failure.message, failure.log)
+        return sweep_terms.unmeasured("failed", failure.message, failure.log)
 
     def _attempt(self, switch: Switch) -> Attempt:
         return Attempt(switch, gates.Gates(self.job, switch, self.progress, False), self._report_and_listen)

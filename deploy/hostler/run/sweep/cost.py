@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...config import yaml_writer
 from ...console import terminal
@@ -16,12 +17,13 @@ from .trials import Trial
 
 
 def is_done(trial: Trial, earlier: Sweep | None) -> bool:
-    return bool(earlier and trial.release and sweep_terms.result_of(earlier, trial.release))
+    return bool(earlier and trial.id and sweep_terms.result_of(earlier, trial.id))
 
 
 def _runs_now(trial: Trial) -> bool:
     status = trial.plan.status
-    return bool(status["answers"] and status["release"] and status["release"]["id"] == trial.release)
+    running = status["release"] if status["genuine"] and status["answers"] else None
+    return running is not None and sweep_terms.trial_id(running["id"], running["checks"]) == trial.id
 
 
 def _of_trial(trial: Trial, earlier: Sweep | None) -> str:
@@ -29,13 +31,13 @@ def _of_trial(trial: Trial, earlier: Sweep | None) -> str:
         return "none: refused"
     if is_done(trial, earlier):
         return "none: done already"
-    return "none: it runs now" if _runs_now(trial) else drift.cost(trial.plan)
+    return "none: it runs now" if _runs_now(trial) else drift.cost(replace(trial.plan, starts=True))
 
 
 def _notes(trial: Trial) -> list[str]:
     if trial.refusal:
         return trial.why_refused.splitlines()
-    return [each.detail for each in trial.plan.findings if each.kind is Kind.PREFLIGHT_WARNING]
+    return [*trial.origins, *(each.detail for each in trial.plan.findings if each.kind is Kind.PREFLIGHT_WARNING)]
 
 
 def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
@@ -52,7 +54,7 @@ def show_trials(trials: Sequence[Trial], earlier: Sweep | None) -> None:
 
 def of_downtime(waiting: Sequence[Trial], status: ServiceStatus, seconds: float) -> str:
     """What runs is measured before the trials and after them, and has to load again."""
-    trials = len({trial.release or str(trial.variant) for trial in waiting if not _runs_now(trial)})
+    trials = len({trial.id or str(trial.variant) for trial in waiting if not _runs_now(trial)})
     starts = trials + bool(trials and status["answers"])
     measurements = starts + bool(status["answers"])
     proof = status["record"] and status["record"]["proof"]

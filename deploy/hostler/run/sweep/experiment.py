@@ -1,22 +1,23 @@
 """`hostler try`, as its list of steps."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ...config import variants
 from ...config.gateway_service import GatewayService
 from ...config.variants import Variant
 from ...console import interruption, terminal
 from ...console.activity import ACTIVITY
-from ...errors import HostlerError, Invalid, Unreachable
+from ...errors import Down, HostlerError, Invalid, Unreachable
 from ...plan.findings import Effect, Kind
 from ...preflight import causes
 from ...shared import actions, measurable, sweep_terms
 from ...shared.types.measurements import Measurement, Workload
 from ...shared.types.sweeps import Sweep, SweepReport, SweepRequest, TrialResult
+from .. import ending
 from ..fleet.fleet import Fleet
-from ..fleet.host import Host, on_each
+from ..fleet.host import Host, on_each, side_by_side
 from ..prepare.preparation import Said
 from ..rollout import hooks, switching
 from ..rollout.gateways import Gateways
@@ -32,6 +33,8 @@ class Row:
     variant: Variant | None
     # None if the sweep did not get to it.
     result: TrialResult | None
+    release: str | None = None
+    origins: Sequence[str] = ()
     cause: str | None = None
     is_trial: bool = True
     is_baseline: bool = False
@@ -48,6 +51,8 @@ class Results:
     # Those of the trials, and then one for what runs if no trial is that.
     rows: Sequence[Row]
     baseline_again: Measurement | None
+    # Whether `--data` was given.
+    has_overrides: bool = False
 
 
 def choose_host(hosts: Sequence[Host], name: str) -> Host:
@@ -77,9 +82,10 @@ class Experiment:
         self.report: SweepReport | None = None
 
     def run(self, wanted: Sequence[Variant], asks: bool) -> Results:
-        earlier = self._await_host()
+        self._await_host()
         self._require_fit()
         self.trials = trials.survey(self.fleet, self.host, self.service, wanted)
+        earlier = self._earlier_sweep()
         waiting = [each for each in self.trials if not (each.refusal or cost.is_done(each, earlier))]
         self._show_cost(waiting, earlier)
         if waiting and asks:
@@ -96,16 +102,15 @@ class Experiment:
     def forget(self) -> None:
         """Once the results have been shown, the same command begins anew."""
         if self.report and not self.host.error:
-            with suppress(Unreachable):
+            with suppress(HostlerError):
                 self.host.link.call(actions.FORGET_SWEEP, self.report["sweep"]["id"])
 
-    def _await_host(self) -> Sweep | None:
-        """Lets what an earlier run has left come to its end. Gives a sweep that this one carries on."""
+    def _await_host(self) -> None:
+        """Lets what an earlier run has left come to its end, and says how it ended."""
         host = self.host
         self.fleet.survey(host)
-        kept = host.link.call(actions.READ_SWEEP, None)
         if host.plan.has(Kind.SWITCH_UNFINISHED):
-            if kept and kept["is_running"]:
+            if (kept := host.link.call(actions.READ_SWEEP, None)) and kept["is_running"]:
                 terminal.tell(f"A sweep of {kept['sweep']['service']} by {kept['sweep']['who']} is still under way.")
                 following.attach(host, kept["sweep"])
                 if host.error:
@@ -113,12 +118,23 @@ class Experiment:
             with ACTIVITY.task(host.name) as progress:
                 switching.recover(host, progress)
             self.fleet.survey(host)
-            kept = host.link.call(actions.READ_SWEEP, None)
-        record = host.plan.services[self.service].status["record"]
-        installed, load = record["release"] if record else None, self.workload["load"]
-        return (
-            kept["sweep"] if kept and sweep_terms.can_carry_on(kept["sweep"], self.service, installed, load) else None
+        ending.tell_of_earlier_switches([host])
+        for outcome in host.plan.snapshot["unreported"]:
+            is_down = outcome["result"] == "down" and not host.plan.services[self.service].status["answers"]
+            if is_down and self.service in outcome["services"]:
+                switching.acknowledge(host)
+                raise Down(f"{self.service} is down on {host.name}: {outcome['restore_error']} See `hostler logs`.")
+
+    def _earlier_sweep(self) -> Sweep | None:
+        """One that this one carries on."""
+        kept, record = (
+            self.host.link.call(actions.READ_SWEEP, None),
+            self.host.plan.services[self.service].status["record"],
         )
+        installed, ids = record["release"] if record else None, [trial.id for trial in self.trials]
+        if kept and sweep_terms.can_carry_on(kept["sweep"], self.service, installed, self.workload["load"], ids):
+            return kept["sweep"]
+        return None
 
     def _require_fit(self) -> None:
         name, plan = self.service, self.host.plan.services[self.service]
@@ -133,18 +149,22 @@ class Experiment:
 
     def _is_as_declared(self) -> bool:
         plan = self.host.plan.services[self.service]
-        installed = plan.status["release"]
+        installed = plan.status["release"] if plan.status["genuine"] else None
         return bool(installed and plan.wanted and plan.wanted.release["id"] == installed["id"])
 
     def _show_cost(self, waiting: Sequence[Trial], earlier: Sweep | None) -> None:
         where, status = f"{self.service} on {self.host.name}", self.host.plan.services[self.service].status
-        news = ", carrying on an earlier sweep" if earlier else ""
+        news = (
+            f", carrying on a sweep of {terminal.duration(max(time.time() - earlier['time'], 0))} ago"
+            if earlier
+            else ""
+        )
         terminal.tell(f"{terminal.count(len(self.trials), 'trial')} of {where}{news}", "bold")
         cost.show_trials(self.trials, earlier)
         if not waiting:
             return
-        if status["release"] and not self._is_as_declared():
-            terminal.tell("The config has changed since the last apply. The trials start from the config.", "yellow")
+        if status["answers"] and not self._is_as_declared():
+            terminal.tell("What runs differs from the config. The trials start from the config.", "yellow")
         downtime = cost.of_downtime(waiting, status, self.workload["load"]["seconds"])
         terminal.tell(f"Once all are prepared, {where} is out of service for {downtime}.")
         terminal.tell("Clients that use its port directly meet the trials. None is kept: what runs now comes back.")
@@ -162,13 +182,13 @@ class Experiment:
 
     def _sweep(self, ready: Sequence[Trial]) -> None:
         host = self.host
-        reason = f"tried {'; '.join(str(each.variant) for each in ready)}"
+        reason = f"tried {'; '.join(each.label for each in ready)}"
         secrets = {name: value for each in ready for name, value in each.lacking_secrets().items()}
         order = Order("try", [[each.change(reason)] for each in ready], secrets)
         request: SweepRequest = {
             "service": self.service,
             "order": switching.request_for(host, order, 0),
-            "labels": [str(each.variant) for each in ready],
+            "labels": [each.label for each in ready],
             "workload": self.workload,
         }
         if host.declared.config.rollout.before:  # The user's own proxy cannot be asked which replicas are up.
@@ -188,32 +208,29 @@ class Experiment:
             self.host.error = error
 
     def _tidy_up(self) -> None:
+        """No error here may hide the results, or the error that ended the sweep."""
         if not isinstance(self.host.error, Unreachable):
-            with suppress(Unreachable):
-                switching.acknowledge(self.host)
-                for trial in self.trials:
+            side_by_side(switching.acknowledge, [self.host])
+            for trial in self.trials:
+                with suppress(HostlerError):
                     trial.release_claim()
 
     def _results(self) -> Results:
         sweep = self.report["sweep"] if self.report else None
-        baseline, rows = sweep["baseline"] if sweep else None, []
-        for trial in self.trials:
-            result = self._result_of(trial)
-            is_baseline = result is not None and result is baseline
-            rows.append(Row(trial.variant, result, self._cause(trial, result), is_baseline=is_baseline))
-        if baseline and not any(row.is_baseline for row in rows):
-            keys, stack = list(self.trials[0].variant.values), self.host.declared.layers
-            declared = variants.as_declared(keys, stack, self.service).concealed() if self._is_as_declared() else None
-            rows.append(Row(declared, baseline, is_trial=False, is_baseline=True))
-        return Results(self.host.name, self.service, rows, sweep["baseline_again"] if sweep else None)
+        baseline = sweep["baseline"] if sweep else None
+        rows = [self._row_of(trial, baseline) for trial in self.trials]
+        if sweep and baseline and not any(row.is_baseline for row in rows):
+            declared = self.trials[0].variant.as_in(self.host.declared.as_written(self.service)).for_display()
+            variant = declared if self._is_as_declared() else None
+            rows.append(Row(variant, baseline, sweep["installed"], is_trial=False, is_baseline=True))
+        has_overrides = any(layer.is_override for layer in self.host.declared.layers)
+        return Results(self.host.name, self.service, rows, sweep["baseline_again"] if sweep else None, has_overrides)
 
-    def _result_of(self, trial: Trial) -> TrialResult | None:
+    def _row_of(self, trial: Trial, baseline: TrialResult | None) -> Row:
         if trial.refusal:
-            return sweep_terms.unmeasured(trial.release, "refused", trial.why_refused, trial.refusal.log)
-        assert self.report is not None and trial.release is not None
-        return self.report["refused"].get(trial.release) or sweep_terms.result_of(self.report["sweep"], trial.release)
-
-    def _cause(self, trial: Trial, result: TrialResult | None) -> str | None:
-        if result is None or result["result"] != "failed":
-            return None
-        return causes.explain(result["log"], trial.plan.inputs.engine.log_signatures)
+            return Row(trial.variant, sweep_terms.unmeasured("refused", trial.why_refused, trial.refusal.log))
+        assert self.report and trial.release and trial.id
+        result = self.report["refused"].get(trial.id) or sweep_terms.result_of(self.report["sweep"], trial.id)
+        cause = causes.explain(result["log"], trial.plan.inputs.engine.log_signatures) if result else None
+        is_baseline = result is not None and result is baseline
+        return Row(trial.variant, result, trial.release["id"], trial.origins, cause, is_baseline=is_baseline)

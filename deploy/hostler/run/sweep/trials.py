@@ -8,7 +8,11 @@ from ...config import layers
 from ...config.problems import BadConfig
 from ...config.variants import Variant
 from ...errors import HostlerError, Unreachable
+from ...pins.errors import Unpinnable
+from ...pins.lockfile import refs_of
 from ...plan.service import ServicePlan
+from ...shared import sweep_terms
+from ...shared.types.releases import Release
 from ...shared.types.switches import Change
 from ..fleet.fleet import Fleet
 from ..fleet.host import Host
@@ -18,7 +22,8 @@ from ..prepare.preparation import Preparation, Said
 
 class Trial:
     def __init__(self, variant: Variant, service: str) -> None:
-        self.variant, self._keys, self._service = variant.concealed(), variant.nested(), service
+        self.variant, self.label = variant.for_display(), variant.for_the_record()
+        self._keys, self._service = variant.nested(), service
         self.refusal: HostlerError | None = None
         # Both see the host with the variant's config. They are missing if that is not valid.
         self._fleet: Fleet | None = None
@@ -30,14 +35,26 @@ class Trial:
         return self._host.plan.services[self._service]
 
     @property
-    def release(self) -> str | None:
+    def release(self) -> Release | None:
         """None until all that names it is known."""
         wanted = self.plan.wanted if self._host and self._host.latest_plan else None
-        return wanted.release["id"] if wanted and wanted.complete else None
+        return wanted.release if wanted and wanted.complete else None
+
+    @property
+    def id(self) -> str | None:
+        return sweep_terms.trial_id(self.release["id"], self.release["checks"]) if self.release else None
+
+    @property
+    def origins(self) -> list[str]:
+        """What the refs that it varies stand for. A branch may have moved on by the time that it is applied."""
+        wanted = self.plan.wanted if self._host and self._host.latest_plan else None
+        refs = refs_of(wanted.inputs.service) if wanted else {}
+        varied = [".".join(key) for key in refs if key[0] in self._keys]
+        return [f"{key}: {wanted.release['origins'][key]}" for key in varied if wanted]
 
     def survey(self, fleet: Fleet, host: Host) -> None:
         with self._struck_out_by_errors():
-            self._fleet = fleet.with_variant(host, layers.from_variant(self._service, self._keys))
+            self._fleet = fleet.with_variant(host, layers.from_variant(self._service, {**self._keys}))
             self._host = self._fleet.hosts[host.name]
             # Whatever address a variant listens on, the host goes on answering gateways as it does.
             self._host.declared = replace(self._host.declared, rotation=None)
@@ -92,7 +109,8 @@ def survey(fleet: Fleet, host: Host, service: str, variants: Sequence[Variant]) 
     trials = [Trial(variant, service) for variant in variants]
     for trial in trials:
         trial.survey(fleet, host)
-    invalid = [trial.refusal for trial in trials if isinstance(trial.refusal, BadConfig)]
+    refusals = [trial.refusal for trial in trials]
+    invalid = [each for each in refusals if isinstance(each, BadConfig) and not isinstance(each, Unpinnable)]
     if len(invalid) == len(trials):
         raise BadConfig(problem for each in invalid for problem in each.problems)
     return trials

@@ -18,8 +18,6 @@ class SweepRequest(TypedDict):
 
 
 class TrialResult(TypedDict):
-    # None for a server that Hostler did not start.
-    release: str | None
     result: Literal["measured", "refused", "failed"]
     error: str | None
     log: list[str]
@@ -40,9 +38,11 @@ class Sweep(TypedDict):
     # The server that ran, before the trials and after them. Their difference is the host's own noise.
     baseline: TrialResult | None
     baseline_again: Measurement | None
-    # By release.
+    # Its ID as a trial. One with that ID is not started again.
+    baseline_id: str | None
+    # By `trial_id`.
     trials: dict[str, TrialResult]
-    # A release for each trial that has begun and not ended, since the host may have gone down with it.
+    # An ID for each start of a trial that has not ended. The host may have gone down with it.
     unended: list[str]
 
 
@@ -53,7 +53,7 @@ class KeptSweep(TypedDict):
 
 class SweepReport(TypedDict):
     sweep: Sweep
-    # By release. A refusal costs nothing, so it is not kept.
+    # By `trial_id`. A refusal costs nothing, so it is not kept.
     refused: dict[str, TrialResult]
     # None if there was nothing left to do.
     outcome: Outcome | None

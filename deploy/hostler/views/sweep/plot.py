@@ -64,5 +64,9 @@ def _whiskers(place: Place) -> tuple[float, float]:
 def _caption(ranking: Ranking, place: Place) -> str:
     if not place.value:
         return place.row.result["result"] if place.row.result else "not reached"
-    remarks = {"runs now": place.row.is_baseline, "other answers": place.changed_answers, "cannot win": place.misses}
+    remarks = {
+        "runs now": place.row.is_baseline,
+        "other answers": place.changed_answers,
+        "cannot win": not place.passes,
+    }
     return ", ".join([ranking.by.in_words(place.value), *(remark for remark, holds in remarks.items() if holds)])

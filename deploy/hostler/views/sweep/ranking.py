@@ -34,12 +34,14 @@ class Place:
     rank: int | None = None
     # Why it cannot win, though it was measured.
     misses: list[str] = field(default_factory=list)
+    # What keeps it from being judged.
+    unknowns: list[str] = field(default_factory=list)
     # The answers that differ from those of what runs, each with that one's. None if there is nothing to compare.
     changed_answers: list[tuple[str, str]] | None = None
 
     @property
     def passes(self) -> bool:
-        return self.row.measurement is not None and not self.misses
+        return self.row.measurement is not None and not self.misses and not self.unknowns
 
     def is_within_noise_of(self, other: "Place") -> bool:
         lower, higher = sorted([self.value or 0, other.value or 0])
@@ -69,8 +71,8 @@ class Ranking:
         trials = [place for place in self.places if place.row.is_trial]
         if any(place.passes for place in trials):
             return Exit.OK
-        was_any_tried = any(place.row.result and place.row.result["result"] != "refused" for place in trials)
-        return Exit.FAILED if was_any_tried else Exit.NO_VERDICT
+        is_any_bad = any(each.misses or (each.row.result and each.row.result["result"] == "failed") for each in trials)
+        return Exit.FAILED if is_any_bad else Exit.NO_VERDICT
 
     @property
     def drift(self) -> float | None:
@@ -90,6 +92,10 @@ class Ranking:
         place.misses = _misses(measurement, self.goal.limits)
         if self.goal.same_answers and place.changed_answers:
             place.misses.append("its answers differ")
+        elif self.goal.same_answers and place.changed_answers is None and not row.is_baseline:
+            place.unknowns.append("there are no answers of what runs to compare with its own")
+        if place.value is None:
+            place.unknowns.append(f"its {self.by.word} could not be measured")
         return place
 
     def _position(self, place: Place) -> tuple[bool, bool, float]:
@@ -98,7 +104,7 @@ class Ranking:
 
     def _give_ranks(self) -> None:
         leader: Place | None = None
-        for number, place in enumerate((each for each in self.in_order if each.passes and each.value), start=1):
+        for number, place in enumerate((each for each in self.in_order if each.passes), start=1):
             if leader is None or not place.is_within_noise_of(leader):
                 leader, place.rank = place, number
             place.rank = leader.rank

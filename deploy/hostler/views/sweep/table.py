@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...config import yaml_writer
+from ...config import layers, yaml_writer
 from ...console import graphs, terminal
 from ...errors import HostlerError
 from ...run.sweep.experiment import Row
@@ -78,7 +78,7 @@ def _notes(ranking: Ranking, place: Place) -> Iterator[str]:
         yield from row.result["error"].splitlines()
     if row.cause:
         yield row.cause
-    if row.measurement and place.noise is None:
+    if place.value and place.noise is None:
         yield f"It gave too few samples to tell the noise of its {ranking.by.word}. Raise --seconds."
     if place.rank and (leader := next(each for each in ranking.in_order if each.rank == place.rank)) is not place:
         yield f"Within the noise of {label(leader.row)}."
@@ -88,7 +88,10 @@ def _notes(ranking: Ranking, place: Place) -> Iterator[str]:
         start = max(parting - _QUOTED_CHARACTERS // 3, 0)
         quotes = [repr(text[start : start + _QUOTED_CHARACTERS]) for text in (own, known)]
         yield f"Its answers differ from those of what runs, as in {quotes[0]} for {quotes[1]}."
-    yield from (f"It cannot win: {miss}" + ("" if miss.endswith(".") else ".") for miss in place.misses)
+    yield from (
+        f"It cannot win: {miss}" + ("" if miss.endswith(".") else ".")
+        for miss in dict.fromkeys(place.misses + place.unknowns)
+    )
     yield from row.measurement["notes"] if row.measurement else ()
 
 
@@ -98,9 +101,8 @@ def show_winner(ranking: Ranking) -> None:
     if winner is None:
         return terminal.say("No trial can win.", "yellow")
     terminal.say()
-    terminal.say(f"# {_verdict(ranking, winner)}")
-    if winner.changed_answers:
-        terminal.say("# Its answers differ from those of what runs. Judge them before you apply it.")
+    for remark in [_verdict(ranking, winner), *_cautions(ranking, winner)]:
+        terminal.say(f"# {terminal.one_line(remark)}")
     for line in yaml_of(ranking, winner).splitlines():
         terminal.say(line)
 
@@ -108,12 +110,25 @@ def show_winner(ranking: Ranking) -> None:
 def _verdict(ranking: Ranking, winner: Place) -> str:
     word = ranking.by.word
     if winner.row.is_baseline:
-        return f"What runs wins: no trial is better by {word} beyond the noise. Nothing needs to change."
+        return f"What runs wins: no trial is better by {word} beyond the noise."
     if sum(place.rank == 1 for place in ranking.places) > 1:
         return (
             f"The best by {word}, though within the noise of the next. To keep it, put this in your config and apply."
         )
     return f"The best by {word}. To keep it, put this in your config and apply."
+
+
+def _cautions(ranking: Ranking, winner: Place) -> Iterator[str]:
+    if winner.row.variant is None:
+        yield "The config differs from it. `hostler diff` says how."
+    elif not winner.row.is_baseline:
+        if winner.changed_answers:
+            yield "Its answers differ from those of what runs. Judge them before you apply it."
+        for section in layers.replaced_whole(winner.row.variant.nested()):
+            yield f"This is its whole `{section}`. Leave none of your other keys in that."
+        yield from (f"It was measured with {origin}." for origin in winner.row.origins)
+        if ranking.results.has_overrides:
+            yield "It was measured with your --data too."
 
 
 def yaml_of(ranking: Ranking, winner: Place) -> str:
