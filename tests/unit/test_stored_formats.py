@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from hostler.agent.images import unsynced_images
-from hostler.agent.state import deployed, incidents, layout, ledgers, prepared
+from hostler.agent.state import deployed, incidents, layout, ledgers, measurements, prepared
 from hostler.agent.store import stores
 from hostler.pins.lockfile import Lockfile, Ref
 from hostler.plan.changes import wording
 from hostler.shared import commands, documents, store_paths
 from hostler.shared.failure import Failure
 from hostler.shared.types.images import ImageRecord
+from hostler.shared.types.measurements import KeptMeasurement
 from hostler.shared.types.releases import Record, Release
 from hostler.shared.types.switches import HistoryEntry, Switch
 from hostler.shared.types.watchdogs import Incidents, InstalledWatch
@@ -102,6 +103,12 @@ def test_a_watchdogs_settings_and_incidents_open(monkeypatch):
     assert settings["services"] == {"chat": {"every": 60, "failures": 3}}
     require_shape(found := incidents.read("chat"), Incidents, "incidents")
     assert [entry["outcome"] for entry in found["entries"]] == ["restarted", "failing"]
+
+
+def test_a_services_measurements_open(monkeypatch):
+    monkeypatch.setattr(layout, "STATE", str(VERSIONS[0] / "added/state"))
+    require_shape(found := measurements.read("chat"), list[KeptMeasurement], "measurements")
+    assert found[0]["release"] == "19b78a2473d5" and found[0]["points"][0]["figures"]["first_token_seconds"] == 0.48863
 
 
 def test_a_gateways_release_opens():

@@ -1,7 +1,7 @@
 """`hostler rollback`, `hostler restart` and `hostler history`."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -98,26 +98,29 @@ def restart_command(scope: Scope, yes: bool) -> None:
 @takes_inventory
 @json_option
 def history(scope: Scope, as_json: bool) -> None:
-    """List each switch: when, who, what changed, and how it ended.
+    """List each switch: when, who, what changed, and how it ended. Then what was measured.
 
     \b
     Example:
       hostler history inventories/hosts.py --service chat
     """
     session = scope.session()
-    from ..run.fleet.histories import histories
+    from ..run.fleet.histories import Histories, histories
     from ..run.report import summary
+    from ..views import bench
     from ..views import history as view
 
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, Histories] = {}
 
     def read(host: "Host") -> None:
         found[host.name] = histories(host, is_narrowed=bool(scope.services))
 
     session.connect(then=read)
-    by_host = {host.name: found.get(host.name, {}) for host in session.hosts}
+    by_host = {host.name: found.get(host.name, Histories({}, {})) for host in session.hosts}
     if as_json:
-        terminal.print_json({"hosts": {name: {"services": services} for name, services in by_host.items()}})
+        hosts = {name: {"services": each.entries, "measurements": each.measurements} for name, each in by_host.items()}
+        terminal.print_json({"hosts": hosts})
     else:
-        view.show(by_host)
+        view.show({name: each.entries for name, each in by_host.items()})
+        bench.show_kept({name: each.measurements for name, each in by_host.items()})
     sys.exit(summary.complain(session.hosts))

@@ -29,7 +29,8 @@ OPTION_SETS = (
 )
 # How engines refuse one prompt for its length. llama.cpp's "Context size has been exceeded" is of all slots together.
 _TOO_LONG = re.compile(
-    r"(?i)context[ _](length|window)|exceeds? .{0,30}context|maximum (model|allowed|context)|too (long|large)|max_ctx"
+    r"(?i)context[ _](length|window)|(exceeds|larger than) .{0,30}context|maximum (model|allowed) length"
+    r"|is too (long|large)"
 )
 
 

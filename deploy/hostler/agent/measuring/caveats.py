@@ -13,6 +13,8 @@ COLD = "It did not answer within the warm-up, so it may have been measured cold.
 SHARED = "Other clients used the server meanwhile, so it is faster than these figures."
 OUT_OF_TIME = "The time ran out before every point had its turn. Raise --seconds, or ask for fewer points."
 CLIENT_BOUND = "Hostler's own clients kept a core busy, so the server may be faster than these figures."
+_UNCOUNTED = "It counts no tokens. So those of prompts are estimated, and each piece of a stream is taken for one."
+_UNFINISHED = "At some points no answer ended in time, so their tokens are estimated. Raise --seconds."
 
 _MOST = 0.5
 # A tokenizer with long tokens still needs this share of a prompt's words.
@@ -44,10 +46,8 @@ def of_point(point: Point, timings: Sequence[Timing], load: Load, generates: boo
         yield f"{where}, some requests never got their turn, so first tokens take longer than shown. Raise --seconds."
     yield from _of_stall(where, timings, answered)
     if not any(each.tokens or each.prompt_tokens for each in answered):
-        yield (
-            "It gave no token counts, or no answer ended in time. Prompts' tokens are estimated"
-            + (", and each piece of a stream counts as a token." if generates else ".")
-        )
+        has_ended = any(each.outcome == "whole" for each in answered)
+        yield _UNCOUNTED if has_ended else _UNFINISHED
     if length and point.get("counted_prompt_tokens", length) < length * _UNCUT_SHARE:
         yield f"It cuts prompts of {length} tokens to {point['counted_prompt_tokens']}."
     whole = [each.tokens or len(each.arrivals) for each in answered if each.outcome == "whole" and each.has_stopped]

@@ -52,10 +52,11 @@ class WarmUp:
         # After the greeting, since Ollama has a context only for a model that is loaded.
         self._clients.by(max(self._deadline, time.monotonic() + _LEAST_SECONDS), self._read_context)
         if learned.is_warm and self._asker.generates:
+            greetings = len(self._timings)
             self._clients.by(self._deadline, self._ask_questions)
+            learned.tokens_per_piece = tokens_per_piece(self._timings[greetings:])
         if learned.is_warm:
             self._try_each_load()
-        learned.tokens_per_piece = tokens_per_piece(self._timings)
         return learned
 
     def _models(self) -> list[str]:

@@ -138,7 +138,14 @@ def _ran(server: Server) -> bool:
 def _past(name: str) -> Past:
     record = deployed.record(name)
     if record is None:
-        return {"entries": _entries(name), "incidents": [], "releases": {}, "installed": None, "predecessors": []}
+        return {
+            "entries": _entries(name),
+            "incidents": [],
+            "measurements": [],
+            "releases": {},
+            "installed": None,
+            "predecessors": [],
+        }
     # Where a name has passed from one service to another, the store holds the releases of both under it.
     was_anothers = any(each["release"] and name in each.get("other_names", []) for each in deployed.records().values())
     candidates = [] if was_anothers else disk.names(f"{record['store']}/releases/{name}")
@@ -154,6 +161,7 @@ def _past(name: str) -> Past:
             for each in [*record.get("other_names", []), name]
             for entry in _named(each, incidents.read(each)["entries"])
         ],
+        "measurements": measurements.readable(name),
         "releases": {release["id"]: release for release in stored if release},
         "installed": record["release"],
         "predecessors": [server["unit"] for server in replaced if _ran(server)],

@@ -29,6 +29,14 @@ def read(service: str) -> list[KeptMeasurement]:
     return documents.load(_path(service)) or []
 
 
+def readable(service: str) -> list[KeptMeasurement]:
+    """A damaged file must not stand in the way of a rollback. The next measurement reports it."""
+    try:
+        return read(service)
+    except Failure:
+        return []
+
+
 def keep(service: str, release: str, measurement: Measurement) -> None:
     _add(service, [{**measurement, "release": release}])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from .measurements import KeptMeasurement
 from .messages import FailureKind
 from .proofs import Implied
 from .releases import Checks, Figures, FileState, Gpu, PinnedSource, Proof, Record, Release, State
@@ -189,6 +190,7 @@ class Past(TypedDict):
     entries: list[HistoryEntry]
     # The watchdog's entries.
     incidents: list[HistoryEntry]
+    measurements: list[KeptMeasurement]
     releases: dict[str, Release]
     installed: str | None
     # The units that the service's first release took over from, and that a rollback can bring back.
