@@ -59,6 +59,7 @@ groups:
         expr: |
           up{job=~"hostler-servers.*", on_demand=""} == 0
           unless scrape_duration_seconds{engine_name=~"llamacpp|custom"} > 5
+          unless on (host, service) hostler_findings{kind="stopped-on-request"}
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -103,7 +104,7 @@ groups:
           summary: "The KV cache of {{ $labels.service }} on {{ $labels.host }} is full, and requests are preempted."
           description: Allow fewer requests at once, or give the cache more memory.
       - alert: HostlerExporterDown
-        expr: up{job="hostler-exporters"} == 0
+        expr: up{job="hostler-exporters"} == 0 unless on (host, service) hostler_findings{kind="stopped-on-request"}
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -119,14 +120,17 @@ groups:
           summary: "The gateway on {{ $labels.gateway }} cannot be scraped."
       # As long as the default `hold`. From then on, clients get errors.
       - alert: HostlerModelUnavailable
-        expr: max by (gateway, model) (hostler_gateway_replica_ready) == 0
+        expr: |
+          max by (gateway, model) (
+            hostler_gateway_replica_ready unless on (host, service) hostler_findings{kind="stopped-on-request"}
+          ) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "The gateway on {{ $labels.gateway }} has no replica of {{ $labels.model }}."
       # Longer than a switch with its drain and its load.
       - alert: HostlerReplicaOut
-        expr: hostler_gateway_replica_ready == 0
+        expr: hostler_gateway_replica_ready == 0 unless on (host, service) hostler_findings{kind="stopped-on-request"}
         for: 40m
         labels: {severity: warning}
         annotations:

@@ -58,6 +58,14 @@ def watchdog(state):
 
 
 CASES = {
+    "stopped on request": Case(
+        "",
+        {
+            **scraped("vllm", OFF, OFF),
+            **of(REPLICA, hostler_gateway_replica_ready=OFF),
+            **finding("stopped-on-request", drift="false"),
+        },
+    ),
     "refused": Case("ServerDown", scraped("llamacpp", OFF, OFF)),
     "vllm times out": Case("ServerDown", scraped("vllm", OFF, "25x60")),
     "a short restart": Case("", scraped("vllm", "1x9 0x3 1x50", OFF)),

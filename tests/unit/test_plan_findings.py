@@ -104,6 +104,17 @@ def applied_as_stopped(site):
     site.status()["unit_file"]["text"] = release["unit"].partition("\n[Install]")[0]
 
 
+def interim(**facts):
+    return part("record", interim={"who": "ops", "since": 0, "until": None, "error": None, "instead_of": [], **facts})
+
+
+def stopped_on_request(site):
+    applied_as_stopped(site)
+    site.services["chat"]["state"] = "running"
+    interim()(site)
+    down(site)
+
+
 def rejected(site):
     site.status()["record"]["rejected"][site.plan().services["chat"].wanted.release["id"]] = "failed"
 
@@ -302,7 +313,21 @@ FROM_WATCHING = [
     # It was in one long step.
     ("", "nothing", status(stalled=True)),
 ]
-CASES = [*FROM_CONFIG, *FROM_SERVICE, *FROM_HOST, *FROM_WATCHING]
+FROM_REQUESTS = [
+    ("stopped-on-request", "nothing", stopped_on_request),
+    ("stopped-on-request", "nothing", stopped_on_request, interim(until=10**10)),
+    ("stopped-on-request change-waiting", "nothing", stopped_on_request, config(env={"NEW": 1})),
+    ("stopped-on-request change-waiting", "nothing", stopped_on_request, config(smoke={"expect": "Rome"})),
+    ("stopped-on-request change-waiting", "nothing", stopped_on_request, key("two")),
+    ("stopped-on-request unit-missing", "write", stopped_on_request, status(unit_file=None)),
+    ("state-changed", "write", stopped_on_request, config(state="stopped")),
+    ("resume-failed", "restart", stopped_on_request, interim(error="Its container exited.")),
+    ("resume-failed", "restart", stopped_on_request, interim(until=1), status(is_overdue=True)),
+    ("started-on-request", "nothing", config(state="stopped"), interim()),
+    ("started-on-request config-changed", "restart", config(state="stopped", env={"NEW": 1}), interim()),
+    ("started-on-request stopped", "restart", config(state="stopped"), interim(), down),
+]
+CASES = [*FROM_CONFIG, *FROM_SERVICE, *FROM_HOST, *FROM_WATCHING, *FROM_REQUESTS]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0] or 'clean'}: {case[1]}")

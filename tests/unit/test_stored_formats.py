@@ -15,6 +15,7 @@ from hostler.pins.lockfile import Lockfile, Ref
 from hostler.plan.changes import wording
 from hostler.shared import commands, documents, store_paths
 from hostler.shared.failure import Failure
+from hostler.shared.switch_terms import deadline_of
 from hostler.shared.types.images import ImageRecord
 from hostler.shared.types.measurements import KeptMeasurement
 from hostler.shared.types.releases import Record, Release
@@ -95,6 +96,12 @@ def test_what_a_rename_added_to_the_first_version_opens(monkeypatch):
     lockfile = Lockfile(folder)
     lockfile.hand_over("chat", "talk")
     assert lockfile.get("talk", Ref("git", "https://git.invalid/engine", "main")) == {"id": "2" * 40}
+
+
+def test_a_stop_for_a_time_opens(monkeypatch):
+    monkeypatch.setattr(layout, "STATE", str(VERSIONS[0] / "added/state"))
+    require_shape(record := deployed.record("paused"), Record, "record")
+    assert deadline_of(record) == record["interim"]["since"] + 3600
 
 
 def test_a_watchdogs_settings_and_incidents_open(monkeypatch):

@@ -39,7 +39,7 @@ def service_status(**overrides):
     unknown = ["record", "release", "unit_file", "entrypoint_file", "unit", "container", "answers", "uptime"]
     unknown += ["other_account", "prepared", "watchdog"]
     blank = {"foreign": [], "reloaded": True, "crashes": 0, "genuine": False, "stalled": False, "other_scope": None}
-    return {**dict.fromkeys(unknown), **blank, **overrides}
+    return {**dict.fromkeys(unknown), **blank, "is_overdue": False, **overrides}
 
 
 def watchdog(**overrides):

@@ -1,4 +1,4 @@
-"""The process of one job, or of the recovery unit. Its one argument is the job's name."""
+"""The process of one job, or of the recovery's or the resume timer's unit. Its one argument is the job's name."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ def main(sources: dict[str, str]) -> None:
     dispatch.set_up_process(sources)
     environment.adopt(is_unit=True)
     job = sys.argv[1]
-    if job == jobs.RECOVER:
-        (reply,) = dispatch.perform(actions.RECOVER.name, job, lambda step, detail: print(step, detail))
+    if action := {jobs.RECOVER: actions.RECOVER, jobs.RESUME: actions.RESUME}.get(job):
+        (reply,) = dispatch.perform(action.name, job, lambda step, detail: print(step, detail))
         sys.exit(reply.get("error"))
     _work(f"{jobs.FOLDER}/{job}")
 

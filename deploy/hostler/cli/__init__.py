@@ -7,7 +7,22 @@ import click
 
 from ..console import terminal, unexpected
 from ..errors import Exit, HostlerError
-from . import adopt, bench, completion, converge, describe, diff, doctor, init, prune, recover, trying, watch
+from . import (
+    adopt,
+    bench,
+    completion,
+    converge,
+    describe,
+    diff,
+    doctor,
+    init,
+    prune,
+    recover,
+    shell,
+    trying,
+    turn,
+    watch,
+)
 
 
 class _Commands(click.Group):
@@ -66,6 +81,7 @@ for _command in (
     watch.logs,
     watch.smoke,
     bench.bench,
+    shell.shell,
     describe.endpoints,
     describe.show,
     describe.lock,
@@ -74,6 +90,9 @@ for _command in (
     recover.rollback_command,
     recover.restart_command,
     trying.try_command,
+    turn.stop,
+    turn.start,
+    turn.swap,
     prune.prune,
     completion.completion,
 ):

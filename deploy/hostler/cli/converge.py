@@ -13,7 +13,8 @@ from .scope import Scope, json_option, takes_inventory, yes_option
 @yes_option
 @json_option
 @click.option("--deep", is_flag=True, help="Also heal what only `check --deep` finds.")
-def apply(scope: Scope, yes: bool, as_json: bool, deep: bool) -> None:
+@click.option("--resume", is_flag=True, help="Also undo `stop`, `start` and `swap`, so that the config's states count.")
+def apply(scope: Scope, yes: bool, as_json: bool, deep: bool, resume: bool) -> None:
     """Build, stage, switch and smoke-check, in waves. `hostler check` is its dry run.
 
     \b
@@ -22,6 +23,8 @@ def apply(scope: Scope, yes: bool, as_json: bool, deep: bool) -> None:
       hostler apply inventories/fleet.py --limit gpu1 --service chat -y
     """
     session = scope.session(applying=True, deep=deep, shows_plan=not as_json, asks=not yes)
+    if resume:
+        session.fleet.end_interims()
     session.connect(then=session.fleet.survey)
     session.apply.run()
     sys.exit(session.apply.finish(as_json))

@@ -6,43 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ..console import terminal
-from ..errors import Exit
+from . import ordering
 from .scope import Scope, json_option, takes_inventory, yes_option
 
 if TYPE_CHECKING:
-    from ..bridge.session import Session
     from ..run.fleet.host import Host
-    from ..run.rollout.order import Order
-
-
-def _read_pasts(session: "Session") -> None:
-    """Ends the command if a host cannot say."""
-    from ..run import ending
-    from ..run.fleet.host import any_failed
-    from ..run.rollout import rollback
-
-    def survey(host: "Host") -> None:
-        session.fleet.survey(host)
-        rollback.read_past(host)
-
-    session.connect(then=survey)
-    if any_failed(session.hosts):
-        sys.exit(ending.finish(session.hosts, {}))
-
-
-def _carry_out(session: "Session", orders: "dict[Host, Order]", question: str, yes: bool) -> Exit:
-    from ..console import interruption
-    from ..run import ending
-    from ..run.rollout import rollout
-
-    for host, order in orders.items():
-        for line in [*(f"{change['service']}: {change['reasons'][0]}" for change in order.changes), *order.undo_words]:
-            terminal.say(f"{host.name}: {line}")
-    if not yes:
-        terminal.confirm(question)
-    interruption.handle()
-    rollout.roll_out(session.fleet, orders)
-    return ending.finish(session.hosts, orders)
 
 
 @click.command("rollback")
@@ -58,16 +26,18 @@ def rollback_command(scope: Scope, yes: bool, to: str | None) -> None:
       hostler rollback inventories/hosts.py --to 3f2a91c
     """
     session = scope.session()
+    from ..run import ending
     from ..run.rollout import rollback
 
-    _read_pasts(session)
+    ordering.survey(session, then=rollback.read_past)
     orders = rollback.orders(session.hosts, to, with_gateway=bool(scope.services or to))
     if not orders:
         if error := rollback.nothing_to_roll_back(session.hosts, to):
             raise error
         return terminal.say(f"Release {to} is the current one already.")
-    code = _carry_out(session, orders, "Roll back?", yes)
+    code = ordering.carry_out(session, orders, "Roll back?", yes)
     if not code:
+        ending.tell_of_interims(list(orders), only_stops=True)
         terminal.tell(
             "The config still asks for the newer release. Change it back, or the next apply will return to it."
         )
@@ -85,13 +55,15 @@ def restart_command(scope: Scope, yes: bool) -> None:
       hostler restart inventories/fleet.py --service chat
     """
     session = scope.session()
+    from ..run import ending
     from ..run.rollout import restart
 
-    _read_pasts(session)
+    ordering.survey(session)
     orders = restart.orders(session.hosts)
+    ending.tell_of_interims(session.hosts, only_stops=True)
     if not orders:
         return terminal.say("No selected service is deployed as running.")
-    sys.exit(_carry_out(session, orders, "Restart?", yes))
+    sys.exit(ordering.carry_out(session, orders, "Restart?", yes))
 
 
 @click.command()

@@ -84,7 +84,7 @@ def _number(value: Any) -> float:
     return float(value)
 
 
-def _seconds(value: Any) -> float:
+def seconds_in(value: Any) -> float:
     parts = re.findall(r"(\d{1,9}(?:\.\d+)?)\s*(min|[smh]?)\s*|(.)", str(value).strip().lower(), re.ASCII | re.DOTALL)
     if not parts or any(stray or (len(parts) > 1 and not unit) for _, unit, stray in parts):
         raise ValueError("must be a time: seconds, or with a unit as in 90s, 15m or 2h.")
@@ -247,7 +247,7 @@ OneOrMore = Annotated[
 ]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Number = Annotated[float, BeforeValidator(_number)]
-Seconds = Annotated[float, BeforeValidator(_seconds), _NUMBER_OR_TEXT]
+Seconds = Annotated[float, BeforeValidator(seconds_in), _NUMBER_OR_TEXT]
 Share = Annotated[float, BeforeValidator(_share), _NUMBER_OR_TEXT]
 Batch = Annotated[str, PlainValidator(_batch), _NUMBER_OR_TEXT]
 Gpus = Annotated[str | list[str], PlainValidator(_gpus), WithJsonSchema({"type": ["string", "integer", "array"]})]

@@ -16,7 +16,7 @@ from ..shared.types.hosts import ServiceStatus, Snapshot, SnapshotRequest
 from ..shared.types.releases import Node
 from ..shared.types.switches import Change
 from . import declared as declared_plan
-from . import diffs, installed, machine, renames, service, switch_order, upgrades, watching
+from . import diffs, installed, interims, machine, renames, service, switch_order, upgrades, watching
 from .findings import Effect, Finding, Kind
 from .service import Former, ServicePlan
 
@@ -39,6 +39,7 @@ _IN_MID_SWITCH = (
     Kind.RUNNING_THOUGH_STOPPED,
     Kind.SMOKE_FAILED,
     Kind.STOPPED,
+    Kind.RESUME_FAILED,
     Kind.FAILED,
     Kind.LOADING,
     Kind.PORT_SILENT,
@@ -133,6 +134,8 @@ class Planner:
     templates: Templates
     whole_hosts: bool
     examines_all: bool = False
+    # Without this, the config's states count even where `stop`, `start` or `swap` has set others.
+    keeps_interims: bool = True
 
     def plan(
         self,
@@ -151,9 +154,11 @@ class Planner:
         running = [each for each in declared.config.services.values() if each.state == "running"]
         offloaders = max(sum(engines.named(each.engine).offloads(each) for each in running), 1)
         formers = renames.pending(declared, snapshot)
+        present = {name: formers[name].status if name in formers else snapshot["services"][name] for name in inputs}
         services = {
             name: self._service(
                 each,
+                interims.as_held(each, present[name], snapshot) if self.keeps_interims else each,
                 secrets[name],
                 snapshot,
                 deep.failure(name, snapshot["services"][name]),
@@ -166,7 +171,9 @@ class Planner:
         for heir, former in formers.items():
             if former.name in services:
                 services[former.name] = renames.leave_to(heir, services[former.name], heir in services)
-        for plan in services.values():
+        for name, plan in services.items():
+            plan.keeps_interim = plan.inputs.service.state != inputs[name].service.state
+            interims.report(plan)
             plan.findings += renames.placement(plan, declared, snapshot)
             plan.findings += watching.of_service(plan.inputs.name, plan.present["watchdog"])
             plan.is_examined |= self.examines_all
@@ -187,6 +194,7 @@ class Planner:
 
     def _service(
         self,
+        as_declared: Inputs,
         inputs: Inputs,
         secrets: Secrets,
         snapshot: Snapshot,
@@ -195,6 +203,7 @@ class Planner:
         place: Callable[[], Node | None],
         former: Former | None,
     ) -> ServicePlan:
+        """The two inputs differ only in an interim's state, which has no part in the release."""
         name = inputs.name
         if inputs.service.state == "absent":
             plan = service.to_remove(inputs, snapshot)
@@ -211,13 +220,16 @@ class Planner:
             if isinstance(why, Unresolved)
         ]
 
+        def in_planned_state(made: assembly.Wanted) -> assembly.Wanted:
+            return made if inputs is as_declared else replace(made, inputs=replace(made.inputs, service=inputs.service))
+
         def assemble(dialect: int) -> assembly.Wanted:
-            in_dialect = replace(inputs, dialect=dialect)
+            in_dialect = replace(as_declared, dialect=dialect)
             seen = renames.as_if_renamed(name, former, snapshot) if former else snapshot
             return assembly.assemble(in_dialect, seen, values, self.templates, offloaders, place())
 
         def assemble_as(former: Former) -> assembly.Wanted:
-            unrenamed, node = replace(inputs, name=former.name), renames.node_before(place(), former)
+            unrenamed, node = replace(as_declared, name=former.name), renames.node_before(place(), former)
             return assembly.assemble(unrenamed, snapshot, values, self.templates, offloaders, node)
 
         try:
@@ -229,9 +241,9 @@ class Planner:
                 return service.to_stop_as_it_is(inputs, snapshot, former)
             kind = Kind.LOCAL_IMAGE_MISSING if isinstance(error, image.NotOnHost) else Kind.CANNOT_RUN
             return ServicePlan(inputs, status, findings=[Finding(name, kind, error.message)], former=former)
-        plan = service.to_install(wanted, snapshot, failure)
+        plan = service.to_install(in_planned_state(wanted), snapshot, failure)
         if former:
-            renames.carry_on(plan, former, assemble_as(former))
+            renames.carry_on(plan, former, in_planned_state(assemble_as(former)))
         if newer:
             plan.newer = newer.release if newer.complete else None
             plan.findings.append(upgrades.note(wanted, newer, snapshot["missing_init"]))

@@ -11,7 +11,7 @@ from .host import HostPlan
 def reconcile(name: str, head: Declared, nodes: Mapping[str, HostPlan]) -> None:
     """`nodes` has every node of the service, the head first."""
     plans = {host: plan.services[name] for host, plan in nodes.items()}
-    if head.services[name].state != "running" or not all(plan.wanted for plan in plans.values()):
+    if not all(plan.wanted and plan.inputs.service.state == "running" for plan in plans.values()):
         return
     records = {host: record for host, plan in plans.items() if (record := plan.status["record"]) and record["release"]}
     is_mixed = len({record["joint"] for record in records.values()} - {None}) > 1

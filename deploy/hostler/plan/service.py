@@ -45,6 +45,13 @@ class ServicePlan:
     lacks_ram: bool = False
     verdicts: list[Verdict] = field(default_factory=list)
     former: Former | None = None
+    # Whether `inputs` has the state that `stop`, `start` or `swap` has set, in the place of the config's.
+    keeps_interim: bool = False
+
+    @property
+    def is_held(self) -> bool:
+        """Such a service keeps the release that it has, since its next start has no running server to go back to."""
+        return self.keeps_interim and self.inputs.service.state == "stopped"
 
     @property
     def present(self) -> ServiceStatus:
@@ -74,24 +81,26 @@ class ServicePlan:
         name, record, waived = self.former.name, self.former.status["record"], self.inputs.service.ignore
         if self.inputs.service.state == "absent":
             return [removal(name, record, "; ".join(self.reasons), waived)]
-        if self.wanted is None:  # It is only stopped, and the rename waits.
+        if self.wanted is None or self.is_held:  # It is only stopped, and the rename waits.
             return [{**self._change(self.present), "service": name}]
         leaving = removal(name, record, f"it becomes {self.inputs.name}", waived)
         return [leaving, {**self._change(self.status), "renamed_from": name}]
 
     def _change(self, status: ServiceStatus) -> Change:
         record, is_kept = status["record"], self.inputs.service.state == "stopped"
-        return {
+        wanted = None if self.is_held else self.wanted
+        change: Change = {
             "service": self.inputs.name,
             "generation": record["generation"] if record else 0,
             "state": self.inputs.service.state,
-            "release": self.wanted.release if self.wanted else status["release"] if is_kept else None,
+            "release": wanted.release if wanted else status["release"] if is_kept else None,
             "restart": self.starts,
             "recheck": self.recheck,
             "replaces": self.replaces,
             "waived": self.inputs.service.ignore,
             "reasons": self.reasons,
         }
+        return change if self.keeps_interim else {**change, "interim": None}
 
 
 def to_remove(inputs: Inputs, snapshot: Snapshot) -> ServicePlan:

@@ -14,7 +14,7 @@ def choose(assemble: Callable[[int], Wanted], status: ServiceStatus) -> tuple[Wa
     today, record, installed = assemble(DIALECT), status["record"], status["release"]
     if not (record and installed) or today.release["id"] == installed["id"]:
         return today, None
-    if record["state"] != "running" and today.inputs.service.state == "running":
+    if record["state"] != "running" and today.inputs.service.state == "running" and "interim" not in record:
         return today, None  # It starts anyway.
     # In a dialect before its own, a real change could pass for an upgrade.
     for dialect in reversed(range(installed.get("dialect", 1), DIALECT)):

@@ -147,6 +147,7 @@ class Apply:
             on_each(running, lambda host: gateways.review(self.fleet, host))
         code = ending.finish(self.hosts, self.orders, as_json, self._shown)
         surveyed = [host for host in self.hosts if host.latest_plan]
+        ending.tell_of_interims(surveyed)
         for host in surveyed:
             for finding in host.plan.with_effect(Effect.ADVICE, Effect.UNHEALED):
                 terminal.tell(f"{host.name}: {finding.service}: left as it is: {finding.detail}", "yellow")

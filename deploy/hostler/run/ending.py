@@ -1,11 +1,13 @@
 """The end of an apply, a rollback or a restart: tidies up on the hosts, and says how it went."""
 
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 
 from ..console import terminal
 from ..errors import Exit, worst
+from ..plan import interims
 from ..plan.findings import Kind
+from ..shared.types.switches import Purpose
 from .fleet.host import Host, any_failed, side_by_side
 from .prepare import preparation
 from .report import summary
@@ -28,8 +30,16 @@ def finish(
         summary.show(hosts, orders)
     summary.complain([host for host in hosts if host not in (shown or ())])
     if any_failed(hosts):
-        terminal.tell(_how_to_go_on(hosts, bool(orders)))
+        terminal.tell(_how_to_go_on(hosts, {order.action for order in orders.values()}))
     return worst(host.error.exit_code for host in hosts if host.error)
+
+
+def tell_of_interims(hosts: Sequence[Host], only_stops: bool = False) -> None:
+    kinds = [Kind.STOPPED_ON_REQUEST] if only_stops else interims.NOTES
+    for host in hosts:
+        for finding in (each for each in host.plan.findings if each.kind in kinds):
+            lead = "the change waits" if finding.kind is Kind.CHANGE_WAITING else "left as it is"
+            terminal.tell(f"{host.name}: {finding.service}: {lead}: {finding.detail}", "yellow")
 
 
 def tell_of_earlier_switches(hosts: Sequence[Host]) -> None:
@@ -39,10 +49,11 @@ def tell_of_earlier_switches(hosts: Sequence[Host]) -> None:
                 terminal.tell(f"{host.name}: {finding.detail}", "yellow")
 
 
-def _how_to_go_on(hosts: Sequence[Host], has_rolled_out: bool) -> str:
+def _how_to_go_on(hosts: Sequence[Host], actions: Set[Purpose]) -> str:
     advice = "No server was stopped."
-    if has_rolled_out:
-        advice = "The rollout stopped. Fix the cause, and apply again to carry on."
+    if actions:
+        again = "run it again" if actions & {"stop", "start", "swap"} else "apply again"
+        advice = f"The rollout stopped. Fix the cause, and {again} to carry on."
     failed = [host for host in hosts if host.error]
     fellow_nodes = [node for host in failed for each in host.inputs.values() for node in each.service.nodes]
     names = list(dict.fromkeys([*(host.name for host in failed), *fellow_nodes]))

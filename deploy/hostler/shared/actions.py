@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         LogRequest,
         Overview,
         RootWork,
+        ShellRequest,
         Snapshot,
         SnapshotRequest,
     )
@@ -130,6 +131,7 @@ VET_SWITCH: Call[SwitchRequest, None] = Call("switch.switching", "vet")
 SWITCH: Job[SwitchRequest, list[Outcome]] = Job("switch.switching", "run")
 SIGNAL_GATE: Call[GateSignal, None] = Call("switch.gates", "tell")
 RECOVER: Job[str, None] = Job("switch.recovery", "recover")
+RESUME: Job[str, None] = Job("switch.switching", "resume")
 READ_OUTCOMES: Call[str, list[Outcome]] = Call("switch.recovery", "outcomes_of")
 READ_RUNNING_RELEASES: Call[list[str], dict[str, str | None]] = Call("switch.recovery", "serving")
 ACKNOWLEDGE: Call[list[str], None] = Call("switch.recovery", "acknowledge")
@@ -143,6 +145,7 @@ FORGET_SWEEP: Call[str, None] = Call("state.sweeps", "forget")
 PING: Call[None, None] = Call("tunnels.to_port", "ping")
 CONNECT_TO_PORT: Tunnel[Endpoint, None] = Tunnel("tunnels.to_port", "connect")
 CONNECT_TO_PODMAN: Tunnel[None, None] = Tunnel("tunnels.to_podman", "dial")
+OPEN_SHELL: Tunnel[ShellRequest, None] = Tunnel("tunnels.to_container", "enter")
 # Its result is that of the job.
 ATTEND_JOB: Tunnel[JobCall, Any] = Tunnel("system.jobs", "attend")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .types.hosts import Holder, ServiceStatus
-    from .types.releases import Checks, Record, Release
+    from .types.releases import Checks, Record, Release, State
     from .types.switches import Change
 
 
@@ -45,6 +45,24 @@ def removal(service: str, record: Record | None, reason: str, waived: list[str])
     }
 
 
+def turning(release: Release, record: Record, state: State, reason: str, waived: list[str]) -> Change:
+    """Stops or starts the installed release."""
+    blank = removal(release["service"], record, reason, waived)
+    return {**blank, "state": state, "release": release, "restart": state == "running"}
+
+
+def deadline_of(record: Record | None) -> float | None:
+    """When the host is to start a stopped service by itself."""
+    return record["interim"]["until"] if record and record["state"] == "stopped" and "interim" in record else None
+
+
+def stands_in(record: Record | None, name: str, stopped: Record) -> bool:
+    """Whether a swap has made the service of `record` run in the place of a stopped one."""
+    if not (record and record["state"] == "running" and "interim" in record):
+        return False
+    return bool({name, *stopped.get("other_names", [])} & set(record["interim"]["instead_of"]))
+
+
 def can_reload(status: ServiceStatus, wanted: Release) -> bool:
     """Whether a gateway that runs can take up this release with no restart."""
     running = status["release"]
@@ -63,5 +81,9 @@ def is_headless(checks: Checks) -> bool:
 
 
 def describe_holder(holder: Holder) -> str:
-    since = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(holder["since"]))
-    return f"{holder['who']} has held this host's lock since {since}"
+    return f"{holder['who']} has held this host's lock since {in_utc(holder['since'])}"
+
+
+def in_utc(moment: float) -> str:
+    """As people and systemd's timers read it."""
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment))

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import HostlerError, Unreachable
 from ..gateway.fleet import is_loopback
+from ..plan import interims
 from ..release import source
 from ..run.fleet import editions, endpoints, overviews
 from ..run.fleet.fleet import Fleet
@@ -114,8 +115,13 @@ def row_of(overview: Overview | None) -> Row:
         restarts=overview["restarts"],
         node={"hosts": node["hosts"], "rank": node["rank"]} if node else None,
         watchdog=overview["watchdog"],
-        notes=watchdog_notes.of(overview),
+        notes=[*_interim_note(overview), *watchdog_notes.of(overview)],
     )
+
+
+def _interim_note(overview: Overview) -> list[str]:
+    interim = overview["interim"]
+    return [f"It is {interims.in_words(interim, overview['state'] == 'stopped').removesuffix('.')}."] if interim else []
 
 
 def _add_load(row: Row, load: Load) -> None:

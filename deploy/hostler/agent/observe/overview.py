@@ -68,6 +68,7 @@ def _summary(service: ServiceStatus, record: Record, release: Release) -> Overvi
         "answers": state == "running" and not is_headless(release["checks"]),
         "restarts": unit["restarts"] if unit else None,
         "rolled_back_from": record.get("rolled_back_from", []),
+        "interim": record.get("interim"),
         "watchdog": service["watchdog"],
         "uptime": service["uptime"],
         "pid": running["pid"] if running else None,

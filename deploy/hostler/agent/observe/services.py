@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...shared import disk, installed_files, store_paths
+from ...shared.switch_terms import deadline_of
 from ..runtime import podman, secrets, unit_files
 from ..state import deployed, layout, ledgers, prepared
 from . import accounts, answering, stalls, watching
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 
 _RECENT_SECONDS = 3600
+# By then a timer that works has taken the lock, or has noted why it could not start the service.
+_OVERDUE_SECONDS = 120
 
 
 def observe_all(
@@ -67,6 +70,7 @@ def observe(name: str, unit: UnitStatus | None, container: Container | None) -> 
         "other_account": None if record and record["release"] else accounts.other_with(name),
         "prepared": prepared.read(name),
         "watchdog": watching.of_service(name, record, release, container),
+        "is_overdue": time.time() - (deadline_of(record) or time.time()) > _OVERDUE_SECONDS,
     }
     if record and record["release"]:
         service["entrypoint_file"] = disk.capture(store_paths.entrypoint_file(record["store"], name, record["release"]))

@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ..runtime import podman, secrets, unit_files
 from ..state import history, ledgers, prepared
 from ..system import systemd
-from . import announcing, draining, journal, overrides, records, room, servers
+from . import announcing, draining, journal, overrides, records, resume_timer, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -96,6 +96,7 @@ def close(switch: Switch, outcome: Outcome, last_step: Callable[[Switch], None] 
     try:
         if last_step:
             last_step(switch)
+        resume_timer.follow_records()
         history.note(switch, outcome)
         journal.end()
     except (Failure, OSError) as error:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import disk, documents, installed_files, store_paths
 from ...shared.failure import Failure
-from ...shared.switch_terms import NO_WAY_BACK, can_reload, is_headless, removal
+from ...shared.switch_terms import NO_WAY_BACK, can_reload, deadline_of, is_headless, removal
 from ..observe import services
 from ..runtime import generator, podman, prerequisites, unit_files
 from ..state import deployed, layout, ledgers
@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 # At boot an entrypoint waits for its files and devices. A candidate's have just been seen, so its wait is short.
 _NO_WAITING = "\n[Service]\nEnvironment=HOSTLER_WAIT=5\n"
+
+
+def _require_passed_if_timed(name: str, record: Record) -> None:
+    if deadline_of(record) and record["release"] not in record["passed"]:
+        raise Failure(
+            f"Release {record['release']} of {name} is not known to pass here, so no timer may start it. "
+            f"End the timer with a plain `hostler stop --service {name}`, or start the service first."
+        )
 
 
 class Composer:
@@ -138,6 +146,7 @@ class Composer:
             service["record"] = records.carried_on(self.switch["records_before"][old], old, record, name, self.switch)
         self.switch["records"][name] = records.changed(service, change, self.store, self.switch)
         self.switch["reasons"][name] = change["reasons"]
+        _require_passed_if_timed(name, self.switch["records"][name])
 
     def _bound(self, server: Server, change: Change, record: Record | None) -> Server:
         """Failing a release that the host has already, or one that it goes back to, would leave nothing better."""
@@ -218,7 +227,8 @@ class Composer:
             raise Failure(f"Release {release['id']} of {name} cannot start: {lack}.")
         converted = generator.convert(name, release["unit"])
         prerequisites.require_for(name, converted, release["checks"]["address"])
-        return way_back.server_of(self.store, release, converted + _NO_WAITING)
+        may_be_booting = self.switch["action"] == "resume"
+        return way_back.server_of(self.store, release, converted if may_be_booting else converted + _NO_WAITING)
 
     def _finish(self) -> Switch:
         switch = self.switch

@@ -39,14 +39,14 @@ def _signal_file(job: str, signal: Signal) -> str:
 
 
 class Gates:
-    """The points at which a switch waits for the controller. A switch of no node never waits."""
+    """The points at which a switch waits for the controller. A switch of no node never waits, nor does a timer's."""
 
     def __init__(self, job: str, switch: Switch, progress: Progress, is_joint: bool) -> None:
         self._starts_a_node = any(server["checks"]["node"] for server in switch["start"])
         # A node that only stops waits too, as its head may still be answering clients.
         servers = switch["start"] + (switch["stop"] if is_joint else [])
         limits = [server["checks"]["load_timeout"] for server in servers if server["checks"]["node"]]
-        self._limit = min(_SILENCE_SECONDS, *limits) if limits else None
+        self._limit = min(_SILENCE_SECONDS, *limits) if limits and switch["action"] != "resume" else None
         self._job, self._progress, self._heard = job, progress, time.monotonic()
 
     def listen(self) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from typing import TYPE_CHECKING
 
 from ...shared.switch_terms import request_id_of
@@ -9,8 +11,8 @@ from ..store import weights
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import ServiceStatus
-    from ...shared.types.releases import Proof, Record
-    from ...shared.types.switches import Change, Switch
+    from ...shared.types.releases import Interim, Proof, Record
+    from ...shared.types.switches import Change, InterimOrder, Switch
 
 
 def blank(store: str) -> Record:
@@ -39,6 +41,10 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     release = change["release"]
     record: Record = {**before, "generation": before["generation"] + 1, "store": store, "state": change["state"]}
     record["undo"] = switch["id"]
+    if "interim" in change or change["state"] != before["state"]:
+        record.pop("interim", None)
+    if order := change.get("interim"):
+        record["interim"] = _interim(order, switch["who"], before if change["state"] == before["state"] else None)
     # An apply that only stops it may be one for a later name, which this host cannot run now.
     only_stops = change["state"] == "stopped" and release is not None and release["id"] == before["release"]
     if release is None or (switch["action"] == "apply" and not only_stops):
@@ -48,7 +54,7 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     record["release"] = release["id"]
     record["used_secrets"] = sorted({*before["used_secrets"], *release["secrets"].values()})
     record["rejected"] = {key: why for key, why in before["rejected"].items() if key != release["id"]}
-    if change["restart"]:
+    if change["restart"] and switch["action"] != "resume":  # Each node resumes in a request of its own.
         record["joint"] = request_id_of(switch["id"]) if release["checks"]["node"] else None
     if before["release"] is None:
         record["takeover"] = switch["id"]
@@ -61,6 +67,18 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
         # A new deadline changes the command with which the container next starts.
         record["proof"] = {**before["proof"], "command": None}
     return record
+
+
+def _interim(order: InterimOrder, who: str, in_same_state: Record | None) -> Interim:
+    """One that only gets another deadline keeps its beginning."""
+    now, earlier = time.time(), in_same_state.get("interim") if in_same_state else None
+    return {
+        "who": who,
+        "since": earlier["since"] if earlier else now,
+        "until": None if order["seconds"] is None else math.ceil(now + order["seconds"]),
+        "error": None,
+        "instead_of": order["instead_of"],
+    }
 
 
 def carried_on(former: Record | None, old_name: str, own: Record | None, name: str, switch: Switch) -> Record | None:

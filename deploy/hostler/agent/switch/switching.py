@@ -13,7 +13,8 @@ from ...shared.failure import Failure
 from ...shared.switch_terms import switch_id_of, switch_job
 from ..runtime import secrets
 from ..state import history, lock
-from . import commit, draining, holding, journal, recovery, reloading, way_back
+from ..system import jobs
+from . import commit, draining, holding, journal, recovery, reloading, resume_timer, resuming, way_back
 from .attempt import Attempt
 from .composing import Composer
 from .gates import Gates
@@ -46,6 +47,38 @@ def run(request: SwitchRequest, progress: Progress) -> list[Outcome]:
     return outcomes
 
 
+@actions.RESUME.handler
+def resume(job: str, progress: Progress) -> None:
+    """Starts each service whose stop has run out. Raises if that is worth another try, which systemd then makes."""
+    was_killed = journal.unfinished() is not None and lock.holder() is None
+    if not (resuming.due() or was_killed):
+        return
+    with lock.held(resuming.WHO, jobs.RESUME, wait=True):
+        recovery.end_unfinished(progress)
+        waiting = []
+        for name in resuming.due():
+            if name in resuming.due() and not _resume(name, progress):  # An earlier one may have taken it along.
+                waiting.append(name)
+        resume_timer.follow_records()
+    if waiting:
+        raise Failure(f"{', '.join(waiting)} cannot start yet. See `hostler check`.")
+
+
+def _resume(name: str, progress: Progress) -> bool:
+    """False if no server was touched, as with a mount that is late or a port that is still taken."""
+    try:
+        request = resuming.request_for(name)
+        outcome = _compose_and_make(request, 1, request["switches"][0], progress)
+    except (Failure, OSError) as error:
+        resuming.note_failure([name], Failure.of(error).message, is_final=False)
+        return False
+    if outcome["result"] == "committed":
+        return True
+    is_final = outcome["result"] != "refused"
+    resuming.note_failure([name, *outcome["services"]], outcome["error"] or "", is_final)
+    return is_final
+
+
 def _compose_and_make(request: SwitchRequest, number: int, order: str | list[Change], progress: Progress) -> Outcome:
     """`order` is the ID of an earlier switch to take back, or the changes of a new one."""
     composer = Composer(switch_id_of(request["id"], number), request)
@@ -58,6 +91,7 @@ def _compose_and_make(request: SwitchRequest, number: int, order: str | list[Cha
         for server in switch["start"]:
             reloading.require_accepted(switch, server, progress)
         journal.arm()
+        resume_timer.equip(switch)
         draining.clear(switch, switch["stop"], progress, gates.listen)
         gates.wait("gate-stop")
         journal.save(switch)

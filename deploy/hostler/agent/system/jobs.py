@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 FOLDER = f"{layout.STATE}/jobs"
 RECOVERY_UNIT = "hostler-recover.service"
-RECOVER = "recover"
+RECOVER, RESUME = "recover", "resume"
 # A controller that says nothing for this long is asleep or cut off, and stops counting as a watcher.
 _SILENCE_SECONDS = 10
 START_SECONDS = 30

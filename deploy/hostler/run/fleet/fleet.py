@@ -102,6 +102,10 @@ class Fleet:
         selection = replace(self._selection, members=[self._selection.inventory[host.name]], variant=[variant])
         return Fleet(selection, self._connection_to, applying=True, secrets=self.secrets)
 
+    def end_interims(self) -> None:
+        """Plans for the config's states, whatever `stop`, `start` and `swap` have set."""
+        self.planner = replace(self.planner, keeps_interims=False)
+
     def builder(self, name: str) -> Host:
         """A Host of its own, so that building is kept apart from the services that the same machine may run."""
         declared = self._builders[name]

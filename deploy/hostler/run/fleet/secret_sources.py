@@ -30,6 +30,8 @@ class Resolver:
         self._results: dict[str, str | Unresolved] = {}
         # Hosts are planned side by side, and a command may ask for a passphrase.
         self._turn = gevent.lock.RLock()
+        # Off for a command that needs no secret, so that no password manager asks anything.
+        self.may_read = True
 
     def of(self, service: Service) -> Secrets:
         return {variable: self._result(reference) for variable, (_, reference) in references(service).items()}
@@ -96,6 +98,8 @@ class Resolver:
                 yield ("api_key", index) if service.api_keys[1:] else ("api_key",), str(error)
 
     def _read(self, reference: SecretRef) -> bytes:
+        if not self.may_read:
+            raise Unresolved("this command reads no secret.")
         if reference.env:
             if reference.env not in os.environ:
                 raise Unresolved(f"the variable {reference.env} is not set. Export it before running Hostler.")

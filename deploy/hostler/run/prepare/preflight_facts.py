@@ -17,6 +17,8 @@ from ..supply import relaying, source_relaying
 from ..supply.cut_off import is_cut_off
 from . import model_reading, tree_reading
 
+_OTHER_RELEASE = {Kind.CONFIG_CHANGED, Kind.NOT_INSTALLED, Kind.CHANGE_WAITING}
+
 
 def gather(fleet: Fleet, host: Host, keep: bool, relay: bool = False) -> None:
     """With `keep`, the host stores the facts for later runs. Without it, nothing is written there.
@@ -26,8 +28,8 @@ def gather(fleet: Fleet, host: Host, keep: bool, relay: bool = False) -> None:
     with ACTIVITY.task(host.name) as progress:
         known, found = host.plan.snapshot["preflight_facts"], {}
         for plan in host.plan.services.values():
-            # An earlier release that comes back is not examined, but its model still decides its smoke check.
-            if plan.wanted and (plan.is_examined or Kind.CONFIG_CHANGED in {each.kind for each in plan.findings}):
+            # A release that comes back or is not started yet is not examined, but its model decides its smoke check.
+            if plan.wanted and (plan.is_examined or _OTHER_RELEASE & {each.kind for each in plan.findings}):
                 found.update(model_reading.gather(fleet, host, plan.wanted))
             if plan.wanted and plan.is_examined:
                 build = plan.wanted.image["build"] if plan.wanted.image else None

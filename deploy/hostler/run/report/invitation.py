@@ -25,13 +25,14 @@ _REQUESTS: dict[str, tuple[str, dict[str, object]]] = {
 def show(fleet: Fleet, hosts: Sequence[Host]) -> None:
     """For each model, its gateway or else its first server."""
     own = {host.name: endpoints.of_servers(fleet, host) for host in hosts}
-    servers = [each for found in own.values() for each in found]
+    held = {(host.name, name) for host in hosts for name, plan in host.plan.services.items() if plan.is_held}
+    servers = [each for found in own.values() for each in found if (each.host, each.service) not in held]
     # Those that the network reaches come first.
     names = sorted(fleet.project.everyone, key=lambda name: name not in own)
     gateways = sorted(
         filter(None, (endpoints.of_gateway(fleet, name) for name in names)), key=lambda each: each.is_local
     )
-    selected_gateways = [each for each in gateways if each.host in own]
+    selected_gateways = [each for each in gateways if each.host in own and not held]
     models = dict.fromkeys(model for each in servers or selected_gateways for model in each.models)
     by_endpoint: dict[Endpoint, list[str]] = {}
     for model in list(models)[:_MOST_MODELS]:

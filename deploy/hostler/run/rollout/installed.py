@@ -54,6 +54,12 @@ def changes_to(host: Host, name: str, release: Release, reason: str) -> list[Cha
     return [removal(old, record, f"it becomes {new} again", waived), {**change, "renamed_from": old}]
 
 
+def apart_but_for_nodes(changes: list[Change]) -> list[list[Change]]:
+    """A switch for each. But a host takes part in one joint switch at a time."""
+    joint = [each for each in changes if each["release"] and each["release"]["checks"]["node"]]
+    return [*([joint] if joint else []), *([each] for each in changes if each not in joint)]
+
+
 def _require_free(host: Host, name: str, release: Release) -> None:
     wanted = release["service"]
     status, declared = host.plan.snapshot["services"].get(wanted), host.declared.config.services.get(wanted)

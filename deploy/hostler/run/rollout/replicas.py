@@ -3,16 +3,31 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ...config.schema import Service
 from ...console.activity import ACTIVITY
 from ...errors import HostlerError
 from ...gateway.fleet import models_of, servers_of
 from ...shared.gateway_terms import LAST_REPLICA
+from ...shared.types.releases import State
 from ...shared.types.switches import Change
 from ..fleet.fleet import Fleet
 from ..fleet.host import Host, any_failed
 from .gateways import Gateways, Replica
 from .order import Order
 from .waves import Place
+
+
+def _state_after(host: Host | None, orders: Mapping[Host, Order], name: str, service: Service) -> State:
+    """Not the config's, where `stop`, `start` or `swap` sets another or has done so."""
+    if host is None or host.latest_plan is None:
+        return service.state
+    for change in orders[host].changes if host in orders else ():
+        if change["service"] == name:
+            return change["state"]
+    if name in host.plan.services:
+        return host.plan.services[name].inputs.service.state
+    record = status["record"] if (status := host.plan.status_of(name)) else None
+    return record["state"] if record and "interim" in record else service.state
 
 
 class Replicas:
@@ -31,7 +46,7 @@ class Replicas:
                 model = next(iter(models_of(name, service)), name) if service.state == "running" else installed
                 if model and (replica in gateways.serving or declared.config.rollout.before):
                     self._models[replica] = model
-                    self._meant_to_run |= {replica} if service.state == "running" else set()
+                    self._meant_to_run |= {replica} if _state_after(host, orders, name, service) == "running" else set()
                     if host and status:
                         self._answers[replica] = bool(status["answers"]) and not host.plan.is_wedged(name)
         self._up: dict[Replica, bool] = {}
@@ -58,7 +73,10 @@ class Replicas:
             for replica in (each for each in self.started(host) if each in self._strange_to):
                 name, gateway = replica[1], self._strange_to[replica]
                 lack = f"The gateway on {gateway} does not know {name} here yet."
-                if any(change["service"] == name and "renamed_from" in change for change in order.changes):
+                if host.declared.config.services[name].state != "running":
+                    advice = "It is declared stopped, so clients reach it only at its own port."
+                    ACTIVITY.say(host.name, f"The gateway on {gateway} does not know {name}. {advice}", "yellow")
+                elif any(change["service"] == name and "renamed_from" in change for change in order.changes):
                     host.error = HostlerError(f"{lack} Select that gateway too, or clients would lose the model.")
                 else:
                     ACTIVITY.say(host.name, f"{lack} Apply to that gateway too.", "yellow")
@@ -132,6 +150,8 @@ class Replicas:
 
     def _objection(self, place: Place) -> HostlerError | None:
         """None if the host has all of them, and so takes one after another."""
+        if any(self._orders[host].action in ("stop", "swap") for host in place):
+            return None  # To take it away is just what was asked for.
         own, models = [each for host in place for each in self.taken(host)], self._left_with_none([place])
         for replica in (each for each in own if self.is_up(each) and self._models[each] in models):
             down = [f"{name} on {host}" for host, name in self._fellows(replica) if (host, name) not in own]

@@ -15,13 +15,12 @@ def orders(hosts: Sequence[Host]) -> dict[Host, Order]:
 
 def _order_for(host: Host) -> Order:
     changes = [
-        (release["checks"]["node"], change)
+        change
         for name, (record, release) in installed.deployed(host).items()
         if record["state"] == "running"
         for change in _restart_of(host, name, release)
     ]
-    joint = [change for node, change in changes if node]
-    return Order("restart", [*([joint] if joint else []), *([change] for node, change in changes if not node)])
+    return Order("restart", installed.apart_but_for_nodes(changes))
 
 
 def _restart_of(host: Host, name: str, release: Release) -> list[Change]:

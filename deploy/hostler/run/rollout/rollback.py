@@ -56,6 +56,11 @@ def _rollback_of(
         elif chosen := _previous(record, past):
             _require_level(host, name, release, past["releases"][chosen], current)
         elif record["takeover"] and past["predecessors"]:
+            if host.plan.services[name].is_held:
+                raise Invalid(
+                    f"{name} is stopped on {host.name}, and going back would start {', '.join(past['predecessors'])}. "
+                    f"Run `hostler start --service {name}` first. Nothing was changed."
+                )
             undo[record["takeover"]] = f"{name}: back to {', '.join(past['predecessors'])}"
             undone.append(name)
         if chosen:

@@ -87,7 +87,7 @@ class _Rollout:
         for host, error in _carry_out(orders, soak).items():
             host.error = error
         if any(host.error and _failed_jointly(host) for host in orders):
-            _take_back(_undoing(list(orders)))  # A node may have failed just after the others had committed.
+            _take_back(_undoing(orders))  # A node may have failed just after the others had committed.
         if any_failed(orders):
             return
         for host, order in orders.items():
@@ -100,12 +100,12 @@ class _Rollout:
                         raise HostlerError(lost[1])
             except HostlerError as error:
                 host.error = error
-                if order.action == "apply" and is_worse:
-                    _take_back(_undoing(list(orders)))
+                if order.action in ("apply", "swap") and is_worse:
+                    _take_back(_undoing(orders))
                 return
 
     def _revert(self, place: Place) -> None:
-        orders = _undoing(place)
+        orders = _undoing({host: self._orders[host] for host in place})
         with hooks.around(self._root, orders) as may_switch:
             if may_switch:
                 _take_back(orders)
@@ -132,12 +132,12 @@ def _failed_jointly(host: Host) -> bool:
     return any(map(host.nodes_of, failed))
 
 
-def _undoing(place: Place) -> dict[Host, Order]:
-    if any(isinstance(host.error, Unreachable) for host in place):
+def _undoing(orders: Mapping[Host, Order]) -> dict[Host, Order]:
+    if any(isinstance(host.error, Unreachable) for host in orders):
         return {}
     found = {}
-    for host in place:
-        if undo := switching.can_take_back(host):
+    for host, order in orders.items():
+        if undo := switching.can_take_back(host, order):
             undone = [name for each in host.outcomes if each["switch"] in undo for name in each["services"]]
             found[host] = Order("revert", undo=undo, undone=undone)
     return found

@@ -152,26 +152,27 @@ def has_changed(host: Host) -> bool:
     return any(each["result"] == "committed" and each["switch"] not in host.taken_back for each in host.outcomes)
 
 
-def can_take_back(host: Host) -> list[str]:
+def can_take_back(host: Host, order: Order) -> list[str]:
     """This run's switches that were committed and not undone, latest first."""
     return [
         outcome["switch"]
         for outcome in reversed(host.outcomes[host.settled_outcomes :])
         if outcome["switch"] not in host.taken_back
         and outcome["result"] == "committed"
-        and not _only_healed(host, outcome)
+        and not _only_healed(host, order, outcome)
     ]
 
 
-def _only_healed(host: Host, outcome: Outcome) -> bool:
+def _only_healed(host: Host, order: Order, outcome: Outcome) -> bool:
     """Such a switch changed no release. Undoing it would only stop a server or bring a hand edit back."""
+    states = {change["service"]: change["state"] for change in order.changes}
 
     def is_as_before(name: str, release: str | None) -> bool:
         plan = host.plan.services.get(name)
         if plan is None:
             return False  # A name that the switch has given up.
         record, service = plan.status["record"], plan.inputs.service
-        same = record is not None and (record["release"], record["state"]) == (release, service.state)
+        same = record is not None and (record["release"], record["state"]) == (release, states.get(name))
         return same and not plan.replaces and not service.nodes
 
     return all(is_as_before(name, release) for name, release in outcome["services"].items())

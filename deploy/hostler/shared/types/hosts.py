@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from .files import PathStatus, TreeStatus, WantedTree
 from .gateways import RotationStatus
 from .images import ImageFacts, ImageStatus
-from .releases import Checks, FileState, Gpu, PinnedSource, Record, Release
+from .releases import Checks, FileState, Gpu, Interim, PinnedSource, Record, Release
 from .switches import Outcome
 from .watchdogs import WatchdogStatus, Watching
 
@@ -79,6 +79,8 @@ class ServiceStatus(TypedDict):
     prepared: list[str] | None
     # None if it has none.
     watchdog: WatchdogStatus | None
+    # Its stop for a time should have ended a while ago.
+    is_overdue: bool
 
 
 class Machine(TypedDict):
@@ -213,6 +215,7 @@ class Overview(TypedDict):
     restarts: int | None
     # The later names that a rollback has left. The config may still use one.
     rolled_back_from: list[str]
+    interim: Interim | None
     watchdog: WatchdogStatus | None
     # These three are None unless a container runs.
     uptime: float | None
@@ -229,6 +232,21 @@ class LogRequest(TypedDict):
 class LogLine(TypedDict):
     service: str
     text: str
+
+
+class ShellRequest(TypedDict):
+    # The declared name, and then the former ones.
+    names: list[str]
+    # Empty for a shell.
+    command: list[str]
+    # None for pipes.
+    terminal: TerminalKind | None
+
+
+class TerminalKind(TypedDict):
+    term: str
+    lines: int
+    columns: int
 
 
 class LeftForRoot(TypedDict):

@@ -181,7 +181,21 @@ class ProofReport(TypedDict):
     unmet: list[Unmet]
 
 
+class Interim(TypedDict):
+    """Says that `stop`, `start` or `swap` has set a service's state, against its config."""
+
+    who: str
+    since: float
+    # When the host starts a stopped service by itself.
+    until: float | None
+    # Why that did not work.
+    error: str | None
+    # For one that runs: the stopped services whose place it has taken.
+    instead_of: list[str]
+
+
 class _RecordExtras(TypedDict, total=False):
+    interim: Interim
     # The other names that the service has had here. The store has each release under the name that it was made for.
     other_names: list[str]
     # Those of them that a rollback has left, until an apply does more than stop it. The config may still use one.

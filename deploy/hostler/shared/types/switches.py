@@ -15,7 +15,8 @@ Gate = Literal["gate-stop", "gate-commit"]
 Signal = Literal[Gate, "abort"]
 SwitchResult = Literal["committed", "refused", "restored", "down"]
 # The command that asked for a switch. A `revert` takes back a switch of the same run.
-Purpose = Literal["apply", "rollback", "restart", "try", "revert"]
+# A `resume` is the host's own, at the end of a stop for a time.
+Purpose = Literal["apply", "rollback", "restart", "try", "revert", "stop", "start", "swap", "resume"]
 
 
 class _OutcomeExtras(TypedDict, total=False):
@@ -41,7 +42,15 @@ class Outcome(_OutcomeExtras):
     aside: dict[str, str]
 
 
+class InterimOrder(TypedDict):
+    # How long a stop lasts. The host's own clock makes a deadline of it.
+    seconds: float | None
+    instead_of: list[str]
+
+
 class _ChangeExtras(TypedDict, total=False):
+    # None ends the service's interim. Without this, one lasts for as long as the state stays.
+    interim: InterimOrder | None
     # A service that an earlier change of the same switch removes. This one carries on its record and its history.
     renamed_from: str
 

@@ -1,0 +1,72 @@
+"""The end of a stop for a time: what the host asks of itself, and what it notes if that fails."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from ...shared import documents
+from ...shared.failure import Failure
+from ...shared.switch_terms import deadline_of, stands_in, turning
+from ..runtime import outbox
+from ..state import deployed, incidents, ledgers
+from ..store import stores
+
+if TYPE_CHECKING:
+    from ...shared.types.releases import Record, State
+    from ...shared.types.switches import Change, SwitchRequest
+
+WHO = "the host's own timer"
+
+
+def due() -> dict[str, Record]:
+    now = time.time()
+    return {name: each for name, each in deployed.records().items() if (until := deadline_of(each)) and until <= now}
+
+
+def request_for(name: str) -> SwitchRequest:
+    """One switch. It also stops what runs in the service's place, and starts the others that were stopped for that."""
+    waiting = due()
+    record = waiting[name]
+    stores.require_present(record["store"])
+    leaving = {other: each for other, each in deployed.records().items() if stands_in(each, name, record)}
+    changes = [_change(other, each, "stopped", f"{name} comes back") for other, each in leaving.items()]
+    for other, each in waiting.items():
+        if other == name or any(stands_in(stand_in, other, each) for stand_in in leaving.values()):
+            changes.append(_change(other, each, "running", f"the stop by {each['interim']['who']} has run out"))
+    return {
+        "id": os.urandom(4).hex(),
+        "who": WHO,
+        "action": "resume",
+        "store": record["store"],
+        "switches": [changes],
+        "undo": [],
+        "secrets": {},
+        "soak": 0,
+        "drain": {},
+        "is_joint": False,
+    }
+
+
+def _change(name: str, record: Record, state: State, reason: str) -> Change:
+    release = deployed.current_release(name, record)
+    if release is None:
+        raise Failure(f"Release {record['release']} of {name} is no longer in the store.")
+    return turning(release, record, state, reason, [])
+
+
+def note_failure(names: list[str], error: str, is_final: bool) -> None:
+    """A server that has started and failed is not tried again, since restart loops have wedged GPUs."""
+    for name, record in due().items():
+        if name not in names:
+            continue
+        interim = record["interim"]
+        if is_final or not interim["error"]:
+            ending = "It stays stopped." if is_final else "The host keeps trying."
+            text = f"did not start at the end of the stop by {interim['who']}. {error} {ending}"
+            outbox.post("failing", name, record["release"], text, once_as=f"{name}-{interim['until']}-{is_final}")
+            with incidents.editing(name) as found:
+                found["open"] = "failing"
+        interim["error"], interim["until"] = error, None if is_final else interim["until"]
+        documents.save(ledgers.path_of(f"services/{name}"), record)

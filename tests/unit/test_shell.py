@@ -1,0 +1,54 @@
+"""`hostler shell`: its arguments, its frames, and the variables that a command gets."""
+
+import io
+import subprocess
+import sys
+
+import pytest
+
+from driving import wait_until
+from hostler.agent.runtime import server_variables
+from hostler.agent.tunnels import to_container
+from hostler.shared import shell_frames as frames
+from unit_support import write
+
+HOSTLER = "from hostler.cli import main; main(prog_name='hostler')"
+SERVICES = """
+services:
+  chat: {engine: custom, command: [serve], image: {local: "localhost/e:1"}}
+  coder: {engine: custom, command: [serve], image: {local: "localhost/e:1"}, port: 8001}
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-- run.py", "Choose with --service: chat, coder."),
+        ("--service chat -- ls --limit a", "Choose with --limit: a.invalid, b.invalid."),
+        ("inventories/hosts.py --service chat ls", "Put `--` before the command"),
+    ],
+)
+def test_it_names_the_fix_before_it_connects(tmp_path, words, message):
+    write(tmp_path, {"inventories/hosts.py": "gpu = ['a.invalid', 'b.invalid']", "group_data/gpu.yaml": SERVICES})
+    argv = [sys.executable, "-c", HOSTLER, "shell", *words.split()]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_frames_may_come_in_any_pieces():
+    sent = [(frames.OUTPUT, b"\0\n" * 9), (frames.INPUT, b""), (frames.EXIT, b"\x07")]
+    stream = io.BytesIO(b"".join(frames.packed(*each) for each in sent))
+    assert list(frames.unpacked(lambda size: stream.read(3), stream.read(2))) == sent
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_values_stay_text(shell):
+    value = b"it's $(false) `x` \\ \xff\n\n"
+    script = to_container.exports({b"UID": b"5", b"ODD": value})
+    assert subprocess.check_output([shell, "-c", script + b"printenv ODD"]) == value + b"\n"
+
+
+def test_the_variables_are_those_of_the_process_that_a_wrapper_starts():
+    with subprocess.Popen(["sh", "-c", "export LATE='a=b'; cat; true"], stdin=subprocess.PIPE) as wrapper:
+        wait_until(lambda: server_variables.read(wrapper.pid).get(b"LATE"), 10)
+        assert server_variables.read(wrapper.pid)[b"LATE"] == b"a=b"
