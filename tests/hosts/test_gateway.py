@@ -66,6 +66,22 @@ def test_no_client_notices_a_new_release_with_a_new_key_or_one_that_fails(projec
 
 
 @pytest.mark.long
+def test_a_stop_on_request_drains_and_is_no_fault_of_the_gateways(project, pair):
+    front, _ = pair
+    project.apply()
+    with streams(front) as clients:
+        for command in ("stop", "start"):
+            project.hostler(command, "--service", "chat", "--limit", "back", "-y")
+            project.check()
+            clients.await_more()
+    clients.assert_unharmed()
+    project.hostler("stop", "-y")
+    assert project.kinds() == {"stopped-on-request"} and "URL:" not in project.apply().stderr
+    # Its image has no program but sh and HAProxy.
+    assert project.hostler("shell", "--service", "gateway", "--", "sh", "-c", "echo ${PATH:+set}").stdout == "set\n"
+
+
+@pytest.mark.long
 def test_nor_a_restart_a_rollback_a_new_port_or_a_stop(project, pair):
     front, back = pair
     project.apply(door="pyinfra")

@@ -48,6 +48,18 @@ def assert_serving(group, name):
     assert [edition(host) for host in group] == [name, name]
 
 
+@pytest.mark.long
+def test_a_group_stops_and_starts_as_one(project, group):
+    assert "leaves out worker" in project.hostler("stop", "--limit", "head", "-y", code=2).stderr
+    project.hostler("stop", "-y")
+    assert not any(map(container_id, group)) and project.kinds() == {"stopped-on-request"}
+    project.hostler("start", "-y")
+    assert_serving(group, "old")
+    project.hostler("stop", "--for", "10s", "-y")
+    assert_serving(group, "old")
+    wait_until(lambda: project.kinds(code=None) <= {"unreported-switch"}, 60)
+
+
 def test_a_group_changes_as_one(project, new_host, group):
     head, worker = group
     engine = standin(head)

@@ -22,6 +22,7 @@ RUNNING = {
     "restarts": 0,
     "uptime": 1,
     "watchdog": None,
+    "interim": None,
     "pid": None,
     "health": None,
 }

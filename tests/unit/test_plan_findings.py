@@ -105,7 +105,11 @@ def applied_as_stopped(site):
 
 
 def interim(**facts):
-    return part("record", interim={"who": "ops", "since": 0, "until": None, "error": None, "instead_of": [], **facts})
+    def change(site):
+        record, usual = site.status()["record"], {"until": None, "error": None, "instead_of": []}
+        record["interim"] = {"state": record["state"], "who": "ops", "since": 0, **usual, **facts}
+
+    return change
 
 
 def stopped_on_request(site):

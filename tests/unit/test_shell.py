@@ -8,9 +8,8 @@ import pytest
 
 from driving import wait_until
 from hostler.agent.runtime import server_variables
-from hostler.agent.tunnels import to_container
 from hostler.shared import shell_frames as frames
-from unit_support import write
+from unit_support import plans, write
 
 HOSTLER = "from hostler.cli import main; main(prog_name='hostler')"
 SERVICES = """
@@ -44,11 +43,19 @@ def test_frames_may_come_in_any_pieces():
 @pytest.mark.parametrize("shell", ["sh", "bash"])
 def test_values_stay_text(shell):
     value = b"it's $(false) `x` \\ \xff\n\n"
-    script = to_container.exports({b"UID": b"5", b"ODD": value})
+    script = server_variables.exports({b"UID": b"5", b"ODD": value})
     assert subprocess.check_output([shell, "-c", script + b"printenv ODD"]) == value + b"\n"
 
 
 def test_the_variables_are_those_of_the_process_that_a_wrapper_starts():
     with subprocess.Popen(["sh", "-c", "export LATE='a=b'; cat; true"], stdin=subprocess.PIPE) as wrapper:
-        wait_until(lambda: server_variables.read(wrapper.pid).get(b"LATE"), 10)
-        assert server_variables.read(wrapper.pid)[b"LATE"] == b"a=b"
+        script = wait_until(lambda: b"LATE" in (found := server_variables.as_script(wrapper.pid, "")) and found, 10)
+    assert subprocess.check_output(["sh", "-c", script + b"printenv LATE"]) == b"a=b\n"
+
+
+def test_the_entrypoint_tells_where_a_process_has_written_over_its_variables(tmp_path):
+    chat = {"engine": "custom", "command": ["serve"], "image": {"pull": "docker.io/org/e:1"}, "env": {"SET": "it's"}}
+    entrypoint = plans.Site(tmp_path, {"chat": chat}).status()["release"]["entrypoint"]
+    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env={}) as server:
+        script = server_variables.as_script(server.pid, entrypoint)
+    assert subprocess.check_output(["sh", "-c", script + b"false; printenv SET"]) == b"it's\n"

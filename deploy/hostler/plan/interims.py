@@ -34,7 +34,8 @@ def as_held(inputs: Inputs, status: ServiceStatus, snapshot: Snapshot) -> Inputs
     return replace(inputs, service=inputs.service.model_copy(update={"state": record["state"]}))
 
 
-def in_words(interim: Interim, is_stopped: bool) -> str:
+def in_words(interim: Interim) -> str:
+    is_stopped = interim["state"] == "stopped"
     until = (
         f"until {in_utc(interim['until'])}"
         if interim["until"]
@@ -50,7 +51,7 @@ def report(plan: ServicePlan) -> None:
     name, record = plan.inputs.name, plan.present["record"]
     if not (record and "interim" in record) or plan.inputs.service.state == "absent":
         return
-    words = in_words(record["interim"], record["state"] == "stopped")
+    words = in_words(record["interim"])
     if plan.is_held:
         _put_off_changes(plan)
         plan.findings.insert(0, Finding(name, Kind.STOPPED_ON_REQUEST, words))

@@ -121,7 +121,7 @@ def row_of(overview: Overview | None) -> Row:
 
 def _interim_note(overview: Overview) -> list[str]:
     interim = overview["interim"]
-    return [f"It is {interims.in_words(interim, overview['state'] == 'stopped').removesuffix('.')}."] if interim else []
+    return [f"It is {interims.in_words(interim).removesuffix('.')}."] if interim else []
 
 
 def _add_load(row: Row, load: Load) -> None:

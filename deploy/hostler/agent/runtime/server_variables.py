@@ -16,10 +16,28 @@ _WRAPPERS = {"podman-init", "catatonit", "tini", "tini-static", "dumb-init", "sh
 # Of the fields after a process's name.
 _PARENT, _START_TIME = 1, 19
 _SECONDS = 30
+_SHELLS_OWN = (b"_", b"PWD", b"OLDPWD", b"SHLVL")
+_AFTER_SETTINGS = "\nmissing() {\n"
 
 
-def read(first: int) -> dict[bytes, bytes]:
-    """`first` is the container's first process. Only names that a shell can set are given."""
+def as_script(first: int, entrypoint: str) -> bytes:
+    """For `sh` in the container, whose first process is `first`."""
+    variables = _read(first)
+    if b"PATH" in variables:
+        return exports(variables)
+    # A server that sets its process title writes over them. The entrypoint's settings are the next best.
+    settings, is_ours, _ = entrypoint.rpartition(_AFTER_SETTINGS)
+    return f"{settings}\nset +eu\n".encode() if is_ours else b""
+
+
+def exports(variables: dict[bytes, bytes]) -> bytes:
+    """With `command`, a name that this shell keeps read-only does not end it."""
+    quoted = {name: value.replace(b"'", b"'\\''") for name, value in variables.items() if name not in _SHELLS_OWN}
+    return b"".join(b"command export %b='%b' 2>/dev/null\n" % pair for pair in quoted.items())
+
+
+def _read(first: int) -> dict[bytes, bytes]:
+    """Only those whose names a shell can set."""
     pairs = (entry.partition(b"=") for entry in _environ(_server(first)).split(b"\0"))
     return {name: value for name, is_set, value in pairs if is_set and re.fullmatch(rb"[A-Za-z_]\w*", name)}
 

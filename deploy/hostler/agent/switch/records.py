@@ -11,7 +11,7 @@ from ..store import weights
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import ServiceStatus
-    from ...shared.types.releases import Interim, Proof, Record
+    from ...shared.types.releases import Interim, Proof, Record, State
     from ...shared.types.switches import Change, InterimOrder, Switch
 
 
@@ -44,7 +44,7 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     if "interim" in change or change["state"] != before["state"]:
         record.pop("interim", None)
     if order := change.get("interim"):
-        record["interim"] = _interim(order, switch["who"], before if change["state"] == before["state"] else None)
+        record["interim"] = _interim(order, change["state"], switch["who"], before.get("interim"))
     # An apply that only stops it may be one for a later name, which this host cannot run now.
     only_stops = change["state"] == "stopped" and release is not None and release["id"] == before["release"]
     if release is None or (switch["action"] == "apply" and not only_stops):
@@ -69,12 +69,13 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     return record
 
 
-def _interim(order: InterimOrder, who: str, in_same_state: Record | None) -> Interim:
+def _interim(order: InterimOrder, state: State, who: str, earlier: Interim | None) -> Interim:
     """One that only gets another deadline keeps its beginning."""
-    now, earlier = time.time(), in_same_state.get("interim") if in_same_state else None
+    now = time.time()
     return {
+        "state": state,
         "who": who,
-        "since": earlier["since"] if earlier else now,
+        "since": earlier["since"] if earlier and earlier["state"] == state else now,
         "until": None if order["seconds"] is None else math.ceil(now + order["seconds"]),
         "error": None,
         "instead_of": order["instead_of"],

@@ -12,10 +12,11 @@ from ...shared.switch_terms import deadline_of, stands_in, turning
 from ..runtime import outbox
 from ..state import deployed, incidents, ledgers
 from ..store import stores
+from .composing import Composer
 
 if TYPE_CHECKING:
     from ...shared.types.releases import Record, State
-    from ...shared.types.switches import Change, SwitchRequest
+    from ...shared.types.switches import Change, Outcome, SwitchRequest
 
 WHO = "the host's own timer"
 
@@ -25,7 +26,23 @@ def due() -> dict[str, Record]:
     return {name: each for name, each in deployed.records().items() if (until := deadline_of(each)) and until <= now}
 
 
-def request_for(name: str) -> SwitchRequest:
+def vet(name: str) -> SwitchRequest | None:
+    """The request that starts a service that is due, unless something is in its way."""
+    try:
+        request = _request_for(name)
+        Composer(request["id"], request).change(request["switches"][0])
+    except (Failure, OSError) as error:
+        _note_failure([name], Failure.of(error).message, is_final=False)
+        return None
+    return request
+
+
+def note(outcome: Outcome) -> None:
+    if outcome["result"] != "committed":
+        _note_failure(list(outcome["services"]), outcome["error"] or "", is_final=outcome["result"] != "refused")
+
+
+def _request_for(name: str) -> SwitchRequest:
     """One switch. It also stops what runs in the service's place, and starts the others that were stopped for that."""
     waiting = due()
     record = waiting[name]
@@ -56,12 +73,12 @@ def _change(name: str, record: Record, state: State, reason: str) -> Change:
     return turning(release, record, state, reason, [])
 
 
-def note_failure(names: list[str], error: str, is_final: bool) -> None:
+def _note_failure(names: list[str], error: str, is_final: bool) -> None:
     """A server that has started and failed is not tried again, since restart loops have wedged GPUs."""
     for name, record in due().items():
-        if name not in names:
-            continue
         interim = record["interim"]
+        if name not in names or (interim["error"] == error and not is_final):
+            continue
         if is_final or not interim["error"]:
             ending = "It stays stopped." if is_final else "The host keeps trying."
             text = f"did not start at the end of the stop by {interim['who']}. {error} {ending}"

@@ -53,30 +53,18 @@ def resume(job: str, progress: Progress) -> None:
     was_killed = journal.unfinished() is not None and lock.holder() is None
     if not (resuming.due() or was_killed):
         return
-    with lock.held(resuming.WHO, jobs.RESUME, wait=True):
-        recovery.end_unfinished(progress)
-        waiting = []
-        for name in resuming.due():
-            if name in resuming.due() and not _resume(name, progress):  # An earlier one may have taken it along.
-                waiting.append(name)
-        resume_timer.follow_records()
-    if waiting:
+    # A refusal may come again and again, as with a port that is still taken. So it does not show as a switch.
+    with lock.held(resuming.WHO, lock.BRIEF, wait=True):
+        has_work = journal.unfinished() is not None or any(map(resuming.vet, resuming.due()))
+    if has_work:
+        with lock.held(resuming.WHO, jobs.RESUME, wait=True):
+            recovery.end_unfinished(progress)
+            for name in resuming.due():
+                if name in resuming.due() and (request := resuming.vet(name)):  # An earlier one may take it along.
+                    resuming.note(_compose_and_make(request, 1, request["switches"][0], progress))
+            resume_timer.follow_records()
+    if waiting := resuming.due():
         raise Failure(f"{', '.join(waiting)} cannot start yet. See `hostler check`.")
-
-
-def _resume(name: str, progress: Progress) -> bool:
-    """False if no server was touched, as with a mount that is late or a port that is still taken."""
-    try:
-        request = resuming.request_for(name)
-        outcome = _compose_and_make(request, 1, request["switches"][0], progress)
-    except (Failure, OSError) as error:
-        resuming.note_failure([name], Failure.of(error).message, is_final=False)
-        return False
-    if outcome["result"] == "committed":
-        return True
-    is_final = outcome["result"] != "refused"
-    resuming.note_failure([name, *outcome["services"]], outcome["error"] or "", is_final)
-    return is_final
 
 
 def _compose_and_make(request: SwitchRequest, number: int, order: str | list[Change], progress: Progress) -> Outcome:

@@ -22,6 +22,7 @@ from ..state import deployed
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, ShellRequest
     from ...shared.types.progress import Progress
+    from ...shared.types.releases import Record
 
 # The variables come on descriptor 3, so that no command line or file has a secret. It answers with its process ID.
 _ENTERING = """\
@@ -38,25 +39,25 @@ _DESCRIPTOR = 3
 _HANGING_UP = 'kill -s HUP -- "-$0" || kill -s HUP "$0"'
 # Only sending shows that the controller is gone while input waits for a command that does not read it.
 _HEARTBEAT_SECONDS = 2
-_SHELLS_OWN = (b"_", b"PWD", b"OLDPWD", b"SHLVL")
 
 
 @actions.OPEN_SHELL.handler
 def enter(request: ShellRequest, progress: Progress) -> Iterator[None]:
-    container = _running(request["names"])
-    variables = server_variables.read(container["pid"])
+    container, record = _running(request["names"])
+    release = deployed.release(record["store"], container["name"], container["release"] or "")
+    script = server_variables.as_script(container["pid"], release["entrypoint"] if release else "")
     if request["terminal"]:
-        variables[b"TERM"] = os.fsencode(request["terminal"]["term"])
+        script += server_variables.exports({b"TERM": os.fsencode(request["terminal"]["term"])})
     yield None
-    _Visit(container["id"], request).attend(exports(variables))
+    _Visit(container["id"], request).attend(script)
 
 
-def _running(names: list[str]) -> Container:
+def _running(names: list[str]) -> tuple[Container, Record]:
     asked = names[0]
     for name in map(deployed.present_name, names):
         if (record := deployed.record(name)) and record["release"]:
             if (container := podman.container(name)) and container["running"]:
-                return container
+                return container, record
             why = (
                 "is stopped. Start it with"
                 if record["state"] == "stopped"
@@ -64,12 +65,6 @@ def _running(names: list[str]) -> Container:
             )
             raise Failure(f"{asked} {why} `hostler start --service {asked}`.")
     raise Failure(f"{asked} is not deployed. Run `hostler apply`.")
-
-
-def exports(variables: dict[bytes, bytes]) -> bytes:
-    """With `command`, a name that this shell keeps read-only does not end it."""
-    quoted = {name: value.replace(b"'", b"'\\''") for name, value in variables.items() if name not in _SHELLS_OWN}
-    return b"".join(b"command export %b='%b' 2>/dev/null\n" % pair for pair in quoted.items())
 
 
 class _Visit:

@@ -184,6 +184,7 @@ class ProofReport(TypedDict):
 class Interim(TypedDict):
     """Says that `stop`, `start` or `swap` has set a service's state, against its config."""
 
+    state: State
     who: str
     since: float
     # When the host starts a stopped service by itself.
