@@ -104,7 +104,10 @@ def test_a_shell_has_the_servers_variables(project, new_host, settings):
 
     with Terminal(argv, project.folder, project.env) as terminal:
         terminal.answer("$ ", "test -t 0 && echo on-$EDITION\n")
-        terminal.answer("on-first", "echo at-$((1 + 1)); sleep 500\n")
+        terminal.read_until_quiet(lambda text: "on-first" in text)
+        terminal.resize(91, 33)
+        terminal.type("sleep 2; stty size\n")
+        terminal.answer("33 91", "echo at-$((1 + 1)); sleep 500\n")
         terminal.answer("at-2", "\x03")
         terminal.type("exit 5\n")
         terminal.finish(5)
