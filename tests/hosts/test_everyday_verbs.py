@@ -54,9 +54,9 @@ def test_a_stop_survives_a_reboot_and_ends_by_itself(project, new_host, hook, us
     hostler(project, "smoke")
 
     # The deadline passes while another switch holds the lock.
-    hostler(project, "stop", "--service", "chat", "--for", "8s", "-y")
+    hostler(project, "stop", "--service", "chat", "--for", "15s", "-y")
     state = "/var/lib/hostler/state" if user == "root" else ".local/state/hostler"
-    host.run(f"flock {state}/switch.lock sh -c 'sleep 13; podman container exists coder'")
+    host.run(f"flock {state}/switch.lock sh -c 'sleep 20; podman container exists coder'")
     wait_until(lambda: serving(host) == "first" and not timers(host), 60)
     assert project.kinds() <= {"unreported-switch"}
 
@@ -67,8 +67,9 @@ def test_a_stop_survives_a_reboot_and_ends_by_itself(project, new_host, hook, us
     host.boot()
     wait_until(lambda: serving(host) == "first" and not timers(host), 60)
 
-    hostler(project, "stop", "--service", "chat", "--for", "12s", "-y")
+    hostler(project, "stop", "--service", "chat", "-y")
     host.run("podman run -d --name mine -p 127.0.0.1:8000:8000 --entrypoint sleep localhost/standin:1 600")
+    hostler(project, "stop", "--service", "chat", "--for", "2s", "-y")
     wait_until(lambda: hook.events, 60)
     assert "resume-failed" in project.kinds(code=3)
     host.run("podman rm -f -t 0 mine")
@@ -106,7 +107,7 @@ def test_a_shell_has_the_servers_variables(project, new_host, settings):
         terminal.answer("$ ", "test -t 0 && echo on-$EDITION\n")
         terminal.read_until_quiet(lambda text: "on-first" in text)
         terminal.resize(91, 33)
-        terminal.type("sleep 2; stty size\n")
+        terminal.type("sleep 2; echo $LINES $COLUMNS\n")
         terminal.answer("33 91", "echo at-$((1 + 1)); sleep 500\n")
         terminal.answer("at-2", "\x03")
         terminal.type("exit 5\n")
