@@ -182,6 +182,12 @@ def test_a_silent_server_is_left_at_the_deadline(quirks):
     assert "no token came within" in found["notes"][0]
 
 
+def test_making_many_long_prompts_keeps_the_time_too():
+    with PacedServer(hangs=(CHAT,)) as server:
+        found = measure(server, workload(2, prompt_tokens=[1 << 18], concurrency=[256]))
+    assert (found["points"][0]["figures"], found["points"][0]["errors"]) == ({}, 0)
+
+
 def test_one_that_lists_no_models_cannot_be_measured():
     with PacedServer(hangs=("/v1/models",)) as server, pytest.raises(Failure, match="did not list its models in time"):
         measure(server, workload())

@@ -105,6 +105,11 @@ def test_a_bad_line_is_named_and_not_quoted(saved, line, message):
     assert f"p.jsonl:3: {message}" in raised.value.message and "private" not in raised.value.message
 
 
+def test_a_json_list_gets_the_command_that_converts_it(saved):
+    with pytest.raises(Invalid, match="jq -c"):
+        prompt_files.read(saved(json.dumps([{"prompt": "Hi"}], indent=2)))
+
+
 def test_a_file_that_is_missing_empty_or_too_large_is_refused(saved, tmp_path):
     for path, message in [
         (tmp_path / "none", "No such file"),

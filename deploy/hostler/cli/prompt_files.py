@@ -13,11 +13,13 @@ _EXAMPLE = 'Each line is one object, like {"prompt": "Hi"} or {"messages": [{"ro
 
 
 def read(path: str) -> list[Chat]:
-    chats = []
+    chats: list[Chat] = []
     # Not `splitlines`, which also breaks at characters that a JSON string may hold.
     for number, line in enumerate(_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1):
         # Files that were joined have a byte order mark in the middle.
         if line := line.removeprefix("\ufeff").strip():
+            if line.startswith("[") and not chats:
+                raise Invalid(f"{path}:{number}: This is a JSON list. `jq -c '.[]'` makes lines of one. {_EXAMPLE}")
             try:
                 chats.append(_chat(json.loads(line)))
             except json.JSONDecodeError as error:

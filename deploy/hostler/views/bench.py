@@ -63,7 +63,7 @@ def show_kept(hosts: Mapping[str, Mapping[str, Sequence[KeptMeasurement]]]) -> N
 
 
 def _about(measurement: KeptMeasurement) -> list[str]:
-    return [_describe(measurement), *_peak(measurement), *measurement["notes"]]
+    return terminal.wrapped([_describe(measurement), *_peak(measurement), *measurement["notes"]])
 
 
 def _when(measurement: KeptMeasurement) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -132,7 +133,7 @@ class _LoadTest:
 
     def _keep_busy(self, point: Point, until: float) -> list[Timing]:
         """Each client sends its next request as soon as it has an answer."""
-        length, numbers = point["prompt_tokens"], itertools.count()
+        length, numbers, making = point["prompt_tokens"], itertools.count(), threading.Lock()
         timings: list[Timing] = []
         # The places in the file of the prompts that the server has refused for their length.
         too_long: set[int] = set()
@@ -142,7 +143,11 @@ class _LoadTest:
             while not self._clients.cut.is_set() and len(too_long) < choices:
                 if (number := next(numbers)) % choices in too_long:
                     continue
-                prompt = prompts.nth(self._workload, length, number)
+                # One at a time, or many long prompts would still be in the making at the deadline.
+                with making:
+                    if time.monotonic() >= self._deadline or self._clients.cut.is_set():
+                        return
+                    prompt = prompts.nth(self._workload, length, number)
                 timings.append(timing := Timing(prompt.tokens + self._learned.template_tokens))
                 self._asker.ask(timing, prompt, self._load["output_tokens"], may_end=length is None)
                 if timing.outcome == "too long":
