@@ -84,7 +84,7 @@ def test_a_release_that_cannot_be_compared_is_explained_and_history_keeps_its_wo
     assert "is no release" in output("diff", "v1", code=INVALID)
     assert "3 are given" in output("diff", "a", "b", "c", code=INVALID)
     rows = output("history", "--limit", "alpha")
-    assert re.search(rf"apply +\w{{12}} +{second} .*\n  by .*: config-changed: args.chunk: 256 -> 512\n", rows)
+    assert re.search(rf"{second} .*\n  by .*, edition \w{{12}}:\s+config-changed: args.chunk: 256 -> 512\n", rows)
     pair.apply(chat=service("v1"), talk=service("v1", port=8001))
     assert "Name it with --service: chat, talk" in output("diff", second, code=INVALID)
 
@@ -114,6 +114,8 @@ def test_a_rollback_a_failure_and_a_revert_say_what_they_changed(pair):
     assert pair.host.history()[-1]["reasons"][0].endswith(f"({change})")
     rows = " ".join(output("history", "--limit", "beta").split())
     assert f"{change} chat failed. It answers wrongly." in rows
+    failed = pair.hosts["beta"].history()[-1]["release"]
+    assert "failed, and was not kept" in output("diff", "--limit", "beta", failed, code=INVALID)
 
 
 def test_hosts_with_one_config_show_one_edition(pair):

@@ -22,16 +22,17 @@ def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:
         figures = summary.figure_cells(entry["figures"])[:-1]
         service = entry.get("service", name)
         built = [_commit(entry)] if is_any_built else []
-        names = [entry.get("edition") or "-", entry["release"] or "-"]
-        rows.append([when, host, service, entry["action"], *names, entry["outcome"], *figures, *built])
+        rows.append([when, host, service, entry["action"], entry["release"] or "-", entry["outcome"], *figures, *built])
         notes.append(_notes(entry))
-    titles = ["WHEN", "HOST", "SERVICE", "ACTION", "EDITION", "RELEASE", "OUTCOME", *summary.FIGURE_TITLES[:-1]]
+    titles = ["WHEN", "HOST", "SERVICE", "ACTION", "RELEASE", "OUTCOME", *summary.FIGURE_TITLES[:-1]]
     terminal.table([*titles, "COMMIT"] if is_any_built else titles, rows, notes=notes)
 
 
 def _notes(entry: HistoryEntry) -> list[str]:
     """What changed is never cut off. Of a switch that failed, it says what was tried and then how that ended."""
-    why = terminal.one_line(f"by {entry['who']}: {'; '.join(entry['reasons'])}")
+    # As a column, the edition would take the table past 100 characters.
+    edition = f", edition {entry['edition']}" if entry.get("edition") else ""
+    why = terminal.one_line(f"by {entry['who']}{edition}: {'; '.join(entry['reasons'])}")
     lines = columns.flow(re.split("(?<=;) ", why), terminal.NOTE_WIDTH, " ")
     error = [entry["error"]] if entry["error"] and entry["error"] not in entry["reasons"] else []
     return [*lines, *error, *(f"| {line}" for line in entry.get("log", [])[-_LOG_LINES:])]
