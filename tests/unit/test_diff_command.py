@@ -4,15 +4,13 @@ import json
 import re
 
 import pytest
-from click.testing import CliRunner
 
-from hostler.cli import main
 from hostler.cli.scope import Scope
 from hostler.errors import Unreachable
 from hostler.shared import actions
 from hostler.views import status, status_table
-from unit_support import plans, write
-from unit_support.stand_in_hosts import Project, service
+from unit_support import write
+from unit_support.stand_in_hosts import Project, output, service
 
 FAILED, INVALID = 1, 2
 
@@ -21,13 +19,6 @@ FAILED, INVALID = 1, 2
 def pair(tmp_path_factory, monkeypatch):
     """Their stores differ, and so do the names of their releases."""
     return Project(tmp_path_factory, monkeypatch, ("alpha", "beta"))
-
-
-def output(command, *words, code=0):
-    with plans.compiling_once():
-        result = CliRunner().invoke(main, [command, "hosts.py", *words])
-    assert result.exit_code == code and "Unexpected error" not in result.output, result.output
-    return result.output
 
 
 def chunks(project, *sizes, **keys):

@@ -5,15 +5,13 @@ import re
 from unittest import mock
 
 import pytest
-from click.testing import CliRunner
 
-from hostler.cli import main
 from hostler.pins.lockfile import Lockfile
 from hostler.run.fleet.overviews import overviews
 from hostler.run.prepare import node_links
 from hostler.shared import actions
 from unit_support import nvidia, plans, projects, snapshots, write
-from unit_support.stand_in_hosts import Project, service
+from unit_support.stand_in_hosts import Project, output, service
 
 FAILED, INVALID, DRIFT = 1, 2, 3
 ABSENT = {"state": "absent"}
@@ -29,13 +27,6 @@ def project(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def pair(tmp_path_factory, monkeypatch):
     return Project(tmp_path_factory, monkeypatch, ("alpha", "beta"))
-
-
-def output(command, *words, code=0):
-    with plans.compiling_once():
-        result = CliRunner().invoke(main, [command, "hosts.py", *words])
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 def declare(project, **services):

@@ -51,6 +51,14 @@ def service(version, **keys):
     return {"engine": "custom", "command": ["serve"], "image": {"local": f"localhost/{version}:1"}, **keys}
 
 
+def output(command, *words, code=0):
+    """For a command that takes no `--yes`."""
+    with plans.compiling_once():
+        result = CliRunner().invoke(main, [command, "hosts.py", *words])
+    assert result.exit_code == code and "Unexpected error" not in result.output, result.output
+    return result.output
+
+
 class Project:
     def __init__(self, tmp_path_factory, monkeypatch, names=("alpha",)):
         self.root = tmp_path_factory.mktemp("project")
