@@ -10,7 +10,7 @@ from lab.standin import weights
 
 INVENTORY = "inventories/hosts.py"
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
-ASKING = ("apply", "prepare", "rollback", "restart", "stop", "start", "prune")
+ASKING = ("apply", "prepare", "rollback", "restart", "stop", "start", "try", "prune")
 # These two have tests of their own, in test_install.py and test_adopt.py.
 NO_INVENTORY = ("hostler init", "hostler adopt")
 
