@@ -39,6 +39,9 @@ KEYS = [
     ({"args": "{sizes: [1, 2]}"}, {"args": "{sizes: [1, 2, 4]}"}, "args.sizes: [1, 2] -> [1, 2, 4]"),
     ({"args": "{mod: [[a], [b]]}"}, {"args": "{mod: [[a], [c]]}"}, "args.mod: [[a], [b]] -> [[a], [c]]"),
     ({"args": "{limit: {a: {b: 1}, c: 2}}"}, {"args": "{limit: {a: {b: 3}, c: 2}}"}, "args.limit.a.b: 1 -> 3"),
+    ({"args": "{cfg: {think: 0}}"}, {"args": "{cfg: {think: false}}"}, "args.cfg.think: 0 -> false"),
+    ({"args": "{cfg: {password: 12}}"}, {"args": "{cfg: {password: 34}}"},
+     "args.cfg.password:  changed in a part that is hidden"),
     ({"args": "{aa: 1, bb: 2}"}, {"args": "{bb: 2, aa: 1}"}, "release: the same flags, in another order"),
     ({"env": "{A: 1}"}, {"env": "{A: it's $5, B: ''}"}, 'env.A: 1 -> "it\'s $5"; env.B: (unset) -> ""'),
     ({}, {"env": "{HF_HUB_OFFLINE: 0}"}, "env.HF_HUB_OFFLINE: 1 (default) -> 0"),
@@ -182,7 +185,7 @@ def test_no_credential_is_stored_in_the_settings_or_said(release):
         keys = {
             "image": f"{{{GIT}, build_args: {{INDEX: 'https://{mark}@pypi.example/x', NPM_TOKEN: {mark}}}}}",
             "model": f"{{url: 'https://example.org/m.gguf?sig={mark}', sha256: '{'a' * 64}'}}",
-            "command": f"[serve, --password, {mark}]",
+            "command": f"[serve, --password, {mark}, --api-key={mark}]",
             "args": f"{{hf-token: {mark}, extra: {{auth: {{user: {mark}}}}}, note: 'it is {mark}-declared'}}",
             "env": f"{{PROXY: 'http://me:{mark}@proxy', ODD: {mark}-declared}}",
             "unit": f"{{Container: {{Environment: A_KEY={mark}}}}}",

@@ -87,7 +87,7 @@ def test_it_needs_no_secret_runs_no_secrets_command_and_shows_none(pair, monkeyp
     monkeypatch.delenv("KEY")
     assert said(first, "--limit", "alpha")[2:] == [
         "    env.COPY: changed in a part that is hidden",
-        "    secrets.OWN has another value",
+        "    secrets.OWN has a new value",
     ]
     assert "-value" not in output("diff", first, "--json") + output("diff", first, "--units") + output("history")
     chat = service("v1", args={"chunk": 1}, secrets={"OWN": {"command": "pass show"}}, env={"COPY": "second-value"})

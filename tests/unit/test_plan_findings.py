@@ -1,5 +1,7 @@
 """Every kind of finding: one change to a clean deployment, all that is then found, and what an apply would do."""
 
+import copy
+
 import pytest
 
 from unit_support import nvidia, plans, snapshots
@@ -117,6 +119,12 @@ def stopped_on_request(site):
     site.services["chat"]["state"] = "running"
     interim()(site)
     down(site)
+
+
+def swapped_out(site):
+    other = copy.deepcopy(site.status())
+    other["record"] |= {"state": "running", "interim": {**other["record"]["interim"], "instead_of": ["chat"]}}
+    site.hosts[next(iter(site.hosts))]["services"]["coder"] = other
 
 
 def rejected(site):
@@ -327,6 +335,7 @@ FROM_REQUESTS = [
     ("state-changed", "write", stopped_on_request, config(state="stopped")),
     ("resume-failed", "restart", stopped_on_request, interim(error="Its container exited.")),
     ("resume-failed", "restart", stopped_on_request, interim(until=1), status(is_overdue=True)),
+    ("resume-failed swap-split undeclared", "blocked", stopped_on_request, interim(error="It exited."), swapped_out),
     ("started-on-request", "nothing", config(state="stopped"), interim()),
     ("started-on-request config-changed", "restart", config(state="stopped", env={"NEW": 1}), interim()),
     ("started-on-request stopped", "restart", config(state="stopped"), interim(), down),

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -265,3 +266,46 @@ def test_every_replica_behind_a_proxy_stops_with_the_hooks_around_it(tmp_path_fa
     project.run(*START, "--limit", "beta")
     project.apply(chat=service("v2", drain=0))
     assert [each.serving for each in project.hosts.values()] == [{}, {"chat": "v2"}]
+
+
+@pytest.mark.parametrize("selected", ["chat", "coder"])
+def test_an_apply_does_not_end_half_a_swap(project, host, selected):
+    project.run(*SWAP)
+    assert "both change together" in project.run("apply", "--resume", "--service", selected, code=1)
+    assert host.serving == {"coder": "c1"}
+
+
+def test_a_swap_for_a_time_needs_a_service_that_the_timer_would_stop(project, host):
+    project.apply(chat=CHAT, coder=service("c1", port=8001))
+    project.run("stop", "--service", "coder")
+    assert "timer would not stop it" in project.run(*SWAP, "--for", "1h", code=2) and not host.events
+
+
+def test_a_timed_start_that_takes_the_host_down_twice_is_given_up(project, host, timer_fires, monkeypatch):
+    project.run(*STOP, "--for", "1h")
+    with monkeypatch.context() as cut:
+        cut.setattr(host.module("agent.switch.proving").Trial, "prove", mock.Mock(side_effect=KeyboardInterrupt))
+        for _ in range(2):
+            with pytest.raises(KeyboardInterrupt):
+                timer_fires(3601)
+    timer_fires(3601)
+    assert "start chat v1" not in host.events and not (host.serving or timer_files(host))
+    assert "cut off 2 times" in host.record()["interim"]["error"]
+
+
+def test_a_timed_start_that_cannot_be_finished_is_finished_by_the_next_try(project, host, timer_fires, monkeypatch):
+    project.run(*STOP, "--for", "1h")
+    with monkeypatch.context() as full:
+        full.setattr(host.module("agent.switch.commit"), "_hand_over", mock.Mock(side_effect=OSError("No space")))
+        with pytest.raises(HostlerError, match="cannot be finished yet"):
+            timer_fires(3601)
+    timer_fires(3601)
+    assert host.serving == {"chat": "v1"} and host.module("agent.switch.journal").unfinished() is None
+
+
+def test_a_swap_back_that_fails_at_boot_starts_the_second_though_it_had_not_started_yet(project, host, timer_fires):
+    project.run(*SWAP, "--for", "1h")
+    host.kill("coder")
+    host.broken = {"v1"}
+    timer_fires(3601)
+    assert host.serving == {"coder": "c1"}

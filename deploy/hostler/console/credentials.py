@@ -75,8 +75,8 @@ def hide_in_data(value: Any, secrets: list[str], name: str = "") -> Any:
         return [
             hide_in_data(item, secrets, name if is_named else flag) for item, flag in zip(value, flags, strict=False)
         ]
+    if is_named and not isinstance(value, bool | None):
+        return HIDDEN
     if not isinstance(value, str):
         return value
-    if is_named:
-        return HIDDEN
     return hide_with_urls(conceal(value, [each for each in secrets if len(each) >= _SHORTEST_SECRET]))

@@ -95,6 +95,7 @@ class Kind(Enum):
     PODMAN_UNSUPPORTED = "host", _BLOCKS, "podman is older than 4.9, or its Quadlet is missing or masked."
     CANNOT_INSTALL = "host", _BLOCKS, "A program is missing, and Hostler cannot install it there."
     SWITCH_RUNNING = "host", _BLOCKS, "Another run is switching this host."
+    SWAP_SPLIT = "config", _BLOCKS, "A swap is to end, and not all of its services are selected."
     PREFLIGHT_REFUSAL = "config", _BLOCKS, "A preflight check refuses the new release."
     PREFLIGHT_WARNING = "config", _NOTE, "A preflight check warns about the new release."
     STORE_CHANGED = "config", _INVALID, "`store` differs under a deployed service."

@@ -174,6 +174,7 @@ class Planner:
         for name, plan in services.items():
             plan.keeps_interim = plan.inputs.service.state != inputs[name].service.state
             interims.report(plan)
+            interims.require_whole_swap(plan, [*inputs, *(each.name for each in formers.values())], snapshot)
             plan.findings += renames.placement(plan, declared, snapshot)
             plan.findings += watching.of_service(plan.inputs.name, plan.present["watchdog"])
             plan.is_examined |= self.examines_all

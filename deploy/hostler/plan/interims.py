@@ -1,5 +1,6 @@
 """Plans for a service whose state `stop`, `start` or `swap` has set against its config."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from ..release.inputs import Inputs
@@ -64,6 +65,18 @@ def report(plan: ServicePlan) -> None:
         detail = words if record["interim"]["error"] else f"{words}, and its timer has not started it"
         others = [each for each in plan.findings if each.kind is not Kind.STATE_CHANGED]
         plan.findings = [Finding(name, Kind.RESUME_FAILED, detail), *others]
+
+
+def require_whole_swap(plan: ServicePlan, selected: Collection[str], snapshot: Snapshot) -> None:
+    """Half of a swap's end would leave neither server running, or both on one GPU."""
+    name, record = plan.inputs.name, plan.present["record"]
+    if not (record and "interim" in record) or plan.inputs.service.state in (record["state"], "absent"):
+        return
+    others = {other: each["record"] for other, each in snapshot["services"].items() if other not in selected}
+    for other, its in others.items():
+        if its and its["release"] and (stands_in(its, name, record) or stands_in(record, other, its)):
+            detail = f"it was swapped with {other}, so both change together. Add `--service {other}`."
+            plan.findings.append(Finding(name, Kind.SWAP_SPLIT, detail))
 
 
 def _put_off_changes(plan: ServicePlan) -> None:

@@ -62,6 +62,8 @@ class _LoadTest:
         self._surroundings = Surroundings(checks, gpus, self._clients)
         self._learned = warm_up.Learned()
         self._doing = "warming up"
+        # Each point goes on where the last has stopped, or it would meet that one's prompts in the cache.
+        self._file_numbers = itertools.count()
         self._notes: list[str] = []
 
     def describe(self) -> str:
@@ -133,7 +135,8 @@ class _LoadTest:
 
     def _keep_busy(self, point: Point, until: float) -> list[Timing]:
         """Each client sends its next request as soon as it has an answer."""
-        length, numbers, making = point["prompt_tokens"], itertools.count(), threading.Lock()
+        length, making = point["prompt_tokens"], threading.Lock()
+        numbers = itertools.count() if length else self._file_numbers
         timings: list[Timing] = []
         # The places in the file of the prompts that the server has refused for their length.
         too_long: set[int] = set()

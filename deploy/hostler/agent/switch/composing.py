@@ -163,7 +163,10 @@ class Composer:
         owner = container["unit"] if container and container["running"] else None
         if owner not in (None, f"{name}.service"):
             return  # Another unit's container has this name. `_make_way` refuses that unless the unit is replaced.
-        self._note_stopping(f"{name}.service", way_back.of_service(name, service, self.coming_secrets), service["unit"])
+        server, record = way_back.of_service(name, service, self.coming_secrets), service["record"]
+        self._note_stopping(f"{name}.service", server, service["unit"])
+        if self.switch["action"] == "resume" and server is None and record and record["state"] == "running":
+            self.switch["waking"].append(f"{name}.service")  # Just after a boot, its start may still be queued.
         self.leaving[f"{name}.service"] = name
 
     def _note_stopping(self, unit: str, server: Server | None, status: UnitStatus | None) -> None:

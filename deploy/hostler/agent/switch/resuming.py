@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ...shared.types.switches import Change, Outcome, SwitchRequest
 
 WHO = "the host's own timer"
+_MOST_STARTS = 2
 
 
 def due() -> dict[str, Record]:
@@ -35,6 +36,18 @@ def vet(name: str) -> SwitchRequest | None:
         _note_failure([name], Failure.of(error).message, is_final=False)
         return None
     return request
+
+
+def may_begin(name: str) -> bool:
+    """Counts a start before it is made, since one that takes the host down leaves no outcome."""
+    record = due()[name]
+    starts = record["interim"].get("starts", 0)
+    if starts >= _MOST_STARTS:
+        _note_failure([name], f"Its start was cut off {starts} times, by a reboot or a kill.", is_final=True)
+        return False
+    record["interim"]["starts"] = starts + 1
+    documents.save(ledgers.path_of(f"services/{name}"), record)
+    return True
 
 
 def note(outcome: Outcome) -> None:

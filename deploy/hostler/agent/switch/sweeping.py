@@ -14,7 +14,7 @@ from ...shared.failure import Failure
 from ...shared.switch_terms import switch_id_of, switch_job
 from ..measuring import load_test
 from ..runtime import secrets
-from ..state import deployed, lock, measurements, sweeps
+from ..state import deployed, lock, sweeps
 from . import commit, draining, gates, journal, overrides, records, recovery, restore, room, servers, switching
 from .attempt import Attempt
 from .composing import Composer
@@ -211,9 +211,6 @@ class _Sweeper:
             trial.confirm()
         except Failure as failure:
             raise Failure(f"It did not stand the load. {failure.message}", failure.log) from None
-        if server["release"]:
-            with suppress(Failure, OSError):  # A full disk is not the server's fault.
-                measurements.keep(self.request["service"], server["release"], measurement)
         figures = server["proof"] and server["proof"]["figures"]
         return {
             "result": "measured",

@@ -60,8 +60,11 @@ def resume(job: str, progress: Progress) -> None:
         with lock.held(resuming.WHO, jobs.RESUME, wait=True):
             recovery.end_unfinished(progress)
             for name in resuming.due():
-                if name in resuming.due() and (request := resuming.vet(name)):  # An earlier one may take it along.
-                    resuming.note(_compose_and_make(request, 1, request["switches"][0], progress))
+                # An earlier one may take it along.
+                if name in resuming.due() and (request := resuming.vet(name)) and resuming.may_begin(name):
+                    resuming.note(outcome := _compose_and_make(request, 1, request["switches"][0], progress))
+                    if "unfinished" in outcome:
+                        raise Failure(f"The switch cannot be finished yet. {outcome['unfinished']}")
             resume_timer.follow_records()
     if waiting := resuming.due():
         raise Failure(f"{', '.join(waiting)} cannot start yet. See `hostler check`.")

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from ...config.yaml_loader import Plain
 from ...release import naming
 from ...shared.types.releases import Release
 
@@ -41,7 +42,8 @@ def of_command(release: Release) -> dict[Part, Any]:
     for row in rows:
         row = [re.sub(r"\$(hostler_\w+)", lambda name: own.get(name[1], name[0]), word) for word in row if word != "$@"]
         if row and re.match(r"--?[^\W\d]", row[0]):
-            uses.setdefault(row[0], []).append(row[1:])
+            flag, *attached = row[0].split("=", 1)  # A name is shown as it is, and a value may have to be hidden.
+            uses.setdefault(flag, []).append([*attached, *row[1:]])
         else:
             words += row
     return {
@@ -70,7 +72,8 @@ def _flag_value(uses: list[list[str]]) -> Any:
     if len(uses[0]) != 1:
         return uses[0] or True
     try:
-        return json.loads(uses[0][0]) if uses[0][0].startswith("{") else uses[0][0]
+        # As numbers, 0 would equal false, and 1 would equal 1.0.
+        return json.loads(uses[0][0], parse_int=Plain, parse_float=Plain) if uses[0][0][:1] == "{" else uses[0][0]
     except ValueError:
         return uses[0][0]
 

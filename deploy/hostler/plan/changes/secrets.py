@@ -34,7 +34,7 @@ def secrets(both: Comparison) -> None:
         name = name_of(variable, both.new, both.old)
         if variable in old and variable in new:
             if can_compare and new[variable] not in (old[variable], UNKNOWN_ID):
-                both.say(name, "has another value", cause="secret")
+                both.say(name, "has a new value", cause="secret")
         elif not both.is_gateway or name.startswith("gateway."):  # An engine's key comes and goes with its route.
             both.say(name, "added" if variable in new else "removed")
     both.claim(r"unit Secret=.*,type=env,target=\w+$")

@@ -100,7 +100,7 @@ class _Rollout:
                         raise HostlerError(lost[1])
             except HostlerError as error:
                 host.error = error
-                if order.action in ("apply", "swap") and is_worse:
+                if order.action in ("apply", "start", "swap") and is_worse:
                     _take_back(_undoing(orders))
                 return
 

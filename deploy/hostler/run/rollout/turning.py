@@ -54,6 +54,8 @@ class Turns:
         changes: dict[Host, list[Change | None]] = {}
         for host in hosts:
             _require_swappable(host, leaving, coming)
+            if self.seconds is not None:
+                _require_own_way_back(host, coming)
             place = _place_of(host, leaving)
             changes[host] = [
                 *(self._stopping(host, name, f"it makes way for {', '.join(coming)}") for name in leaving),
@@ -161,6 +163,18 @@ def _require_swappable(host: Host, leaving: Sequence[str], coming: Sequence[str]
         )
     for name in coming:
         _require_own_place(host, name, [installed.deployed(host)[each][1]["service"] for each in leaving])
+
+
+def _require_own_way_back(host: Host, coming: Sequence[str]) -> None:
+    """Whether the host could end the swap with no controller."""
+    for name in coming:
+        if host.inputs[name].service.nodes:
+            why = "spans hosts, which cannot swap back as one by themselves"
+        elif _is_to_run(host, name):
+            why = "is declared running, so the timer would not stop it"
+        else:
+            continue
+        raise Invalid(f"{name} {why}. Leave out --for. Nothing was changed.")
 
 
 def _require_own_place(host: Host, name: str, leaving: Collection[str]) -> None:

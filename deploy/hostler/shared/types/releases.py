@@ -181,7 +181,12 @@ class ProofReport(TypedDict):
     unmet: list[Unmet]
 
 
-class Interim(TypedDict):
+class _InterimExtras(TypedDict, total=False):
+    # How often the timer has begun to start it.
+    starts: int
+
+
+class Interim(_InterimExtras):
     """Says that `stop`, `start` or `swap` has set a service's state, against its config."""
 
     state: State
