@@ -41,7 +41,7 @@ KEYS = [
     ({"args": "{limit: {a: {b: 1}, c: 2}}"}, {"args": "{limit: {a: {b: 3}, c: 2}}"}, "args.limit.a.b: 1 -> 3"),
     ({"args": "{cfg: {think: 0}}"}, {"args": "{cfg: {think: false}}"}, "args.cfg.think: 0 -> false"),
     ({"args": "{cfg: {password: 12}}"}, {"args": "{cfg: {password: 34}}"},
-     "args.cfg.password:  changed in a part that is hidden"),
+     "args.cfg.password: changed in a part that is hidden"),
     ({"args": "{aa: 1, bb: 2}"}, {"args": "{bb: 2, aa: 1}"}, "release: the same flags, in another order"),
     ({"env": "{A: 1}"}, {"env": "{A: it's $5, B: ''}"}, 'env.A: 1 -> "it\'s $5"; env.B: (unset) -> ""'),
     ({}, {"env": "{HF_HUB_OFFLINE: 0}"}, "env.HF_HUB_OFFLINE: 1 (default) -> 0"),
