@@ -24,7 +24,8 @@ ONE_THREAD = {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 def services(lab, host):
     yield "llama.cpp", {
         "engine": "llamacpp",
-        "image": lab.engines.llamacpp_image(host),
+        # On one thread, the older build is too slow for enough requests.
+        "image": lab.engines.llamacpp_image(host, "newer"),
         "model": lab.models.smollm2_gguf().source,
         "args": {"threads": 1, "parallel": 4, "ctx-size": 2048},
         "env": ONE_THREAD,
@@ -54,13 +55,14 @@ def _hostler(project, prompt_tokens, concurrency, seconds):
 def compare(engine, project, rival):
     ours, theirs = defaultdict(list), defaultdict(list)
     for number in range(ROUNDS):
-        note(f"{engine}: round {number + 1} of {ROUNDS}")
         for length, concurrency, seconds in POINTS:
             figures, requests = _hostler(project, length, concurrency, seconds)
             ours[length, concurrency].append(figures)
             # In whole rounds, or its last requests would have the server to themselves.
             count = max(requests // concurrency, 1) * concurrency
-            theirs[length, concurrency].append(rival.measure(length, concurrency, OUTPUT_TOKENS, count))
+            theirs[length, concurrency].append(others := rival.measure(length, concurrency, OUTPUT_TOKENS, count))
+            gaps = [f"{figures[each.name] / others[each.name] - 1:+.0%}" for each in FIGURES.values()]
+            note(f"{engine}, round {number + 1}, {length} tokens, {concurrency} at once: {' '.join(gaps)}")
     for (length, concurrency), own in ours.items():
         yield from _figures(f"{engine}, {length} tokens, {concurrency} at once", own, theirs[length, concurrency])
 
