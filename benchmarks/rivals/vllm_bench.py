@@ -33,11 +33,11 @@ class VllmBench:
     def wait(self):
         wait_until(lambda: self._host.run(f"ss -Hltn sport = {PORT}").stdout, what="vllm bench serve")
 
-    def measure(self, prompt_tokens, concurrency, output_tokens, number):
+    def measure(self, url, prompt_tokens, concurrency, output_tokens, number):
         """Its figures by Hostler's names. Each run has a seed of its own, so that no prompt is in a cache."""
         options = {
             "backend": "openai-chat",
-            "base-url": "http://127.0.0.1:8000",
+            "base-url": url,
             "endpoint": "/v1/chat/completions",
             "model": "chat",
             "tokenizer": "/rival",
@@ -48,6 +48,8 @@ class VllmBench:
             "num-prompts": number,
             "seed": next(self._seeds),
             "temperature": 0,
+            # A connection for each request, as Hostler has.
+            "header": "Connection=close",
             "metric-percentiles": 95,
             # As Hostler asks, so that the engine has the same work.
             "extra-body": json.dumps({"cache_prompt": False, "min_tokens": output_tokens}),

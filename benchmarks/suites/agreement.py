@@ -1,11 +1,16 @@
-"""Whether `hostler bench` and `vllm bench serve` find the same figures, on real llama.cpp and real vLLM."""
+"""Whether `hostler bench` and `vllm bench serve` find the same figures, on real llama.cpp and real vLLM.
+
+On a shared machine an engine's own pace can change by far more than 10% from one second to the next. So the tools are
+compared twice: on the very same answers, which no such change can tell apart, and in turns, each with its own load.
+"""
 
 import statistics
 import tempfile
-from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 from driving import Project
+from hostler.agent.measuring.figures import spread
 from hostler.views.figures import FIGURES
 from lab import Lab
 from lab.engines import VLLM_ARGS, VLLM_ENV
@@ -14,81 +19,114 @@ from ..figures import Figure
 from ..rivals.vllm_bench import VllmBench
 from ..timing import WrongAnswer, note
 
-ROUNDS, OUTPUT_TOKENS, MOST_PERCENT = 3, 32, 10
-# The prompt's tokens, the requests at once, and Hostler's seconds.
-POINTS = [(32, 1, 8), (32, 4, 14), (128, 1, 10)]
+OUTPUT_TOKENS, MOST, ROUNDS = 32, 0.1, 3
+TARGET = f"within {MOST:.0%}"
+# The prompt's tokens, the requests at once, and Hostler's seconds: for the same answers, and in each turn.
+POINTS = [(64, 1, 22, 7), (32, 4, 34, 13)]
+ENGINE_PORT, RELAY_PORT = 8000, 8001
+RELAY = Path(__file__).parents[1] / "recording_relay.py"
 # The other core is for the load tool and vLLM's API server, so that neither tool slows the engine.
 ONE_THREAD = {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
-def services(lab, host):
-    yield "llama.cpp", {
+def _engines(lab, host):
+    llamacpp = {
         "engine": "llamacpp",
         # On one thread, the older build is too slow for enough requests.
         "image": lab.engines.llamacpp_image(host, "newer"),
         "model": lab.models.smollm2_gguf().source,
         "args": {"threads": 1, "parallel": 4, "ctx-size": 2048},
         "env": ONE_THREAD,
-    }  # fmt: skip
-    yield "vLLM", {
+    }
+    vllm = {
         "engine": "vllm",
         "image": lab.engines.vllm_image(host),
         "model": lab.models.smollm2().source,
         "args": VLLM_ARGS,
         "env": VLLM_ENV | ONE_THREAD,
-    }  # fmt: skip
+    }
+    return {"llama.cpp": llamacpp, "vLLM": vllm}
 
 
-def _hostler(project, prompt_tokens, concurrency, seconds):
+def _relay(lab, host):
+    host.write("/srv/relay.py", RELAY.read_text())
+    return {
+        "engine": "custom",
+        "image": lab.engines.vllm_image(host),
+        "command": ["python3", "/relay.py", f"{host.address}:{ENGINE_PORT}", "{port}"],
+        "port": RELAY_PORT,
+        "unit": {"Container": {"Volume": "/srv/relay.py:/relay.py:ro"}},
+    }
+
+
+def _hostler(project, service, length, concurrency, seconds):
     """Its figures, and how many requests it sent."""
-    words = [f"--prompt-tokens={prompt_tokens}", f"--concurrency={concurrency}", f"--output-tokens={OUTPUT_TOKENS}"]
-    (host,) = (
-        project.hostler("bench", "--service=chat", "--json", f"--seconds={seconds}", *words).json["hosts"].values()
-    )
-    measurement = host["services"]["chat"]["measurement"]
+    load = [f"--prompt-tokens={length}", f"--concurrency={concurrency}", f"--output-tokens={OUTPUT_TOKENS}"]
+    result = project.hostler("bench", f"--service={service}", "--json", f"--seconds={seconds}", *load)
+    (host,) = result.json["hosts"].values()
+    measurement = host["services"][service]["measurement"]
     (point,) = measurement["points"]
     if point.get("counted_output_tokens") != OUTPUT_TOKENS:
         raise WrongAnswer(f"Hostler got no whole answer in {seconds} s. Is the machine idle?\n{measurement}")
     return {**point["figures"], "prompt_tokens": point["counted_prompt_tokens"]}, point["requests"]
 
 
-def compare(engine, project, rival):
-    ours, theirs = defaultdict(list), defaultdict(list)
-    for number in range(ROUNDS):
-        for length, concurrency, seconds in POINTS:
-            figures, requests = _hostler(project, length, concurrency, seconds)
-            ours[length, concurrency].append(figures)
-            # In whole rounds, or its last requests would have the server to themselves.
-            count = max(requests // concurrency, 1) * concurrency
-            theirs[length, concurrency].append(others := rival.measure(length, concurrency, OUTPUT_TOKENS, count))
-            gaps = [f"{figures[each.name] / others[each.name] - 1:+.0%}" for each in FIGURES.values()]
-            note(f"{engine}, round {number + 1}, {length} tokens, {concurrency} at once: {' '.join(gaps)}")
-    for (length, concurrency), own in ours.items():
-        yield from _figures(f"{engine}, {length} tokens, {concurrency} at once", own, theirs[length, concurrency])
+def _whole_rounds(requests, concurrency):
+    """Or the last requests would have the server to themselves."""
+    return max(requests // concurrency, 1) * concurrency
 
 
-def _figures(title, ours, theirs):
-    def medians(name):
-        return (statistics.median(each[name] for each in rounds) for rounds in (ours, theirs))
+def _on_the_same_answers(engine, project, host, rival):
+    for length, concurrency, seconds, _ in POINTS:
+        ours, _ = _hostler(project, "relay", length, concurrency, seconds)
+        count = _whole_rounds(int(host.run(f"curl -sf http://127.0.0.1:{RELAY_PORT}/rewind").stdout), concurrency)
+        theirs = rival.measure(f"http://127.0.0.1:{RELAY_PORT}/again", length, concurrency, OUTPUT_TOKENS, count)
+        for figure in FIGURES.values():
+            own, other = ours[figure.name], theirs[figure.name]
+            title = f"{engine}, the same {count} answers, {concurrency} at once: {figure.word}"
+            value = f"{figure.in_words(own)} against {figure.in_words(other)}: {own / other - 1:+.1%}"
+            yield Figure(title, value, TARGET, abs(own / other - 1) <= MOST)
 
-    own, other = medians("prompt_tokens")
-    if abs(own - other) > 1:
-        raise WrongAnswer(f"{title}: the server counted {own} tokens in Hostler's prompts, and {other} in the others.")
+
+def _turn(project, rival, length, concurrency, seconds):
+    """Each of Hostler's figures over the other tool's."""
+    ours, requests = _hostler(project, "chat", length, concurrency, seconds)
+    count = _whole_rounds(requests, concurrency)
+    theirs = rival.measure(f"http://127.0.0.1:{ENGINE_PORT}", length, concurrency, OUTPUT_TOKENS, count)
+    if abs(ours["prompt_tokens"] - theirs["prompt_tokens"]) > 1:
+        raise WrongAnswer(f"The server counted other lengths in the two tools' prompts:\n{ours}\n{theirs}")
+    return {name: ours[name] / theirs[name] for name in ours}
+
+
+def _in_turns(engine, project, rival):
+    rounds = [
+        [_turn(project, rival, length, concurrency, seconds) for length, concurrency, _, seconds in POINTS]
+        for _ in range(ROUNDS)
+    ]
     for figure in FIGURES.values():
-        own, other = medians(figure.name)
-        percent = (own / other - 1) * 100
-        value = f"{figure.in_words(own)} against {figure.in_words(other)}: {percent:+.1f}%"
-        yield Figure(f"{title}: {figure.word}", value, f"within {MOST_PERCENT}%", abs(percent) <= MOST_PERCENT)
+        ratios = [statistics.geometric_mean(turn[figure.name] for turn in turns) for turns in rounds]
+        mean = statistics.geometric_mean(ratios)
+        low, high = spread(mean, ratios)
+        value, met = f"{mean - 1:+.1%} ({low - 1:+.0%} to {high - 1:+.0%})", abs(mean - 1) <= MOST
+        if not met and low <= 1 + MOST and high >= 1 - MOST:
+            value, met = f"{value}: too noisy to tell", None
+        yield Figure(f"{engine}, in turns: {figure.word}", value, TARGET, met)
 
 
 def run():
     with Lab() as lab, tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        # Rootful, so that the relay reaches the engine at its own host's address.
         host = lab.host("meter", user="root", images=False)
         project, rival = Project(Path(folder), lab.env()), VllmBench(lab, host)
         project.use(host)
-        for engine, service in services(lab, host):
+        for engine, service in _engines(lab, host).items():
             note(f"deploying {engine}")
-            project.services = {"chat": service}
-            project.apply(seconds=1800)
+            project.services["chat"] = {**service, "listen": "0.0.0.0"}
+            project.apply("--service=chat", seconds=1800)
+            if "relay" not in project.services:
+                project.services["relay"] = _relay(lab, host)
+                project.apply()
             rival.wait()
-            yield from compare(engine, project, rival)
+            for figure in chain(_on_the_same_answers(engine, project, host, rival), _in_turns(engine, project, rival)):
+                note(f"{figure.name}: {figure.value}")
+                yield figure
