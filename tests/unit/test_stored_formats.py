@@ -19,6 +19,7 @@ from hostler.shared.switch_terms import deadline_of
 from hostler.shared.types.images import ImageRecord
 from hostler.shared.types.measurements import KeptMeasurement
 from hostler.shared.types.releases import Record, Release
+from hostler.shared.types.sweeps import Sweep
 from hostler.shared.types.switches import HistoryEntry, Switch
 from hostler.shared.types.watchdogs import Incidents, InstalledWatch
 
@@ -146,3 +147,9 @@ def test_a_newer_file_on_a_host_is_refused(tmp_path):
     (tmp_path / "new.json").write_text(json.dumps({"format": documents.FORMAT + 1, "data": {}}))
     with pytest.raises(Failure, match="Upgrade Hostler"):
         documents.load(str(tmp_path / "new.json"))
+
+
+def test_a_sweep_that_was_cut_off_opens(monkeypatch):
+    monkeypatch.setattr(layout, "STATE", str(VERSIONS[0] / "added/state"))
+    require_shape(sweep := ledgers.read("sweep"), Sweep, "sweep")
+    assert [each["result"] for each in sweep["trials"].values()] == ["measured"] and len(sweep["unended"]) == 1
