@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 from driving import Project
-from driving.main_job import llamacpp_service
 from lab import Lab
 
 from ..figures import Figure
@@ -22,7 +21,9 @@ def _sweeps():
     with Lab() as lab, tempfile.TemporaryDirectory() as folder:
         host, project = lab.host("swept", images=False), Project(Path(folder), lab.env())
         project.use(host)
-        project.services = {"chat": {**llamacpp_service(lab, host), "args": {"threads": FAST, "ctx-size": 1024}}}
+        image, model = lab.engines.llamacpp_image(host, "newer"), lab.models.smollm2_gguf().source
+        args = {"threads": FAST, "ctx-size": 1024}
+        project.services = {"chat": {"engine": "llamacpp", "image": image, "model": model, "args": args}}
         project.apply()
         load = ["--seconds", str(SECONDS), "--prompt-tokens", "32", "--output-tokens", "16"]
         for number in range(1, SWEEPS + 1):
