@@ -1,10 +1,13 @@
 """A service in front of a real engine. It passes everything on, and notes when each piece of a load's answers came.
 
 GET /rewind says how many whole answers it has. Requests under /again then get those, with the same timing.
+An answer that its client leaves after the first token is heard to its end, since that token is in the client's figures.
 """
 
 import http.client
 import json
+import re
+import select
 import sys
 import time
 from contextlib import closing, suppress
@@ -12,7 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 ENGINE, PORT = sys.argv[1], int(sys.argv[2])
 # Each is when it was asked for, and its pieces with the seconds since then.
-recorded, rewound = [], []
+recorded, rewound, under_way = [], [], set()
+TOKEN = re.compile(rb'"content": ?"[^"]')
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -21,6 +25,8 @@ class Relay(BaseHTTPRequestHandler):
     def do_GET(self):
         body, asked = self.rfile.read(int(self.headers.get("Content-Length", 0))), time.monotonic()
         if self.path == "/rewind":
+            while under_way:
+                time.sleep(0.1)
             rewound[:] = sorted(recorded)
             recorded.clear()
             self._begin(200)
@@ -41,12 +47,25 @@ class Relay(BaseHTTPRequestHandler):
         engine.request(self.command, path, body or None, {"Content-Type": "application/json"})
         response, pieces = engine.getresponse(), []
         self._begin(response.status)
-        while piece := response.read1(65536):
-            pieces.append((time.monotonic() - asked, piece))
-            self.wfile.write(piece)
         # The warm-up's answers are shorter, or may end early.
-        if body and json.loads(body).get("min_tokens", 0) > 2:
-            recorded.append((asked, pieces))
+        is_measured, has_begun = bool(body) and json.loads(body).get("min_tokens", 0) > 2, False
+        under_way.add(self)
+        try:
+            while piece := response.read1(65536):
+                pieces.append((time.monotonic() - asked, piece))
+                if not self._has_left():
+                    with suppress(ConnectionError):
+                        self.wfile.write(piece)
+                    has_begun = has_begun or bool(TOKEN.search(piece))
+                elif not (is_measured and has_begun):
+                    return
+            if is_measured:
+                recorded.append((asked, pieces))
+        finally:
+            under_way.remove(self)
+
+    def _has_left(self):
+        return bool(select.select([self.connection], [], [], 0)[0])
 
     def _begin(self, status):
         self.send_response(status)

@@ -9,8 +9,8 @@ from ...run.sweep.experiment import Results, Row
 from ...shared.types.measurements import Measurement
 from ..figures import FIGURES, Figure
 
-# Two starts of one release differ by about this much even on a quiet host.
-_LEAST_NOISE = 0.02
+# A narrow interval says nothing about the next start of the same release, so no figure is trusted beyond this.
+_LEAST_NOISE = 0.03
 # For a figure with too few samples. A very slow setting gives few, and has to be found all the same.
 _ASSUMED_NOISE = 0.5
 
@@ -45,7 +45,9 @@ class Place:
 
     def is_within_noise_of(self, other: "Place") -> bool:
         lower, higher = sorted([self.value or 0, other.value or 0])
-        return higher <= lower * math.prod(1 + (each.noise or _ASSUMED_NOISE) for each in (self, other))
+        # Independent errors add as the sides of a right angle do.
+        reach = math.hypot(*(math.log1p(each.noise or _ASSUMED_NOISE) for each in (self, other)))
+        return higher <= lower * math.exp(reach)
 
 
 class Ranking:
