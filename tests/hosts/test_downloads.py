@@ -143,6 +143,7 @@ def test_a_full_disk_leaves_the_server_unharmed(lab, project, host):
     assert served_hash(host) == origin.source["sha256"]
 
 
+@pytest.mark.long
 def test_gated_repo(lab, project, host):
     token = "hf_a_token_for_the_gated_repo"
     lab.hub.publish("lab/gated", {"m.gguf": model(size=2 << 20), "other.gguf": "x", "README.md": "-"}, token=token)

@@ -101,6 +101,7 @@ def test_a_build_and_a_download_overlap_and_a_failure_is_its_own_steps(lab, proj
     assert re.findall(r"Starting operation: Hostler: (.+?) *\n", failed)[-1] == "stage models"
 
 
+@pytest.mark.long
 def test_if_protects_a_host(project, fleet):
     project.services = {"chat": edition("new")}
     asking = "def chosen():\n    print('ASKED', host.name)\n    return host.name == 'two'\n"

@@ -74,6 +74,7 @@ def test_a_changed_key_is_refused_under_an_alias_and_after_a_marked_line(lab, pr
     assert known.read_text().split() == ["its-alias", *host.public_key.split()[:2]]
 
 
+@pytest.mark.long
 def test_sudo_with_a_password(project, new_host):
     host = new_host()
     host.run("chpasswd && echo 'op ALL=(ALL:ALL) ALL' >/etc/sudoers.d/op", "root", input=f"op:{PASSWORD}\n")

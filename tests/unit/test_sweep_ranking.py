@@ -47,8 +47,9 @@ def ranks(ranking):
         pytest.param({"a": 120}, 100, "a:1 now:2", "a", id="a fifth more, on a quiet host"),
         pytest.param({"a": 120}, 116, "a:1 now:1", "now", id="the same, where what runs varies by itself"),
         pytest.param({"a": measurement(120, noise=0.25)}, 100, "a:1 now:1", "now", id="the same, with a wide spread"),
-        pytest.param({"a": measurement(140, noise=None)}, 100, "a:1 now:1", "now", id="too few samples"),
+        pytest.param({"a": measurement(120, noise=None)}, 100, "a:1 now:1", "now", id="too few samples"),
         pytest.param({"a": measurement(10, noise=None)}, 100, "now:1 a:2", "now", id="too few, as it is so slow"),
+        pytest.param({"a": measurement(130, noise=0.4), "b": 120}, 100, "a:1 b:1 now:1", "b", id="a sure gain wins"),
         pytest.param({"a": measurement(900, errors=1), "b": 150}, 100, "b:1 now:2 a:-", "b", id="errors cannot win"),
     ],
 )

@@ -12,7 +12,7 @@ from ..figures import FIGURES, Figure
 # A narrow interval says nothing about the next start of the same release, so no figure is trusted beyond this.
 _LEAST_NOISE = 0.03
 # For a figure with too few samples. A very slow setting gives few, and has to be found all the same.
-_ASSUMED_NOISE = 0.5
+_ASSUMED_NOISE = 0.25
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,11 @@ class Ranking:
     @property
     def winner(self) -> Place | None:
         """What runs wins a tie, since a change has to be worth its restart."""
-        best = [place for place in self.in_order if place.rank == 1]
-        return self.baseline if self.baseline in best else next(iter(best), None)
+        passing = [place for place in self.in_order if place.passes]
+        if self.baseline is None or not self.baseline.passes:
+            return next(iter(passing), None)
+        ahead = passing[: passing.index(self.baseline)]
+        return next((place for place in ahead if not place.is_within_noise_of(self.baseline)), self.baseline)
 
     @property
     def exit_code(self) -> Exit:
