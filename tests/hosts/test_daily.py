@@ -39,7 +39,7 @@ def test_a_day_with_a_rootless_service_that_crashes(project, new_host):
     table = project.hostler("status", code=1)
     assert host.ssh_commands() - commands == 1
     assert re.search(r"beta .* unreachable.*\nalpha +chat +running +\d+ s +0 +[\d.]+ MiB( +-){4}\n", table.stdout)
-    assert "\n  http://127.0.0.1:8000/v1 (its host only)  release " in table.stdout
+    assert re.search(r"\n  http://127.0.0.1:8000/v1 \(its host only\)  edition \w+  release ", table.stdout)
     assert table.stderr.startswith("beta: ") and "alpha" not in table.stderr
     project.use(host)
     trial = project.hostler("smoke", "--json").json["hosts"]["alpha"]["services"]["chat"]

@@ -83,7 +83,7 @@ def test_asking_more_of_a_running_server_restarts_nothing(project):
     assert "[proof-tools]" in project.apply(chat=service("v1", smoke={"require": ["tools"]}), code=1)
     assert project.host.events == ["prove chat v1"]
     project.apply(chat=service("v1", smoke={"require": ["vision"]}))
-    assert "require changed" in project.apply(chat=service("v1"))
+    assert "smoke.require: [vision] -> (unset)" in project.apply(chat=service("v1"))
 
 
 @pytest.mark.parametrize("is_recorded", [True, False])

@@ -77,6 +77,7 @@ def imported():
 
 
 def test_what_is_imported_is_declared(imported):
-    declared = set(map(plain, tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]))
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    declared = set(map(plain, project["dependencies"] + project["optional-dependencies"]["plot"]))
     packages = importlib.metadata.packages_distributions()
     assert {plain(packages.get(module, [module])[0]) for module in imported} == declared

@@ -112,12 +112,13 @@ class WarmUp:
         # Seconds for each token of a prompt.
         pace = min(((each.arrivals[0] - each.sent) / (each.prompt_tokens or 1) for each in answered), default=0.0)
         lengths: list[int | None] = [*load["prompt_tokens"]] or [None]
+        output_tokens = load["output_tokens"] if self._asker.generates else 0
         for length, concurrency in itertools.product(lengths, load["concurrency"]):
             # Counted from the end, so that a file's first prompts are not in a cache when their turn comes.
             numbers = range(-concurrency, 0)
             size = length or max(prompts.nth(self._workload, None, number).tokens for number in numbers)
             began, tokens = time.monotonic(), concurrency * (size + self._learned.template_tokens)
-            if fits(length, self._learned, _SHORT_TOKENS) and began + pace * tokens < self._deadline:
+            if fits(length, self._learned, output_tokens) and began + pace * tokens < self._deadline:
                 asked = [prompts.nth(self._workload, length, number) for number in numbers]
                 jobs = [partial(self._ask, each, _SHORT_TOKENS) for each in asked]
                 self._clients.run(jobs, lambda: time.monotonic() >= self._deadline)
