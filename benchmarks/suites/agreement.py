@@ -19,7 +19,9 @@ from ..figures import Figure
 from ..rivals.vllm_bench import VllmBench
 from ..timing import WrongAnswer, note
 
-OUTPUT_TOKENS, MOST, ROUNDS = 32, 0.1, 3
+OUTPUT_TOKENS, MOST = 32, 0.1
+# One round can be 10% off by chance. The interval comes from sections, as rounds that follow each other are alike.
+SECTIONS, ROUNDS_IN_A_SECTION = 5, 3
 TARGET = f"within {MOST:.0%}"
 # The prompt's tokens, the requests at once, and Hostler's seconds: for the same answers, and in each turn.
 POINTS = [(64, 1, 22, 7), (32, 4, 34, 13)]
@@ -98,13 +100,15 @@ def _turn(project, rival, length, concurrency, seconds):
     return {name: ours[name] / theirs[name] for name in ours}
 
 
+def _section(project, rival):
+    points = POINTS * ROUNDS_IN_A_SECTION
+    return [_turn(project, rival, length, concurrency, seconds) for length, concurrency, _, seconds in points]
+
+
 def _in_turns(engine, project, rival):
-    rounds = [
-        [_turn(project, rival, length, concurrency, seconds) for length, concurrency, _, seconds in POINTS]
-        for _ in range(ROUNDS)
-    ]
+    sections = [_section(project, rival) for _ in range(SECTIONS)]
     for figure in FIGURES.values():
-        ratios = [statistics.geometric_mean(turn[figure.name] for turn in turns) for turns in rounds]
+        ratios = [statistics.geometric_mean(turn[figure.name] for turn in turns) for turns in sections]
         mean = statistics.geometric_mean(ratios)
         low, high = spread(mean, ratios)
         value, met = f"{mean - 1:+.1%} ({low - 1:+.0%} to {high - 1:+.0%})", abs(mean - 1) <= MOST
