@@ -13,8 +13,8 @@ from ..timing import note
 
 SWEEPS, SECONDS = 5, 10
 # More threads than cores spin while they wait for each other. llama.cpp reads no variable called UNUSED.
-FAST, SLOW = "1", "4"
-VARY = ["--vary", f"args.threads={FAST},{SLOW}", "--vary", "env.UNUSED=a,b"]
+FAST, SLOWER, SLOW = "1", "4", "16"
+VARY = ["--vary", f"args.threads={FAST},{SLOWER},{SLOW}", "--vary", "env.UNUSED=a,b"]
 
 
 def _sweeps():
@@ -31,6 +31,10 @@ def _sweeps():
             yield project.hostler("try", "--service", "chat", *VARY, *load, "--json", "-y", seconds=1800).json
 
 
+def _with_threads(rows, threads):
+    return [row for row in rows if row["values"]["args.threads"] == threads]
+
+
 def _all(name, verdicts):
     return Figure(name, f"{sum(verdicts)} of {len(verdicts)}", "all", all(verdicts))
 
@@ -40,17 +44,23 @@ def _span(name, values, form):
 
 
 def run():
-    found, equal, same_answers, speeds, noises = [], [], [], {FAST: [], SLOW: []}, []
+    equal, same_answers, noises = [], [], []
+    found, speeds = {SLOWER: [], SLOW: []}, {FAST: [], SLOWER: [], SLOW: []}
     for sweep in _sweeps():
         rows = [sweep["declared"], *sweep["trials"]]
-        fast, slow = ([row for row in rows if row["values"]["args.threads"] == each] for each in (FAST, SLOW))
-        found.append(all(row["rank"] > max(each["rank"] for each in fast) for row in slow))
+        fast = _with_threads(rows, FAST)
+        for threads, verdicts in found.items():
+            verdicts.append(
+                all(row["rank"] > max(each["rank"] for each in fast) for row in _with_threads(rows, threads))
+            )
         equal += [one["rank"] == other["rank"] for one, other in itertools.combinations(fast, 2)]
         same_answers += [row["answers_changed"] is False for row in fast[1:]]
         noises += [row["noise"] for row in fast]
         for row in rows:
             speeds[row["values"]["args.threads"]].append(row["figures"]["decode_tokens_per_second"])
-    yield _all("sweeps that rank the slow setting below every other", found)
+    yield _all(f"sweeps that rank threads={SLOW} below threads={FAST}", found[SLOW])
+    # What four threads cost depends on the processor, and can be as little as the noise.
+    yield Figure(f"the same for threads={SLOWER}", f"{sum(found[SLOWER])} of {SWEEPS}")
     yield _all("pairs of equal settings that share a rank", equal)
     yield _all("equal settings whose answers count as unchanged", same_answers)
     for threads, values in speeds.items():

@@ -1,11 +1,14 @@
 """How a sweep's measurements are ranked and shown."""
 
+import random
+import statistics
 import sys
 from dataclasses import replace
 
 import pytest
 import yaml
 
+from hostler.agent.measuring.figures import spread
 from hostler.config import variants
 from hostler.errors import Invalid
 from hostler.run.sweep.experiment import Results, Row
@@ -57,6 +60,30 @@ def test_a_difference_counts_only_beyond_the_noise(trials, after, expected, winn
     ranking = ranked(trials, after=after)
     assert ranks(ranking) == expected
     assert ranking.winner.row.variant.values == {"args.chunk": winner}
+
+
+@pytest.mark.parametrize("lucky", [0.01, None], ids=["a narrow interval", "no interval"])
+def test_no_row_is_trusted_more_than_the_usual_one(lucky):
+    trials = {"a": measurement(140, noise=lucky), **{name: measurement(100, noise=0.3) for name in "bc"}}
+    assert ranks(ranked(trials, before=measurement(100, noise=0.3))) == "a:1 b:1 c:1 now:1"
+
+
+def by_chance(chance, speed):
+    sections = [speed * chance.lognormvariate(0, 0.08) for _ in range(5)]
+    mean = statistics.geometric_mean(sections)
+    return measurement(mean, noise=spread(mean, sections)[1] / mean - 1)
+
+
+@pytest.mark.parametrize("number", [1, 4, 16])
+def test_equal_trials_share_a_rank_however_many_there_are_and_a_slow_one_does_not(number):
+    chance, split, found = random.Random(number), 0, 0
+    for _ in range(60):
+        trials = {"slow": by_chance(chance, 50), **{f"t{each}": by_chance(chance, 100) for each in range(number)}}
+        slow, *equal = ranked(trials, before=by_chance(chance, 100), after=by_chance(chance, 100)).places
+        split += any(place.rank != 1 for place in equal)
+        found += slow.rank > max(place.rank for place in equal)
+    assert split <= 60 * 0.05
+    assert found == 60
 
 
 def test_less_of_a_time_is_better():

@@ -1,6 +1,7 @@
 """Ranks a sweep's rows by one figure, and says which differences are only noise."""
 
 import math
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -30,6 +31,8 @@ class Place:
     value: float | None = None
     # It may really be `1 + noise` times as much, or as little. None if there were too few samples to tell.
     noise: float | None = None
+    # What stands in for it then.
+    assumed_noise: float = _ASSUMED_NOISE
     # Those within the noise of the best among them share its rank.
     rank: int | None = None
     # Why it cannot win, though it was measured.
@@ -46,7 +49,7 @@ class Place:
     def is_within_noise_of(self, other: "Place") -> bool:
         lower, higher = sorted([self.value or 0, other.value or 0])
         # Independent errors add as the sides of a right angle do.
-        reach = math.hypot(*(math.log1p(each.noise or _ASSUMED_NOISE) for each in (self, other)))
+        reach = math.hypot(*(math.log1p(each.noise or each.assumed_noise) for each in (self, other)))
         return higher <= lower * math.exp(reach)
 
 
@@ -60,6 +63,7 @@ class Ranking:
         self.places = [self._place(row) for row in results.rows]
         self.baseline = next((place for place in self.places if place.row.is_baseline), None)
         self.in_order = sorted(self.places, key=self._position)
+        self._give_noises()
         self._give_ranks()
 
     @property
@@ -90,8 +94,6 @@ class Ranking:
         if measurement is None:
             return place
         place.value = value_of(measurement, self.by)
-        if place.value and (ends := measurement["points"][-1]["spread"].get(self.by.name)):
-            place.noise = max(ends[1] / place.value - 1, self.drift or 0, _LEAST_NOISE)
         if self._before and not row.is_baseline:
             place.changed_answers = _changed_answers(measurement, self._before, self.results.baseline_again)
         place.misses = _misses(measurement, self.goal.limits)
@@ -107,6 +109,19 @@ class Ranking:
         value = place.value or 0
         return place.value is None, not place.passes, -value if self.by.is_rate else value
 
+    def _give_noises(self) -> None:
+        measured = [place for place in self.places if place.value]
+        widths = {place: _width_of_interval(place.row.measurement, self.by) for place in measured}
+        known = [width for width in widths.values() if width is not None]
+        # One interval can be narrow by luck, but all rows were measured on one host.
+        usual, widening = statistics.median(known or [0]), _widening(comparisons=max(len(measured) - 1, 1))
+        for place, width in widths.items():
+            noise = max(math.expm1(max(width or 0, usual) * widening), self.drift or 0, _LEAST_NOISE)
+            if width is None:
+                place.assumed_noise = max(noise, _ASSUMED_NOISE)
+            else:
+                place.noise = noise
+
     def _give_ranks(self) -> None:
         leader: Place | None = None
         for number, place in enumerate((each for each in self.in_order if each.passes), start=1):
@@ -118,6 +133,19 @@ class Ranking:
 def value_of(measurement: Measurement | None, figure: Figure) -> float | None:
     """At the heaviest load: the longest prompts, and the most at a time."""
     return measurement["points"][-1]["figures"].get(figure.name) if measurement else None
+
+
+def _width_of_interval(measurement: Measurement | None, figure: Figure) -> float | None:
+    """To one side of the figure, as the logarithm of a ratio."""
+    value = value_of(measurement, figure)
+    ends = measurement["points"][-1]["spread"].get(figure.name) if measurement else None
+    return math.log(ends[1] / value) if ends and value else None
+
+
+def _widening(comparisons: int) -> float:
+    """The best of many equal rows is ahead by chance. So all comparisons share the 5% of one (Bonferroni)."""
+    deviations = statistics.NormalDist().inv_cdf
+    return deviations(1 - 0.025 / comparisons) / deviations(1 - 0.025)
 
 
 def _usual_figure(measurements: Sequence[Measurement]) -> Figure:
