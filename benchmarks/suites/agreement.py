@@ -4,12 +4,13 @@ On a shared machine an engine's own pace can change by far more than 10% from on
 compared twice: on the very same answers, which no such change can tell apart, and in turns, each with its own load.
 """
 
+import re
 import statistics
 import tempfile
 from itertools import chain
 from pathlib import Path
 
-from driving import Project
+from driving import Project, wait_until
 from hostler.agent.measuring.figures import spread
 from hostler.views.figures import FIGURES
 from lab import Lab
@@ -29,6 +30,7 @@ ENGINE_PORT, RELAY_PORT = 8000, 8001
 RELAY = Path(__file__).parents[1] / "recording_relay.py"
 # The other core is for the load tool and vLLM's API server, so that neither tool slows the engine.
 ONE_THREAD = {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+AT_REST = re.compile(r"^(llamacpp:requests_processing|vllm:num_requests_running)\S* 0(\.0)?$", re.MULTILINE)
 
 
 def _engines(lab, host):
@@ -90,23 +92,30 @@ def _on_the_same_answers(engine, project, host, rival):
             yield Figure(title, value, TARGET, abs(own / other - 1) <= MOST)
 
 
-def _turn(project, rival, length, concurrency, seconds):
+def _await_rest(host):
+    """The engine is still working on the requests that Hostler's deadline has cut. They would delay the next tool's."""
+    metrics = f"curl -sf http://127.0.0.1:{ENGINE_PORT}/metrics"
+    wait_until(lambda: AT_REST.search(host.run(metrics).stdout), what="the engine to rest")
+
+
+def _turn(project, host, rival, length, concurrency, seconds):
     """Each of Hostler's figures over the other tool's."""
     ours, requests = _hostler(project, "chat", length, concurrency, seconds)
     count = _whole_rounds(requests, concurrency)
+    _await_rest(host)
     theirs = rival.measure(f"http://127.0.0.1:{ENGINE_PORT}", length, concurrency, OUTPUT_TOKENS, count)
     if abs(ours["prompt_tokens"] - theirs["prompt_tokens"]) > 1:
         raise WrongAnswer(f"The server counted other lengths in the two tools' prompts:\n{ours}\n{theirs}")
     return {name: ours[name] / theirs[name] for name in ours}
 
 
-def _section(project, rival):
+def _section(project, host, rival):
     points = POINTS * ROUNDS_IN_A_SECTION
-    return [_turn(project, rival, length, concurrency, seconds) for length, concurrency, _, seconds in points]
+    return [_turn(project, host, rival, length, concurrency, seconds) for length, concurrency, _, seconds in points]
 
 
-def _in_turns(engine, project, rival):
-    sections = [_section(project, rival) for _ in range(SECTIONS)]
+def _in_turns(engine, project, host, rival):
+    sections = [_section(project, host, rival) for _ in range(SECTIONS)]
     for figure in FIGURES.values():
         ratios = [statistics.geometric_mean(turn[figure.name] for turn in turns) for turns in sections]
         mean = statistics.geometric_mean(ratios)
@@ -131,6 +140,7 @@ def run():
                 project.services["relay"] = _relay(lab, host)
                 project.apply()
             rival.wait()
-            for figure in chain(_on_the_same_answers(engine, project, host, rival), _in_turns(engine, project, rival)):
+            bench = engine, project, host, rival
+            for figure in chain(_on_the_same_answers(*bench), _in_turns(*bench)):
                 note(f"{figure.name}: {figure.value}")
                 yield figure
