@@ -103,6 +103,13 @@ def test_where_the_deadline_falls_does_not_move_the_throughput(gaps):
     assert found["total_tokens_per_second"] == pytest.approx(11 / 1.5, rel=1e-4)
 
 
+@pytest.mark.parametrize("made", [1, 5])
+def test_nor_the_decode_of_an_answer_that_waits_for_another_prompts_prefill(made):
+    gaps = [1.1, *[0.1] * 9]
+    timings = [*in_turn(2, lambda sent: answer(sent, gaps=gaps)), cut(5, 7.2, gaps=gaps[:made])]
+    assert figures_of(timings)["decode_tokens_per_second"] == 5
+
+
 def test_a_server_that_comes_to_a_stand_shows_it():
     timings = [*in_turn(2), cut(3, 23, gaps=[])]
     assert figures_of(timings)["total_tokens_per_second"] == 1

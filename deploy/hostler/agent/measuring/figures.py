@@ -52,14 +52,17 @@ class Samples:
         if gaps := [each for each in self._gaps if start < each[0] <= end]:
             # Tokens that come together share the wait before them.
             waits = sorted(wait / size for _, wait, size in gaps)
-            figures["decode_tokens_per_second"] = sum(each[2] for each in gaps) / sum(each[1] for each in gaps)
             figures["between_tokens_seconds"] = _quantile(waits, 0.5)
             figures["between_tokens_p95_seconds"] = _quantile(waits, 0.95)
         return figures
 
-    def throughput(self, start: float, end: float) -> dict[FigureName, float]:
-        tokens = sum(size for at, size in self._output if start < at <= end)
-        return {"total_tokens_per_second": tokens / (end - start)} if tokens else {}
+    def rates(self, start: float, end: float) -> dict[FigureName, float]:
+        figures: dict[FigureName, float] = {}
+        if gaps := [each for each in self._gaps if start < each[0] <= end]:
+            figures["decode_tokens_per_second"] = sum(each[2] for each in gaps) / sum(each[1] for each in gaps)
+        if tokens := sum(size for at, size in self._output if start < at <= end):
+            figures["total_tokens_per_second"] = tokens / (end - start)
+        return figures
 
 
 def fill_in(point: Point, timings: Sequence[Timing], usual_size: float, counts_cached: bool) -> None:
@@ -75,12 +78,10 @@ def fill_in(point: Point, timings: Sequence[Timing], usual_size: float, counts_c
     start, end = min(each.sent for each in timings), max(each.ended for each in timings)
     ends = sorted(each.ended for each in timings if each.outcome == "whole")
     round_ends = ends[point["concurrency"] - 1 :: point["concurrency"]]
-    # A round that is cut off has had its prefill and lacks its tokens. But a server that stood still must show.
+    # A round that is cut off has waited for its prefill and lacks its tokens. But a server that stood still must show.
     last = round_ends[-1] if round_ends and round_ends[-1] - start > end - round_ends[-1] else end
-    figures = {**samples.latencies(start, end), **samples.throughput(start, last)}
-    sections = [
-        {**samples.latencies(*each), **samples.throughput(*each)} for each in _sections(start, round_ends, last)
-    ]
+    figures = {**samples.latencies(start, end), **samples.rates(start, last)}
+    sections = [{**samples.latencies(*each), **samples.rates(*each)} for each in _sections(start, round_ends, last)]
     for name, value in figures.items():
         point["figures"][name] = _rounded(value)
         if interval := spread(value, [each[name] for each in sections if name in each]):
