@@ -21,11 +21,11 @@ from ..rivals.vllm_bench import VllmBench
 from ..timing import WrongAnswer, note
 
 OUTPUT_TOKENS, MOST = 32, 0.1
-# One round can be 10% off by chance. The interval comes from sections, as rounds that follow each other are alike.
-SECTIONS, ROUNDS_IN_A_SECTION = 5, 3
+# One turn can be 10% off by chance. The interval comes from sections, as turns that follow each other are alike.
+TURNS, SECTIONS = 15, 5
 TARGET = f"within {MOST:.0%}"
 # The prompt's tokens, the requests at once, and Hostler's seconds: for the same answers, and in each turn.
-POINTS = [(64, 1, 22, 7), (32, 4, 34, 13)]
+POINTS = [(64, 1, 22, 8), (32, 4, 34, 13)]
 ENGINE_PORT, RELAY_PORT = 8000, 8001
 RELAY = Path(__file__).parents[1] / "recording_relay.py"
 # The other core is for the load tool and vLLM's API server, so that neither tool slows the engine.
@@ -39,7 +39,8 @@ def _engines(lab, host):
         # On one thread, the older build is too slow for enough requests.
         "image": lab.engines.llamacpp_image(host, "newer"),
         "model": lab.models.smollm2_gguf().source,
-        "args": {"threads": 1, "parallel": 4, "ctx-size": 2048},
+        # A batch holds one prompt. Which prompts share a larger one is a race, and moves decode by a fifth.
+        "args": {"threads": 1, "parallel": 4, "ctx-size": 2048, "batch-size": 64},
         "env": ONE_THREAD,
     }
     vllm = {
@@ -109,21 +110,23 @@ def _turn(project, host, rival, length, concurrency, seconds):
     return {name: ours[name] / theirs[name] for name in ours}
 
 
-def _section(project, host, rival):
-    points = POINTS * ROUNDS_IN_A_SECTION
-    return [_turn(project, host, rival, length, concurrency, seconds) for length, concurrency, _, seconds in points]
+def _verdict(title, ratios):
+    size, mean = len(ratios) // SECTIONS, statistics.geometric_mean(ratios)
+    sections = [statistics.geometric_mean(ratios[start : start + size]) for start in range(0, len(ratios), size)]
+    low, high = spread(mean, sections)
+    value, met = f"{mean - 1:+.1%} ({low - 1:+.0%} to {high - 1:+.0%})", abs(mean - 1) <= MOST
+    # The tools may not differ at all.
+    if not met and low <= 1 <= high:
+        value, met = f"{value}: too noisy to tell", None
+    return Figure(title, value, TARGET, met)
 
 
 def _in_turns(engine, project, host, rival):
-    sections = [_section(project, host, rival) for _ in range(SECTIONS)]
-    for figure in FIGURES.values():
-        ratios = [statistics.geometric_mean(turn[figure.name] for turn in turns) for turns in sections]
-        mean = statistics.geometric_mean(ratios)
-        low, high = spread(mean, ratios)
-        value, met = f"{mean - 1:+.1%} ({low - 1:+.0%} to {high - 1:+.0%})", abs(mean - 1) <= MOST
-        if not met and low <= 1 + MOST and high >= 1 - MOST:
-            value, met = f"{value}: too noisy to tell", None
-        yield Figure(f"{engine}, in turns: {figure.word}", value, TARGET, met)
+    for length, concurrency, _, seconds in POINTS:
+        turns = [_turn(project, host, rival, length, concurrency, seconds) for _ in range(TURNS)]
+        for figure in FIGURES.values():
+            title = f"{engine}, in turns, {concurrency} at once: {figure.word}"
+            yield _verdict(title, [turn[figure.name] for turn in turns])
 
 
 def run():
