@@ -110,6 +110,18 @@ def test_nor_the_decode_of_an_answer_that_waits_for_another_prompts_prefill(made
     assert figures_of(timings)["decode_tokens_per_second"] == 5
 
 
+@pytest.mark.parametrize("rounds", [2, 3, 6])
+def test_clients_that_are_out_of_step_have_the_same_rates_in_a_short_run(rounds):
+    """A prefill takes 1 s and holds up the other client. The second runs one token behind the first."""
+    ahead = in_turn(rounds + 1, lambda sent: answer(sent, wait=1, gaps=[1.1, *[0.1] * 9]))
+    behind = [answer(each.sent + 1.1, wait=1, gaps=[*[0.1] * 9, 1.1]) for each in ahead[:-1]]
+    behind[0].sent = 0
+    last = ahead.pop().sent
+    found = figures_of([*ahead, *behind, cut(last, last + 1.2, wait=1, gaps=[])], concurrency=2)
+    assert found["total_tokens_per_second"] == pytest.approx(22 / 3, rel=1e-4)
+    assert found["decode_tokens_per_second"] == 5
+
+
 def test_a_server_that_comes_to_a_stand_shows_it():
     timings = [*in_turn(2), cut(3, 23, gaps=[])]
     assert figures_of(timings)["total_tokens_per_second"] == 1

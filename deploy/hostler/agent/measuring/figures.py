@@ -80,7 +80,9 @@ def fill_in(point: Point, timings: Sequence[Timing], usual_size: float, counts_c
     round_ends = ends[point["concurrency"] - 1 :: point["concurrency"]]
     # A round that is cut off has waited for its prefill and lacks its tokens. But a server that stood still must show.
     last = round_ends[-1] if round_ends and round_ends[-1] - start > end - round_ends[-1] else end
-    figures = {**samples.latencies(start, end), **samples.rates(start, last)}
+    # By a round's end, the clients ahead have had their next prefill. So the rates start at a round's end too.
+    first = round_ends[0] if point["concurrency"] > 1 and len(round_ends) > 1 else start
+    figures = {**samples.latencies(start, end), **samples.rates(first, last)}
     sections = [{**samples.latencies(*each), **samples.rates(*each)} for each in _sections(start, round_ends, last)]
     for name, value in figures.items():
         point["figures"][name] = _rounded(value)
