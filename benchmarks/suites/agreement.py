@@ -22,10 +22,11 @@ from ..timing import WrongAnswer, note
 
 OUTPUT_TOKENS, MOST = 32, 0.1
 # One turn can be 10% off by chance. The interval comes from sections, as turns that follow each other are alike.
-TURNS, SECTIONS = 15, 5
+SECTIONS = 5
 TARGET = f"within {MOST:.0%}"
-# The prompt's tokens, the requests at once, and Hostler's seconds: for the same answers, and in each turn.
-POINTS = [(64, 1, 22, 8), (32, 4, 34, 13)]
+# The prompt's tokens, the requests at once, Hostler's seconds for the same answers and in each turn, and the turns.
+# Several clients need long turns: the other tool's last answers are faster, as no further prefill holds them up.
+POINTS = [(64, 1, 22, 8, 10), (32, 4, 34, 42, 5)]
 ENGINE_PORT, RELAY_PORT = 8000, 8001
 RELAY = Path(__file__).parents[1] / "recording_relay.py"
 # The other core is for the load tool and vLLM's API server, so that neither tool slows the engine.
@@ -82,7 +83,7 @@ def _whole_rounds(requests, concurrency):
 
 
 def _on_the_same_answers(engine, project, host, rival):
-    for length, concurrency, seconds, _ in POINTS:
+    for length, concurrency, seconds, _, _ in POINTS:
         ours, _ = _hostler(project, "relay", length, concurrency, seconds)
         count = _whole_rounds(int(host.run(f"curl -sf http://127.0.0.1:{RELAY_PORT}/rewind").stdout), concurrency)
         theirs = rival.measure(f"http://127.0.0.1:{RELAY_PORT}/again", length, concurrency, OUTPUT_TOKENS, count)
@@ -122,8 +123,8 @@ def _verdict(title, ratios):
 
 
 def _in_turns(engine, project, host, rival):
-    for length, concurrency, _, seconds in POINTS:
-        turns = [_turn(project, host, rival, length, concurrency, seconds) for _ in range(TURNS)]
+    for length, concurrency, _, seconds, number in POINTS:
+        turns = [_turn(project, host, rival, length, concurrency, seconds) for _ in range(number)]
         for figure in FIGURES.values():
             title = f"{engine}, in turns, {concurrency} at once: {figure.word}"
             yield _verdict(title, [turn[figure.name] for turn in turns])
