@@ -56,13 +56,14 @@ class Samples:
             figures["between_tokens_p95_seconds"] = _quantile(waits, 0.95)
         return figures
 
-    def rates(self, start: float, end: float) -> dict[FigureName, float]:
-        figures: dict[FigureName, float] = {}
-        if gaps := [each for each in self._gaps if start < each[0] <= end]:
-            figures["decode_tokens_per_second"] = sum(each[2] for each in gaps) / sum(each[1] for each in gaps)
-        if tokens := sum(size for at, size in self._output if start < at <= end):
-            figures["total_tokens_per_second"] = tokens / (end - start)
-        return figures
+    def decode(self, start: float, end: float) -> dict[FigureName, float]:
+        gaps = [each for each in self._gaps if start < each[0] <= end]
+        seconds = sum(wait for _, wait, _ in gaps)
+        return {"decode_tokens_per_second": sum(size for _, _, size in gaps) / seconds} if gaps else {}
+
+    def throughput(self, start: float, end: float) -> dict[FigureName, float]:
+        tokens = sum(size for at, size in self._output if start < at <= end)
+        return {"total_tokens_per_second": tokens / (end - start)} if tokens else {}
 
 
 def fill_in(point: Point, timings: Sequence[Timing], usual_size: float, counts_cached: bool) -> None:
@@ -76,14 +77,20 @@ def fill_in(point: Point, timings: Sequence[Timing], usual_size: float, counts_c
 
     samples = Samples(timings, usual_size, counts_cached)
     start, end = min(each.sent for each in timings), max(each.ended for each in timings)
-    ends = sorted(each.ended for each in timings if each.outcome == "whole")
+    whole = [each for each in timings if each.outcome == "whole"]
+    ends = sorted(each.ended for each in whole)
     round_ends = ends[point["concurrency"] - 1 :: point["concurrency"]]
     # A round that is cut off has waited for its prefill and lacks its tokens. But a server that stood still must show.
     last = round_ends[-1] if round_ends and round_ends[-1] - start > end - round_ends[-1] else end
-    # By a round's end, the clients ahead have had their next prefill. So the rates start at a round's end too.
+    # By a round's end, the clients ahead have had their next prefill. So throughput starts at a round's end too.
     first = round_ends[0] if point["concurrency"] > 1 and len(round_ends) > 1 else start
-    figures = {**samples.latencies(start, end), **samples.rates(first, last)}
-    sections = [{**samples.latencies(*each), **samples.rates(*each)} for each in _sections(start, round_ends, last)]
+    # An answer that is cut has waited for those prefills too, and lacks its tokens.
+    decoded = Samples(whole, usual_size, counts_cached) if last in round_ends else samples
+    figures = {**samples.latencies(start, end), **decoded.decode(start, end), **samples.throughput(first, last)}
+    sections = [
+        {**samples.latencies(*each), **decoded.decode(*each), **samples.throughput(*each)}
+        for each in _sections(start, round_ends, last)
+    ]
     for name, value in figures.items():
         point["figures"][name] = _rounded(value)
         if interval := spread(value, [each[name] for each in sections if name in each]):
