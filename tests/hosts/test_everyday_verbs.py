@@ -108,7 +108,8 @@ def test_a_shell_has_the_servers_variables(project, new_host, settings):
         terminal.read_until_quiet(lambda text: "on-first" in text)
         terminal.resize(91, 33)
         terminal.type("sleep 2; echo $LINES $COLUMNS\n")
-        terminal.answer("33 91", "echo at-$((1 + 1)); sleep 500\n")
+        # One process, as a Ctrl-C between two commands may stop neither.
+        terminal.answer("33 91", "(echo at-$((1 + 1)); exec sleep 500)\n")
         terminal.answer("at-2", "\x03")
         terminal.type("exit 5\n")
         terminal.finish(5)

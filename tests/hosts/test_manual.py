@@ -42,7 +42,8 @@ def test_every_command_and_the_timer(lab, project, new_host):
         data.write_text(written.replace("2048", size))
         project.run("hostler", "apply", INVENTORY, "-y")
 
-    found = commands()
+    # A watch never ends.
+    found = [words for words in commands() if "--watch" not in words]
     assert len(found) > 12
     for words in sorted(found, key=lambda words: words[1] == "rollback"):
         project.run(*words, *(["-y"] if words[1] in ASKING else []))
