@@ -88,3 +88,25 @@ def test_an_upgrade_restarts_nothing_and_keeps_every_way_back(lab, project, new_
 
     project.hostler("rollback", "-y")
     assert serving(host) == "by-hand" and host.read(f"{folder}/old.container") == BY_HAND
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("commit", released.RELEASED)
+def test_its_server_is_measured_and_comes_back_from_a_sweep_and_from_a_stop(project, new_host, commit):
+    project.use(host := new_host())
+    project.services = {"chat": standin_service(env={"EDITION": "first"})}
+    today = project.env
+    project.env = {**today, "PYTHONPATH": str(released.installed(commit))}
+    project.apply()
+    project.env, before = today, container_id(host)
+
+    project.hostler("bench", "--seconds=4", "--prompt-tokens=32", "--concurrency=1")
+    assert container_id(host) == before
+    sweep = project.hostler("try", "--service=chat", "--vary=env.EDITION=other", "--seconds=2", "--json", "-y").json
+    assert [row["result"] for row in (sweep["declared"], *sweep["trials"])] == ["measured", "measured"]
+    assert serving(host) == "first"
+    project.hostler("stop", "-y")
+    assert not serving(host)
+    project.hostler("start", "-y")
+    assert serving(host) == "first"
+    assert project.kinds() <= {"upgrade-waiting"}
