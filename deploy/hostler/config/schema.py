@@ -162,7 +162,9 @@ class Service(Section):
     state: Literal["running", "stopped", "absent"] = Field(
         "running", description="`stopped` survives a reboot. `absent` removes the service and keeps its weights."
     )
-    replaces: v.Many[v.UnitName] = Field([], description="Hand-written units to take over from.")
+    replaces: v.Many[v.Replaced] = Field(
+        [], description="Hand-written units to take over from, and Docker containers as `docker:NAME`."
+    )
     renamed_from: v.ServiceName | None = Field(
         None, description="The service's former name. It keeps that one's pins, history and way back."
     )

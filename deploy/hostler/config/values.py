@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, PlainValidator, Tag, WithJsonSchema
 
+from ..shared.switch_terms import DOCKER
 from .yaml_loader import Plain
 
 T = TypeVar("T")
@@ -232,7 +233,9 @@ def _service_name(name: str) -> str:
     return name
 
 
-def _unit_name(name: str) -> str:
+def _replaced(name: str) -> str:
+    if name.startswith(DOCKER):
+        return name
     return name.removesuffix(".container").removesuffix(".service") + ".service"
 
 
@@ -271,8 +274,13 @@ OwnVariable = Annotated[
 ]
 Flag = Annotated[str, _matching(r"--?[^\s=-][^\s=]*", "one flag, with its value after the colon")]
 UnitWord = Annotated[str, _matching(r"(?a)[A-Z][\w-]*", "spelt as in a unit file, such as Container or Volume")]
-UnitName = Annotated[
-    Text, _matching(r"(?a)\w[\w.@-]*", "a unit's name, such as old.service"), AfterValidator(_unit_name)
+Replaced = Annotated[
+    Text,
+    _matching(
+        rf"(?a)\w[\w.@-]*|{DOCKER}[A-Za-z0-9][\w.-]*",
+        f"a unit's name, such as old.service, or a Docker container's, such as {DOCKER}vllm",
+    ),
+    AfterValidator(_replaced),
 ]
 UrlPath = Annotated[Text, _matching(r"/[!-\"$-~]*", "a path such as /health, with other characters written as %20")]
 GitUrl = Annotated[Text, _matching(r"[^\s-]\S*", "a git URL"), AfterValidator(_repository)]

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 NO_WAY_BACK = "no-way-back"
+# What leads the name of a Docker container in `replaces`.
+DOCKER = "docker:"
 # What a node's entrypoint logs when it ends because another node has. Its text is part of released entrypoints.
 NODE_LOST = "hostler: lost the node"
 
