@@ -77,7 +77,9 @@ class Source(OneOf):
         "upload": {"sha256", "file", "include", "exclude", "reuse"},
     }
 
-    hub: v.HubRepo | None = Field(None, description="A Hugging Face repo.")
+    hub: v.HubRepo | None = Field(
+        None, description="A Hugging Face repo. `REPO:Q4_K_M` also chooses one of its GGUF files."
+    )
     revision: v.Ref = Field("main", description="Its branch, tag or commit. It is pinned in `hostler.lock`.")
     file: v.InnerPath | None = Field(
         None, description="The one file to load; the other parts of a split GGUF come too. With `url`, its name."
@@ -89,6 +91,20 @@ class Source(OneOf):
     upload: v.Line | None = Field(None, description="A file or folder on the controller, relative to the project.")
     sha256: v.Sha256 | None = Field(None, description="The hash that the file must have.")
     reuse: v.Many[v.HostPath] = Field([], description="Folders on the host that may already hold these files.")
+
+    @model_validator(mode="after")
+    def _chooses_once(self) -> Self:
+        if self.quantisation and self.file:
+            raise ValueError(f"chooses its file twice, by :{self.quantisation} and by `file`. Remove one of the two.")
+        return self
+
+    @property
+    def repo(self) -> str | None:
+        return self.hub and self.hub.partition(":")[0]
+
+    @property
+    def quantisation(self) -> str | None:
+        return (self.hub or "").partition(":")[2] or None
 
 
 class SecretRef(OneOf):

@@ -13,6 +13,8 @@ from .yaml_loader import Plain
 
 T = TypeVar("T")
 
+# What may follow the colon in `hub: REPO:Q4_K_M`.
+QUANTISATION_NAME = re.compile(r"(?a)\w[\w.+-]*")
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 # The shell that runs the entrypoint sets or acts on these itself.
 _SHELL_NAMES = {"_", "IFS", "OPTIND", "PPID", "PWD", "OLDPWD", "LINENO", "RANDOM", "SECONDS", "SHLVL", "UID", "EUID"}
@@ -143,15 +145,29 @@ def _repository(url: str) -> str:
     return _without_credentials(url)
 
 
-def _hub_repo(text: str) -> str:
+def hub_address(text: str) -> tuple[str, str | None, str | None]:
+    """The repo with any `:QUANT`. Also the revision and the path, if it is the address of one of the repo's pages."""
     repo = re.sub(r"^(?:hf://|(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/)", "", text.strip())
     repo = (re.sub(r"[?#].*", "", repo) if repo != text.strip() else repo).rstrip("/")
-    if found := re.fullmatch(r"([\w.-]+/[\w.-]+)/(?:tree|blob|resolve)/([^/]+)(?:/([^?]+))?.*", repo):
-        file = f", `file: {found[3]}`" if found[3] else ""
-        raise ValueError(f"names more than a repo. Write `hub: {found[1]}`, `revision: {found[2]}`{file}.")
-    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repo, re.ASCII) or ".." in repo:
-        raise ValueError("must be a repo id, such as Qwen/Qwen3-8B. A revision goes in `revision`, a file in `file`.")
-    return repo
+    page = re.fullmatch(r"([\w.-]+/[\w.-]+)/(?:tree|blob|resolve)/([^/]+)(?:/([^?]+))?.*", repo)
+    return (page[1], page[2], page[3]) if page else (repo, None, None)
+
+
+def _hub_repo(text: str) -> str:
+    named, revision, path = hub_address(text)
+    if revision:
+        file = f", `file: {path}`" if path else ""
+        raise ValueError(f"names more than a repo. Write `hub: {named}`, `revision: {revision}`{file}.")
+    repo, colon, quantisation = named.partition(":")
+    is_repo = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repo, re.ASCII) and ".." not in repo
+    if not is_repo or (colon and not QUANTISATION_NAME.fullmatch(quantisation)):
+        raise ValueError(
+            "must be a repo id, such as Qwen/Qwen3-8B, or one with a quantisation, such as Qwen/Qwen3-8B-GGUF:Q4_K_M. "
+            "A revision goes in `revision`, a file in `file`."
+        )
+    if quantisation.endswith(".gguf"):
+        raise ValueError(f"names a file after the colon. Write `hub: {repo}`, `file: {quantisation}`.")
+    return named
 
 
 def is_inner_path(name: str) -> bool:

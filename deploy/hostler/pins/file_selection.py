@@ -8,9 +8,9 @@ from ..config.problems import did_you_mean
 from ..config.schema import Source
 from ..errors import Invalid
 from ..shared.model_headers import weight_files
-from . import projectors
+from . import projectors, quantisations
+from .quantisations import SPLIT_GGUF
 
-SPLIT_GGUF = re.compile(r"(?P<stem>.*)-(?P<part>\d{5})-of-(?P<parts>\d{5})\.gguf")
 # In order of preference.
 _FORMATS = ("*.safetensors", "*.bin", "*.pt", "*.pth")
 _NEVER_LOADED = (
@@ -20,20 +20,20 @@ _NEVER_LOADED = (
 )
 # The modules of a sentence-transformers model are numbered, as in 1_Pooling and 2_Dense.
 _LOADED_FOLDER = re.compile(r"\d+_\w+|additional_chat_templates|tokenizer|\w*processor")
-# A model that was quantised with an importance matrix may say so beside its type, as in m-IQ4_XS-imatrix.gguf.
-_NO_MODEL = re.compile(r"(?i).*mmproj|(?!.*(?<![a-z])i?q\d).*imatrix")
 
 
-def select(names: Collection[str], source: Source, weights: str | None) -> tuple[list[str], str | None]:
+def select(
+    names: Collection[str], source: Source, weights: str | None, is_draft: bool = False
+) -> tuple[list[str], str | None]:
     """The files to stage, and the one to load if that is not their folder. `weights` is None for other files."""
     kept = sorted(name for name in names if not _matches(name, source.exclude))
     included = [name for name in kept if _matches(name, source.include)]
     if source.include and not included:
         raise Invalid(f"`include` matches none of its {len(kept)} files, such as {', '.join(kept[:4])}.")
-    if source.file:
-        if source.file not in names:
-            raise Invalid(f"It has no file {source.file}.{did_you_mean(source.file, names)}")
-        parts = _parts(source.file, names)
+    if file := quantisations.choose(kept, source.quantisation, is_draft) if source.quantisation else source.file:
+        if file not in names:
+            raise Invalid(f"It has no file {file}.{did_you_mean(file, names)}")
+        parts = _parts(file, names)
         return sorted({*parts, *included}), parts[0]
     candidates = included or kept
     if not candidates:
@@ -50,17 +50,13 @@ def projector(names: Collection[str], source: Source, model: str) -> tuple[str |
     """The projector for a GGUF model. If there is none, also those that `exclude` has not ruled out."""
     kept = projectors.among(sorted(name for name in names if name != model and not _matches(name, source.exclude)))
     included = [name for name in kept if _matches(name, source.include)]
-    models = [name for name in names if _is_gguf_model(name)]
+    models = [name for name in names if quantisations.is_model(name)]
     chosen = projectors.choose(included if source.include else kept, model, models) or projectors.best(included, model)
     return chosen, [] if chosen else kept
 
 
 def unless_excluded(name: str, source: Source) -> str | None:
     return None if _matches(name, source.exclude) else name
-
-
-def _is_gguf_model(name: str) -> bool:
-    return name.endswith(".gguf") and not _NO_MODEL.match(name)
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:
@@ -78,18 +74,12 @@ def _parts(name: str, names: Collection[str]) -> list[str]:
 
 
 def _only_gguf(candidates: list[str], names: Collection[str]) -> list[str]:
-    models = {
-        (split["stem"] if (split := SPLIT_GGUF.fullmatch(name)) else name): name
-        for name in reversed(candidates)
-        if _is_gguf_model(name)
-    }
+    models = [name for name in quantisations.first_parts(candidates) if quantisations.is_model(name)]
     if not models:
         raise Invalid("It has no GGUF file, which is what this engine loads. Choose a GGUF repo.")
     if len(models) > 1:
-        raise Invalid(
-            f"It has {len(models)} GGUF models. Choose one with `file`: {', '.join(sorted(models.values()))}."
-        )
-    return _parts(next(iter(models.values())), names)
+        raise Invalid(f"It has {len(models)} GGUF models. Choose one with `file`: {', '.join(models)}.")
+    return _parts(models[0], names)
 
 
 def _checkpoint(names: list[str]) -> list[str]:

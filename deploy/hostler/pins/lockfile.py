@@ -54,7 +54,7 @@ class Ref:
 
 def ref_of(origin: Image | Source | None) -> Ref | None:
     if isinstance(origin, Source):
-        return Ref("hub", origin.hub, origin.revision) if origin.hub else None
+        return Ref("hub", origin.repo, origin.revision) if origin.repo else None
     if origin and origin.git:
         return Ref("git", origin.git, origin.ref)
     return Ref("pull", origin.pull) if origin and origin.pull else None

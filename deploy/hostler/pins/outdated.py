@@ -90,7 +90,7 @@ def _changed_files(project: Project, use: Use, before: Pin, after: Pin) -> list[
             old, new = (
                 {
                     (name, pin["files"][name]["digest"])
-                    for name in file_selection.select(pin["files"], source, weights)[0]
+                    for name in file_selection.select(pin["files"], source, weights, use.key == ("draft",))[0]
                 }
                 for pin in (before, after)
             )

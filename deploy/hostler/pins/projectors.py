@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
+from .quantisations import PRECISION
+
 # Best first. F16 runs on every backend, and a projector loses more to quantisation than a language model does.
 _PRECISIONS = ("(?<!b)fp?16", "bf16", "fp?32", "q8")
-# A precision, with what quantisers put around it, as in UD-Q4_K_XL or i1-IQ3_M.
-_QUANTISATION = re.compile(r"(?<![a-z0-9])(?:ud-|i1-)?(?:[it]?q\d|b?fp?(?:16|32)|(?:mx|nv)fp\d)\w*")
 _FILLER = re.compile(r"-\d{5}-of-\d{5}|mmproj|ggml|gguf|model|imatrix|imat|(?<![a-z])(?:text|vision)")
 
 
@@ -44,4 +44,4 @@ def best(projectors: Collection[str], model: str) -> str | None:
 
 def _words(name: str) -> set[str]:
     """What is left of a file's name to tell its model by."""
-    return set(re.findall(r"[a-z0-9]+", _FILLER.sub(" ", _QUANTISATION.sub(" ", PurePosixPath(name).name.lower()))))
+    return set(re.findall(r"[a-z0-9]+", _FILLER.sub(" ", PRECISION.sub(" ", PurePosixPath(name).name.lower()))))

@@ -147,7 +147,7 @@ def _verifier(candidate: Candidate, model: ModelFacts) -> Iterator[Verdict]:
     if model["verifier"] and not model["verifier"].startswith("/"):
         evidence = f"The model is a speculators draft for {model['verifier']}, which the server cannot download."
         yield VERIFIER.refuse(evidence, f"Move it to `draft`, and set `model` to {model['verifier']}.", ("model",))
-    draft, served = candidate.models.get(("draft",)), candidate.service.model and candidate.service.model.hub
+    draft, served = candidate.models.get(("draft",)), candidate.service.model and candidate.service.model.repo
     verifier = draft["verifier"] if draft else None
     # Quantised copies keep the name and add to it.
     if verifier and served and verifier.rpartition("/")[2].casefold() not in served.casefold():

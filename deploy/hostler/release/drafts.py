@@ -46,7 +46,7 @@ def of(inputs: Inputs, snapshot: Snapshot | None) -> Draft:
 def _head(mount: Mount, facts: ModelFacts | None) -> DraftHead | None:
     """The first EAGLE heads call themselves LlamaForCausalLM, so their name has to tell."""
     source = mount.source
-    where = (source.hub or source.upload or source.path or "").rstrip("/").rpartition("/")[2]
+    where = (source.repo or source.upload or source.path or "").rstrip("/").rpartition("/")[2]
     named = draft_heads.named_in(mount.entry or "") or draft_heads.named_in(where)
     if facts is None:
         return named

@@ -13,6 +13,7 @@ from ..config.values import is_inner_path
 from ..errors import Invalid
 from ..pins import file_selection, hub
 from ..pins.lockfile import Pin
+from ..pins.quantisations import SPLIT_GGUF
 from ..shared import store_paths
 from ..shared.types.files import WantedFile, WantedTree
 from ..shared.types.hosts import Snapshot
@@ -68,7 +69,7 @@ class Mount:
     @cached_property
     def tree(self) -> str | None:
         """The folder in the store. None for a user's own path, and while a pin is missing."""
-        name = self.source.hub or self.source.upload or self.entry or ""
+        name = self.source.repo or self.source.upload or self.entry or ""
         return f"{naming.slug(name)}-{naming.digest(self.digests)}{self.tree_suffix}" if self.files else None
 
     @property
@@ -116,7 +117,7 @@ class Mount:
                 return store_paths.expand_home(self.watched_path or path, home), self.inside
             if self.source.file:
                 return path, self._folder
-            is_split = file_selection.SPLIT_GGUF.fullmatch(path)
+            is_split = SPLIT_GGUF.fullmatch(path)
             return (path.rpartition("/")[0] or "/", self._folder) if is_split else (path, self.inside)
         folder = store_paths.tree_folder(store, self.tree or "(not pinned)")
         if self.key[0] == "files":
@@ -148,18 +149,18 @@ def describe(
     if source.upload:
         return _upload(key, source, local_path(root, source.upload), kind, hashes, own_projector)
     if pin is None:
-        return Mount(key, source, f"{source.hub} {source.revision}", _first_part(source.file))
-    names, entry = file_selection.select(pin["files"], source, kind)
+        return Mount(key, source, f"{source.repo} {source.revision}", _first_part(source.file))
+    names, entry = file_selection.select(pin["files"], source, kind, is_draft=key == ("draft",))
     projector = _projector(pin["files"], source, names, entry, own_projector)
     files: dict[str, WantedFile] = {
         name: {
             "digest": pin["files"][name]["digest"],
             "size": pin["files"][name]["size"],
-            "url": hub.file_url(source.hub or "", pin["id"], name),
+            "url": hub.file_url(source.repo or "", pin["id"], name),
         }
         for name in sorted([*names, *projector.added])
     }
-    return Mount(key, source, f"{source.hub} at {pin['id'][:12]}", entry, files, projector=projector)
+    return Mount(key, source, f"{source.repo} at {pin['id'][:12]}", entry, files, projector=projector)
 
 
 def _projector(
@@ -175,7 +176,7 @@ def _projector(
 
 
 def _first_part(name: str | None) -> str | None:
-    split = file_selection.SPLIT_GGUF.fullmatch(name or "")
+    split = SPLIT_GGUF.fullmatch(name or "")
     return f"{split['stem']}-00001-of-{split['parts']}.gguf" if split else name
 
 
@@ -184,7 +185,7 @@ def _upload(
 ) -> Mount:
     projector = Projector()
     if top.is_file():
-        found = uploads.listing(top.parent if file_selection.SPLIT_GGUF.fullmatch(top.name) else top)
+        found = uploads.listing(top.parent if SPLIT_GGUF.fullmatch(top.name) else top)
         names, entry = file_selection.select(found, source.model_copy(update={"file": top.name}), weights)
     else:
         found = uploads.listing(top)

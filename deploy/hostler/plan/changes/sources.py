@@ -123,7 +123,8 @@ def _mount(both: Comparison, label: str) -> None:
     before, after = _files(both.old, label), _files(both.new, label)
     picks_others = before.keys() != after.keys() or both.old["paths"].keys() != both.new["paths"].keys()
     has_effect = {
-        **dict.fromkeys(["hub", "url", "path", "upload"], old["name"] != new["name"]),
+        **dict.fromkeys(["url", "path", "upload"], old["name"] != new["name"]),
+        "hub": old["name"] != new["name"] or picks_others,
         **dict.fromkeys(["include", "exclude", "file"], picks_others),
         "revision": old["pin"] != new["pin"],
         "sha256": before != after or both.old["paths"] != both.new["paths"],

@@ -133,4 +133,4 @@ def _no_access(mount: Mount, status: int, has_token: bool) -> str:
         if has_token
         else "Accept its terms on the Hub, and set HF_TOKEN on the controller to that account's token."
     )
-    return f"{mount.label}: {mount.source.hub} is gated or private: the Hub answered {status}. {fix}"
+    return f"{mount.label}: {mount.source.repo} is gated or private: the Hub answered {status}. {fix}"
