@@ -13,13 +13,13 @@ def record(session, file):
 
 
 def plan(session, file):
-    from hostler.run.report import drift
+    from hostler.run.report import drift, plans
 
     snapshots = json.loads(file.read_text())
     hosts = session.hosts
     for host in hosts:
         session.fleet.replan(host, snapshots[host.name])
-    drift.show(hosts)
+    plans.show(hosts)
     sys.exit(drift.exit_code(hosts))
 
 

@@ -25,7 +25,7 @@ class RollingFleet:
     def good(self):
         new = self._declare()
         text = self.project.apply().text
-        if ("drain:" in text) != self._drains:
+        if ("] draining " in text) != self._drains:
             raise WrongAnswer(f"This rollout should {'' if self._drains else 'not '}have drained:\n{text}")
         self._arrive_at(new)
 

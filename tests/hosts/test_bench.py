@@ -30,7 +30,7 @@ def open_requests(host):
 
 def start_bench(project, *words):
     running = project.start("hostler", "bench", INVENTORY, "--prompt-tokens=32", *words)
-    running.wait_for("measure: chat")
+    running.wait_for("measuring chat")
     return running
 
 

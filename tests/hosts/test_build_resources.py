@@ -68,7 +68,7 @@ def test_scratch_and_caches_are_kept_in_the_store_and_a_full_disk_ends_only_the_
     host.run("fallocate -l $(( $(df --output=avail -B1 . | tail -1) - 400000000 )) filler")
     declare(lab, project, "true")
     refused = " ".join(project.apply(code=1).text.split())
-    assert "The build needs at least 512.0 MiB" in refused and "] build:" not in refused
+    assert "The build needs at least 512.0 MiB" in refused and "] building:" not in refused
     host.run("rm filler")
 
     host.write(f"{WORKSPACES}/mine/note", "not Hostler's")

@@ -42,7 +42,7 @@ def test_a_check_is_one_command_and_changes_nothing(lab, project, new_host):
         )
         for door, flags in [("hostler", []), ("pyinfra", []), ("pyinfra", ["-y"])]:
             commands = host.ssh_commands()
-            result = project.check(*flags, door=door, code=code)
+            result = project.check("--diff", *flags, door=door, code=code)
             assert host.ssh_commands() == commands + 1
             assert (
                 ("+ContainerName=three" in result.stdout)
@@ -101,7 +101,7 @@ def test_a_login_script_that_prints_is_harmless(project, new_host):
     project.services = {"chat": standin_service()}
     project.services["chat"]["env"] = {"STANDIN_LOADS_UNTIL": "/tmp/go"}
     running = project.start_apply()
-    running.wait_for("load: chat")
+    running.wait_for("loading chat")
     host.kill_ssh_sessions()
     running.wait_for("reconnect")
     host.run("podman exec chat touch /tmp/go")

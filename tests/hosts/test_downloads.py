@@ -151,10 +151,10 @@ def test_gated_repo(lab, project, host):
     repo.commit(lab.standin.source("custom"))
     project.services = {"chat": standin_service(image={"git": repo.url}, model={"hub": "lab/gated", "file": "m.gguf"})}
     refused = project.apply(code=1).stderr
-    assert "HF_TOKEN" in refused and "] build:" not in refused
+    assert "HF_TOKEN" in refused and "] building:" not in refused
 
     project.env["HF_TOKEN"] = token
-    output = project.apply().text
+    output = project.apply("--diff").text
 
     assert list(standin(host)["files"]) == ["/models/main/m.gguf"]
     storage = urlsplit(lab.hub.storage_url).netloc

@@ -164,7 +164,7 @@ def test_drift_is_found_and_healed(deployed, case):
     assert found.json["hosts"]["drifter"]["costs"].get("chat", {}).get("restart", False) == case.restarts
     if case.deep:
         project.check(door="pyinfra")
-    assert f"{case.kind} [host]" in project.check(*deep["pyinfra"], door="pyinfra", code=3).stdout
+    assert f" [{case.kind}]\n" in project.check(*deep["pyinfra"], door="pyinfra", code=3).stdout
 
     door = DOORS[CASES.index(case) % 2]
     output = project.apply(*deep[door], door=door).text
@@ -231,7 +231,7 @@ def test_removed_image_is_built_again(lab, project, new_host):
     host.run("systemctl stop chat; podman rmi -f $(podman images -q 'localhost/hostler/*')")
     contacts = lab.git.connections
 
-    assert "chat (cost: build, then start)" in project.check(door="pyinfra", code=3).stdout
+    assert "  start chat: build, start\n" in project.check(door="pyinfra", code=3).stdout
     assert project.kinds(code=3) == {"image-missing", "stopped"}
     project.apply()
     project.check()

@@ -1,5 +1,6 @@
 """`stop`, `start`, `swap` and `shell`, on real systemd and podman."""
 
+import re
 import subprocess
 import time
 
@@ -28,7 +29,7 @@ def test_a_swap_that_fails_restores_and_a_stop_frees_the_port(project, new_host)
     project.apply()
     assert "Restored and answering: chat" in hostler(project, *SWAP, code=1).stderr and serving(host) == "first"
     hostler(project, "stop", "--service", "chat", "--for", "1h", "-y")
-    assert serving(host) is None and "stopped-on-request [note]" in project.check().stdout
+    assert serving(host) is None and re.search(r"note: .* \[stopped-on-request]", project.check().stdout)
     hostler(project, "start", "-y")
     assert serving(host) == "first" and not timers(host)
     assert (

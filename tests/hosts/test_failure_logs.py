@@ -39,7 +39,7 @@ def assert_a_long_line_is_cut(project, host):
 def assert_restore_shows_its_crash(project, host):
     project.services = edition(STANDIN_LOADS_UNTIL="/never")
     running = project.start_apply()
-    running.wait_for("load: chat")
+    running.wait_for("loading chat")
     host.write("/srv/faults/mode", "crash", user="root")
     host.run("podman kill chat", check=False)
     assert "cudaMalloc failed" in running.finish(4).partition("did not come back either")[2].splitlines()[0]

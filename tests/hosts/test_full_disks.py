@@ -75,17 +75,17 @@ def case(user, disk, fault, release, result, in_ci=False):
 @pytest.mark.parametrize(
     ("user", "disk", "fault", "release", "result"),
     [
-        case("op", "store", "full", "good", "switched", in_ci=True),
-        case("op", "units", "full", "good", "switched"),
-        case("op", "state", "full", "good", "switched"),
-        case("op", "run", "full", "good", "switched"),
+        case("op", "store", "full", "good", "restarted", in_ci=True),
+        case("op", "units", "full", "good", "restarted"),
+        case("op", "state", "full", "good", "restarted"),
+        case("op", "run", "full", "good", "restarted"),
         case("op", "store", "read-only", "good", "failed, restored"),
         case("op", "units", "read-only", "good", "failed, restored"),
         case("op", "state", "read-only", "good", "failed, restored", in_ci=True),
         case("op", "state", "full", "garbage", "failed, restored"),
         case("op", "run", "full", "garbage", "FAILED, DOWN"),
-        case("root", "units", "full", "good", "switched"),
-        case("root", "run", "full", "good", "switched"),
+        case("root", "units", "full", "good", "restarted"),
+        case("root", "run", "full", "good", "restarted"),
         case("root", "run", "full", "garbage", "failed, restored"),
         case("root", "store", "read-only", "garbage", "failed, restored"),
         case("root", "state", "read-only", "good", "failed, restored"),
@@ -97,22 +97,22 @@ def test_a_disk_that_fails_while_the_new_release_loads(scenes, user, disk, fault
     old = wait_until(lambda: serving(host))
     new = scene.next_edition("" if release == "good" else release, is_held=True)
     running = project.start_apply()
-    running.wait_for("load: chat")
+    running.wait_for("loading chat")
     scene.run(strike, disk)
     try:
         host.run(f"touch /home/gate/{new}", "root")
         text = running.finish()
         is_put_off = (user, disk) == ("op", "run") or (disk, fault) == ("state", "read-only")
         assert ("keeps trying" in text) == is_put_off, text
-        assert running.process.returncode == {"switched": int(is_put_off), "FAILED, DOWN": 4}.get(result, 1), text
+        assert running.process.returncode == {"restarted": int(is_put_off), "FAILED, DOWN": 4}.get(result, 1), text
         if result != "FAILED, DOWN":
-            assert serving(host) == (new if result == "switched" else old), text
+            assert serving(host) == (new if result == "restarted" else old), text
             assert f"{scene.running_release()}  {result}" in text
     finally:
         scene.run(mend, disk)
 
     scene.await_recovery()
-    assert serving(host) == (new if result == "switched" else old)
+    assert serving(host) == (new if result == "restarted" else old)
     scope = "--user" if user == "op" else ""
     assert host.run(f"systemctl {scope} show chat -P Restart").stdout == "always\n"
     scene.next_edition()
@@ -128,13 +128,13 @@ def test_a_release_that_passed_is_not_stopped_for_one_that_could_not_start(scene
     faults = {"units": FAULTS["read-only"], "run": FAULTS["full"]}
     new = scene.next_edition(is_held=True)
     running = scene.project.start_apply()
-    running.wait_for("load: chat")
+    running.wait_for("loading chat")
     for disk, (strike, _) in faults.items():
         scene.run(strike, disk)
     try:
         scene.host.run(f"touch /home/gate/{new}", "root")
         text = running.finish(1)
-        assert f"{scene.running_release()}  switched" in text and "Read-only file system" in text
+        assert f"{scene.running_release()}  restarted" in text and "Read-only file system" in text
         assert "switch-unfinished" in scene.project.kinds(code=3)
     finally:
         for disk, (_, mend) in faults.items():

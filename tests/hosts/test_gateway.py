@@ -204,7 +204,7 @@ def test_beside_a_lone_engine_on_loopback_with_tls(lab, project, new_host, tmp_p
     assert "HAProxy refuses the gateway's config" in text and "No server was stopped" in text
     assert models(first) == ["chat"]
     project.settings["gateway"]["tls"]["key"] = key
-    assert "gateway (cost: reload)" in project.apply().text
+    assert "  reload gateway\n" in project.apply().text
     assert (models(second), container_id(host, "gateway")) == (["chat"], haproxy_container)
 
     project.hostler("prune", "-y", "--data", "keep_releases=0")
@@ -232,7 +232,7 @@ def test_a_new_image_waits_for_a_stream_from_before_a_reload(project, new_host):
         stream = pool.submit(from_standin(host.address, key=CLIENT_KEY, sentences=130), 0)
         project.hostler("restart", "-y", "--service", "gateway")
         project.settings["gateway"]["image"] = newer
-        assert "drain: gateway: 1 in flight" in project.apply().text
+        assert "draining gateway: 1 in flight" in project.apply().text
         assert stream.result() == "whole"
     assert project.kinds() == set()
 
@@ -266,7 +266,7 @@ def test_with_a_proxy_of_ones_own_the_commands_run_around_the_same_drain(project
     project.services = {"chat": replica("2")}
     with ThreadPoolExecutor() as pool:
         stream = pool.submit(from_standin(host.address, 8000, sentences=60), 0)
-        assert "drain: chat: 1 in flight" in project.apply().text
+        assert "draining chat: 1 in flight" in project.apply().text
         assert stream.result() == "whole"
 
         project.services = {"chat": replica("3", drain=1)}

@@ -126,7 +126,7 @@ def test_a_host_that_takes_no_archive_builds_for_itself_unless_there_is_a_builde
     project.settings = {"builder": "first"}
     assert "take out `builder`" in project.apply(code=1).stderr
     project.settings = {}
-    assert "[strict] build:" in project.apply().stderr and "Paris" in answer(strict)
+    assert "[strict] building:" in project.apply().stderr and "Paris" in answer(strict)
 
 
 @pytest.mark.long

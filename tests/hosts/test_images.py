@@ -36,7 +36,7 @@ def test_a_pin_holds_until_it_is_updated(lab, project, new_host):
     project.services["chat"]["image"] = {"git": repo.url, "ref": "feature"}
     assert "build" not in project.apply().stderr
     project.hostler("lock", "--update", "chat.image")
-    assert "chat (cost: build, then restart)" in project.apply().stdout
+    assert "  restart chat: build, stop, start\n" in project.apply().stdout
     assert standin(host)["source"]["VERSION"] == "3\n"
 
 

@@ -64,7 +64,7 @@ def test_one_changed_argument_restarts_that_service_only(lab, project, new_host)
     shared = {"engine": "llamacpp", "image": {"git": repo.url, "ref": "main"}, "model": {"hub": "lab/argument"}}
     project.use(host)
     project.services = {"chat": {**shared, "args": {"ctx-size": 512}}, "other": {**shared, "port": 8001}}
-    assert project.apply().stderr.count("] fetch: " + repo.url) == 1
+    assert project.apply().stderr.count("] fetching " + repo.url) == 1
     images = host.run("podman images -q").stdout
     before = container_id(host), container_id(host, "other")
     contacts = len(lab.hub.requests), lab.git.connections
@@ -72,7 +72,7 @@ def test_one_changed_argument_restarts_that_service_only(lab, project, new_host)
     project.services["chat"]["args"] = {"ctx-size": 1024}
     result = project.apply()
 
-    assert "chat (cost: restart)" in result.stdout and "chat: restart, on alpha" in result.stdout
+    assert result.stdout.startswith("alpha\n  restart chat\n    args.ctx-size: 512 -> 1024 [config-changed]\n")
     assert standin(host)["argv"][-2:] == ["--ctx-size", "1024"]
     assert container_id(host) != before[0] and container_id(host, "other") == before[1]
     assert (len(lab.hub.requests), lab.git.connections) == contacts

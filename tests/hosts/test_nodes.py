@@ -191,7 +191,7 @@ def test_behind_a_gateway_no_node_stops_while_the_head_answers(project, group):
     project.services["chat"]["state"] = "stopped"
     with ThreadPoolExecutor() as pool:
         stream = pool.submit(from_standin(worker.address, key=CLIENT_KEY, sentences=80), 0)
-        assert "drain: chat: 1 in flight" in project.apply().text
+        assert "draining chat: 1 in flight" in project.apply().text
         assert stream.result() == "whole"
 
     # Hosts that were nodes, and that the config no longer joins, wait for nobody.

@@ -289,7 +289,7 @@ def test_a_switch_is_followed_through_some_seconds_without_sshd(project, new_hos
     project.use(host)
     project.services = {"chat": standin_service(env={"STANDIN_LOADS_UNTIL": "/tmp/go"})}
     running = project.start_apply()
-    running.wait_for("load: chat")
+    running.wait_for("loading chat")
     host.run("systemctl stop ssh", "root")
     host.kill_ssh_sessions()
     running.wait_for("reconnect")

@@ -66,7 +66,7 @@ def test_each_step_reports_only_the_hosts_that_it_changed(lab, project, new_host
     project.services = {"chat": {"engine": "llamacpp", "image": {"git": repo.url}, "model": {"hub": "lab/stepwise"}}}
     assert dry_table(project) == {step.replace("_", " "): "alpha, beta" for step in STEPS[:5]}
 
-    assert "Not switched yet: alpha" in project.hostler("prepare", "-y", "--limit", "alpha").stderr
+    assert "Not applied yet: alpha" in project.hostler("prepare", "-y", "--limit", "alpha").stderr
     assert hosts[0].run("ls .config/containers/systemd; podman ps -aq", check=False).stdout == ""
     assert "ContainerName=chat" in hosts[0].read(".local/state/hostler/prepared/chat.container")
     project.hostler("prepare", "--limit", "alpha")  # With nothing left to do, it does not ask.
@@ -110,7 +110,7 @@ def test_if_protects_a_host(project, fleet):
     assert [serving(host) for host in fleet] == ["old", "new", "old"]
     assert [fleet[index].ssh_commands() - commands[index] for index in (0, 2)] == [1, 1]  # Only the survey.
     assert sorted(re.findall("ASKED (.*)", result.stdout)) == ["one", "three", "two"]
-    assert "Not switched yet: one, three" in result.stderr
+    assert "Not applied yet: one, three" in result.stderr
 
     text = "operations.write_units(_if=lambda: False)\noperations.switch()"
     assert "needs `write units` first, which an `_if` has skipped" in deploy(project, text, code=1).text
@@ -134,11 +134,11 @@ def test_a_step_sees_what_the_deploys_own_operations_did_before_it(project, flee
 
     failed = deploy(project, f"operations.switch()\n{stop}operations.smoke_check(_retries=1, _retry_delay=0)", code=1)
     assert "one: chat failed its smoke check" in failed.stderr and "Retrying Hostler: smoke check" in failed.stderr
-    assert "[two] smoke: chat: passed" in failed.stderr
+    assert "[two] tested chat: passed" in failed.stderr
 
     deploy(project, "operations.switch(_if=operations.smoke_check(_ignore_errors=True).did_error)")
     assert serving(fleet[0]) == "old"
-    assert deploy(project, "operations.smoke_check(_run_once=True)").stderr.count("smoke: chat: passed") == 1
+    assert deploy(project, "operations.smoke_check(_run_once=True)").stderr.count("tested chat: passed") == 1
 
 
 @pytest.mark.long
@@ -211,7 +211,7 @@ def test_one_that_reaches_hostler_through_an_include_is_not_missed(project, trio
     project.write("deploy.py", "from pyinfra import local\nlocal.include('tasks/' + 'llm.py')")
     if not has_config:
         (project.folder / "config.py").unlink()
-    assert "not-installed" in project.check(door="pyinfra", code=3).stdout
+    assert "  install never-deployed: start\n" in project.check(door="pyinfra", code=3).stdout
 
 
 API = """

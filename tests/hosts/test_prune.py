@@ -150,5 +150,5 @@ def test_a_builder_keeps_the_image_of_a_run_that_was_cut_off(lab, project, new_h
     wait_until(lambda: not builder.run("systemctl --user list-units -q 'hostler-image-*'").stdout)
 
     assert project.hostler("prune", "--limit", "smithy", "-y").stdout == "Nothing to prune.\n"
-    assert "] build:" not in project.apply("--limit", "gpu1").stderr
+    assert "] building:" not in project.apply("--limit", "gpu1").stderr
     assert "localhost/hostler/claimed" in project.hostler("prune", "--limit", "smithy", "--dry").stdout

@@ -77,7 +77,7 @@ def test_a_rename_fetches_nothing_and_keeps_all_that_a_rollback_needs(lab, proje
     host.block(lab.address)
     repo.delete_branch("main")
     lab.hub.requests.clear()
-    assert "new (cost: restart)" in project.check(door=door, code=3).stdout
+    assert "  rename old to new: stop, start\n" in project.check(door=door, code=3).stdout
     assert list(project.hostler("status", "--json", "--service", "new").json["hosts"][host.name]["services"]) == ["old"]
     assert f"{host.name} old" in project.hostler("logs", "--service", "new").stdout
     project.hostler("smoke")

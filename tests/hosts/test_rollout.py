@@ -57,7 +57,7 @@ def test_a_bad_release_reaches_only_the_canary_and_a_good_one_a_batch_at_a_time(
     failed = project.apply(door="pyinfra", code=1)
 
     assert [container_id(host) == was for host, was in zip(hosts, before, strict=True)] == [False, *[True] * 5]
-    assert editions(hosts) == ["old"] * 6 and failed.stdout.count("not reached") == 5
+    assert editions(hosts) == ["old"] * 6 and failed.stdout.count("not tried") == 5
 
     project.services = {"chat": edition("new", STANDIN_LOAD_SECONDS=2)}
     with watching(hosts) as seen:

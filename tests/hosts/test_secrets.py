@@ -34,12 +34,13 @@ def test_secrets_stay_secret_and_a_new_value_restarts(project, new_host, tmp_pat
     before = container_id(host)
     project.env["CHAT_KEY"] = NEW_KEY
     assert project.kinds(code=3) == {"secret-changed"}
-    printed += project.apply().text + project.hostler("show", "--json").text + project.check("--deep").text
+    printed += project.apply("--diff").text + project.hostler("show", "--json").text
+    printed += project.check("--deep", "--diff").text
     assert container_id(host) != before and "Paris" in answer(host, key=NEW_KEY)
 
     project.services["chat"]["env"] = {"STANDIN_FAULT": "crash"}
     project.services["chat"]["secrets"]["STANDIN_CRASH_LINE"] = {"env": "CHAT_KEY"}
-    failed = project.apply(code=1).text
+    failed = project.apply("--diff", code=1).text
     assert "error: [secret]" in failed
     del project.env["CHAT_KEY"]
     project.services["chat"]["env"] = {}

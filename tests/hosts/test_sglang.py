@@ -23,7 +23,7 @@ def test_it_spans_the_gpus_and_enforces_a_key_that_no_command_line_shows(lab, pr
         "api_key": {"env": "CHAT_KEY"},
     }
 
-    printed = project.apply().text
+    printed = project.apply("--diff").text
 
     assert answer(host) is None and "Paris" in answer(host, key=KEY)
     engine = get(host, "/standin", options=f"--oauth2-bearer {KEY}")

@@ -135,5 +135,5 @@ def test_a_pull_request_with_lfs_pointers_on_a_host_with_the_new_defaults(lab, p
     repo.propose(1, {**files, "VERSION": "proposed\n"})
     project.services = {"chat": standin_service(image={"git": repo.url, "ref": "pull/1/head"})}
     said = project.apply().stderr
-    assert said.count("Git LFS pointers") == 1 and said.index("install git-lfs") < said.index("build: ")
+    assert said.count("Git LFS pointers") == 1 and said.index("install git-lfs") < said.index("building: ")
     assert standin(host)["source"]["VERSION"] == "proposed\n"

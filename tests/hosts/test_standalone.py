@@ -48,7 +48,7 @@ def test_an_image_is_built_once_from_its_pin_and_outlives_a_prune(lab, project, 
     project.hostler("prune", "-y")
     assert changed(call) is False
     host.run("podman untag mine:1 localhost/mine:1")
-    assert changed(call) is True and "build:" not in changed.text
+    assert changed(call) is True and "building:" not in changed.text
 
     (project.folder / "hostler.lock").unlink()
     assert changed(call) is True and host.run(version).stdout == "2\n"

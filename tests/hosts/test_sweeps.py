@@ -46,7 +46,7 @@ def test_refs_and_model_files_are_prepared_while_it_serves_and_nothing_is_pinned
     done = sweep(project, "--vary", "image.ref=main,next,broken,gone", "--vary", "model.file=b.gguf", "--json")
     assert results(done) == ["measured", "measured", "refused", "refused"]
     assert "no such header" in " ".join(done.json["trials"][2]["log"])
-    assert done.stderr.rindex("build:") < done.stderr.index("stop: chat")
+    assert done.stderr.rindex("building:") < done.stderr.index("stopping chat")
     assert (project.folder / "hostler.lock").read_bytes() == lock and project.kinds() == set()
 
     assert f"next at {repo.tip('next')[:12]}" in done.json["trials"][1]["origins"][0]

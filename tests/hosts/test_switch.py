@@ -47,7 +47,7 @@ def test_every_bad_release_ends_with_the_old_one_answering(project, host, faults
         assert serving(host) == "old"
     project.settings, project.services = {"rollout": {"soak": 600}}, {"chat": edition("new")}
     soaking = project.start_apply()
-    soaking.wait_for("soak: chat")
+    soaking.wait_for("watching chat")
     host.run("podman kill chat")
     text = soaking.finish(1)
     assert "Its container exited" in text and "Restored and answering" in text and serving(host) == "old"
@@ -131,7 +131,7 @@ def test_a_port_that_is_taken_is_refused_before_the_stop(project, host):
 def test_deadlines_and_checks_restart_nothing(project, host):
     before = container_id(host)
     project.services["chat"] |= {"load_timeout": "15m", "stop_timeout": 5, "smoke": {"expect": "France"}}
-    assert "smoke check, no restart" in project.apply().stdout
+    assert "  update chat without a restart: smoke check\n" in project.apply().stdout
     project.check()
     project.services["chat"]["smoke"] = {"expect": "Lyon"}
     assert "No server was stopped" in project.apply(code=1).stderr
@@ -145,7 +145,7 @@ def test_the_start_waits_for_gpu_memory(project, new_host):
     project.use(host)
     project.services = {"chat": edition("old", env={"STANDIN_LOAD_SECONDS": 3})}
     loading = project.start_apply()
-    loading.wait_for("load: chat")
+    loading.wait_for("loading chat")
     host.run(f"echo {30 << 30} > {counter}")
     loading.finish(0)
     project.services = {"chat": edition("new")}
@@ -172,7 +172,7 @@ def test_a_link_lost_in_the_controllers_smoke_check_takes_nothing_back(project, 
 def test_a_second_run_says_who_holds_the_lock(project, host):
     project.services = {"chat": edition("new", env={"STANDIN_LOADS_UNTIL": "/tmp/go"})}
     first = project.start_apply()
-    first.wait_for("load: chat")
+    first.wait_for("loading chat")
     assert "has held this host's lock since 20" in project.apply(code=1).stderr
     host.run("podman exec chat touch /tmp/go")
     first.finish(0)
@@ -271,7 +271,11 @@ def test_services_on_one_gpu_start_one_at_a_time_each_under_its_own_deadline(pro
         "large": edition("new", port=8001, env={"STANDIN_LOAD_SECONDS": 16}),
     }
     steps = project.apply().stderr
-    assert steps.index("smoke: small") < steps.index("start: large") < steps.index("commit: small, large")
+    assert (
+        steps.index("testing small")
+        < steps.index("starting large")
+        < steps.index("making the change permanent: small, large")
+    )
 
     # A dead driver blocks a new release, but not a stop.
     host.write("/usr/bin/nvidia-smi", "#!/bin/sh\nexit 9\n", 0o755)

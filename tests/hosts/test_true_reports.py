@@ -37,9 +37,9 @@ def test_a_check_during_a_rollout_says_only_that_and_an_edit_meanwhile_is_kept(p
     project.apply()
     project.services = {"chat": edition("new", env={"STANDIN_LOADS_UNTIL": "/tmp/go"})}
     running = project.start_apply()
-    running.wait_for("[gpu1] load: chat")
+    running.wait_for("[gpu1] loading chat")
     first.run("podman exec chat touch /tmp/go")
-    running.wait_for("[gpu2] load: chat")
+    running.wait_for("[gpu2] loading chat")
 
     hosts = project.check("--json", code=3).json["hosts"]
     kinds = {name: {finding["kind"] for finding in host["findings"]} for name, host in hosts.items()}

@@ -107,7 +107,7 @@ class Workbench:
         """The release starts and fails, and the one before it serves again."""
         before = self.project.services["chat"]
         text = self.apply(service, code=1)
-        assert "] start: chat" in text and "Restored and answering" in text
+        assert "] starting chat" in text and "Restored and answering" in text
         self.project.services["chat"] = before
         self.project.check()
         return text

@@ -41,5 +41,5 @@ def test_a_corrupt_model_ends_with_the_old_release_answering(deployed):
         failed = deployed.project.apply(code=1).stderr
     finally:
         deployed.project.services["chat"] = service
-    assert "] start: chat" in failed and "Restored and answering" in failed
+    assert "] starting chat" in failed and "Restored and answering" in failed
     deployed.assert_serves_as_declared()

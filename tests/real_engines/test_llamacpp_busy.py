@@ -51,7 +51,7 @@ def test_one_that_wedges_with_clients_waiting_is_restarted(deployed):
         host.run(f"systemd-run --unit=hold python3 -c '{hold}' $(pgrep -x llama-server)", "root")
         assert deployed.project.kinds("--deep", code=3) == {"smoke-failed"}
         running = deployed.project.start_apply("--deep")
-        running.wait_for("stop: chat")
+        running.wait_for("stopping chat")
         host.run("systemctl stop hold", "root")
     running.finish(0)
     assert container_id(host) != before

@@ -86,10 +86,10 @@ def test_the_label_doomed(site, engine, name, case):
     site.declare(engine, case, ignore=list(examiner.all_rules()))
     failed = site.project.apply(code=1).stderr
     print(failed[-1500:])
-    assert "] start: chat" in failed and "chat failed." in failed
+    assert "] starting chat" in failed and "chat failed." in failed
 
 
 @each_of(launches.HEALTHY)
 def test_the_label_healthy(site, engine, name, case):
     site.declare(engine, case, ignore=["rehearsal"])
-    assert "] commit: chat" in site.project.apply().stderr
+    assert "] making the change permanent: chat" in site.project.apply().stderr

@@ -32,7 +32,7 @@ def test_a_release_that_dies_on_its_first_completion_is_restored_on_both_nodes(l
     failed = project.apply(code=1, seconds=1500)
 
     print(failed.text[-6000:])
-    assert "[head] smoke: chat" in failed.stderr and failed.stdout.count("failed, restored") == 2
+    assert "[head] testing chat" in failed.stderr and failed.stdout.count("failed, restored") == 2
     assert "Paris" in answer(head, seconds=100)
     del project.services["chat"]["args"]["enforce-eager"]
     project.check()

@@ -64,7 +64,7 @@ def test_status_and_history_say_what_is_not_the_plain_commit(repo, tmp_path, cap
     status_table.show({"alpha": status.HostStatus({"chat": status.row_of({**release, **RUNNING})})})
     assert capsys.readouterr().out.endswith(f" {cell}\n")
     earlier = {"time": 0, "action": "apply", "release": "r0", "outcome": "committed", "figures": None}
-    earlier |= {"who": "op", "error": None, "reasons": []}
+    earlier |= {"who": "op", "error": None, "reasons": [], "state": "running", "previous": None}
     history.show({"alpha": {"chat": [earlier, {**earlier, "time": 1, "source": release["source"]}]}})
     title, old, _, new, _ = capsys.readouterr().out.splitlines()
     assert title.endswith("COMMIT") and old.endswith("  -") and new.endswith(f"  {cell}")

@@ -75,7 +75,7 @@ def test_a_release_that_cannot_be_compared_is_explained_and_history_keeps_its_wo
     assert "is no release" in output("diff", "v1", code=INVALID)
     assert "3 are given" in output("diff", "a", "b", "c", code=INVALID)
     rows = output("history", "--limit", "alpha")
-    assert re.search(rf"{second} .*\n  by .*, edition \w{{12}}:\s+config-changed: args.chunk: 256 -> 512\n", rows)
+    assert re.search(rf"{second} .*\n  by .*, edition \w{{12}}:\s+args.chunk: 256 -> 512\n", rows)
     pair.apply(chat=service("v1"), talk=service("v1", port=8001))
     assert "Name it with --service: chat, talk" in output("diff", second, code=INVALID)
 
@@ -97,14 +97,16 @@ def test_it_needs_no_secret_runs_no_secrets_command_and_shows_none(pair, monkeyp
 
 def test_a_rollback_a_failure_and_a_revert_say_what_they_changed(pair):
     first, second = chunks(pair, 256, 512)
-    assert f"alpha: chat: back from {second} to {first}: args.chunk: 512 -> 256\n" in pair.run("rollback")
+    assert f"alpha\n  roll back chat\n    back from {second} to {first}: args.chunk: 512 -> 256\n" in pair.run(
+        "rollback"
+    )
     pair.hosts["beta"].broken.add("v2")
     pair.settings = {"rollout": {"on_failure": "revert"}}
     pair.apply(chat=service("v2", args={"chunk": 256}), code=FAILED)
     change = "config-changed: image.local: localhost/v1:1 -> localhost/v2:1"
     assert pair.host.history()[-1]["reasons"][0].endswith(f"({change})")
     rows = " ".join(output("history", "--limit", "beta").split())
-    assert f"{change} chat failed. It answers wrongly." in rows
+    assert f"{change.removeprefix('config-changed: ')} chat failed. It answers wrongly." in rows
     failed = pair.hosts["beta"].history()[-1]["release"]
     assert "failed, and was not kept" in output("diff", "--limit", "beta", failed, code=INVALID)
 
@@ -116,7 +118,7 @@ def test_hosts_with_one_config_show_one_edition(pair):
     entries = json.loads(output("history", "--json"))["hosts"]
     assert {host["services"]["chat"][0]["edition"] for host in entries.values()} == {alpha["edition"]}
     chunks(pair, 1)
-    assert len(re.findall(rf"chat +{alpha['edition']} +\w{{12}} +switched", pair.run("rollback"))) == 2
+    assert len(re.findall(rf"chat +{alpha['edition']} +\w{{12}} +rolled back", pair.run("rollback"))) == 2
 
 
 def test_a_config_that_was_reworded_between_two_hosts_deploys_is_one_edition_in_status(pair):

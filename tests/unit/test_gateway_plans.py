@@ -13,7 +13,7 @@ from hostler.config.problems import BadConfig
 from hostler.engines.api.launch import DIALECT
 from hostler.run.fleet import endpoints
 from hostler.run.prepare import preparation
-from hostler.run.report import drift, invitation
+from hostler.run.report import headlines, invitation
 from hostler.views.endpoints import FORMATS
 from unit_support import plans, projects, write
 
@@ -76,7 +76,7 @@ def test_its_config_is_the_same_under_a_limit(site):
 )
 def test_what_a_change_costs(site, host, settings, cost):
     declare(site.root, host, **settings)
-    assert drift.cost(gateway(site)) == cost
+    assert headlines.of(gateway(site)) == f"{cost} gateway"
     assert site.plan().services["chat"].findings == []
     assert len("".join(each.diff for each in gateway(site).findings).splitlines()) < 40
 
@@ -90,7 +90,7 @@ def test_it_keeps_a_few_earlier_keys_and_settles(site, monkeypatch):
     for number in range(5):
         before = replicas(site)[0]["keys"]
         monkeypatch.setenv("KEY", f"key {number}")
-        assert drift.cost(gateway(site)) == "reload"
+        assert headlines.of(gateway(site)) == "reload gateway"
         site.deploy()
         assert gateway(site).findings == []
         assert len(replicas(site)[0]["keys"]) == min(len(before) + 1, 4)

@@ -329,14 +329,14 @@ def test_the_plan_says_what_else_changes(project, monkeypatch):
     found = findings()
     assert list(found) == ["renamed", "served-name-changes"]
     assert "clients that ask for old may fail" in found["served-name-changes"]
-    assert "new (cost: restart)" in output("check", code=DRIFT)
+    assert "  rename old to new: stop, start\n" in output("check", code=DRIFT)
     declare(project, new=renamed("v1", **named, served_name="old"))
     assert list(findings()) == ["renamed"]
     monkeypatch.setenv("KEY", "two")
     assert list(findings()) == ["renamed", "secret-changed"]
     monkeypatch.setenv("KEY", "one")
     declare(project, new=renamed("v1", **named, env={"MORE": "1"}))
-    changed = re.findall(r"(?m)^ +[-+](?![-+]{2})(.+)", output("check", code=DRIFT))
+    changed = re.findall(r"(?m)^ +[-+](?![-+]{2})(.+)", output("check", "--diff", code=DRIFT))
     assert changed and all("MORE" in line for line in changed)
 
 

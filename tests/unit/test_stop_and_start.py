@@ -139,7 +139,7 @@ def test_a_timed_start_that_fails_is_told_and_is_drift(project, host, timer_fire
     timer_fires(3601)
     assert not (host.serving or timer_files(host)) and events(host) == ["failing"]
     host.broken = set()
-    assert "resume-failed [host]" in project.run("apply")
+    assert " [resume-failed]\n" in project.run("apply")
     assert host.serving == {"chat": "v1"} and events(host) == ["failing", "recovered"]
 
 
@@ -192,7 +192,7 @@ def test_a_swap_is_one_switch_that_an_apply_keeps_and_swapping_back_ends(project
     assert host.serving == {"coder": "c2"}
     assert "hostler swap --stop coder --start chat" in project.run(*START, code=2)
     project.run(*SWAP_BACK)
-    assert host.serving == {"chat": "v1"} and "[note]" not in project.run("apply")
+    assert host.serving == {"chat": "v1"} and "note: " not in project.run("apply")
 
 
 def test_a_swap_that_fails_brings_the_first_back(project, host):
@@ -231,7 +231,7 @@ def test_a_swap_back_that_fails_keeps_the_second_until_an_apply(project, host, t
 def test_a_config_that_follows_a_swap_restarts_nothing(project, host):
     project.run(*SWAP, "--for", "1h")
     project.apply(chat={**CHAT, "state": "stopped"}, coder=service("c1"))
-    assert not (host.events or timer_files(host)) and "[note]" not in project.run("apply")
+    assert not (host.events or timer_files(host)) and "note: " not in project.run("apply")
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ class Project:
         for name, host in fleet.hosts.items():
             host.link.call = self.hosts[name].call
         hosts = list(fleet.hosts.values())
-        apply = Apply(fleet, hosts, shows_plan=True, asks=False)
+        apply = Apply(fleet, hosts, shows_plan=True, asks=False, shows_diffs=how.get("shows_diffs", False))
         return SimpleNamespace(
             fleet=fleet, hosts=hosts, apply=apply, connect=lambda then: on_each(hosts, then), reach=lambda host: None
         )

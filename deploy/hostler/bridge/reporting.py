@@ -9,8 +9,9 @@ from pyinfra.api.exceptions import PyinfraError
 
 from ..console import interruption, terminal
 from ..errors import Exit, HostlerError, Invalid
+from ..plan.steps import DeployStep
 from ..run.fleet.host import any_failed
-from ..run.report import drift
+from ..run.report import drift, plans
 from ..run.report.metrics_file import MetricsFile
 from . import invocation
 from .connecting import Connecting
@@ -59,6 +60,7 @@ class _Reporting:
             checking=self._is_dry,
             deep=_DEEP in map(str.lower, arguments["data"]),
             shows_plan=not self._as_json,
+            shows_diffs=arguments["diff"],
             asks=not arguments["yes"],
         )
         data = dict(pair.partition("=")[::2] for pair in arguments["data"])
@@ -93,14 +95,14 @@ class _Reporting:
         if self._as_json:
             terminal.print_json(drift.as_json(apply.hosts))
         else:
-            drift.show(apply.hosts)
+            plans.show_check(apply.hosts, run.session.options.shows_diffs, "leave out `--dry`")
         apply.tell_of_pins()
 
     def _do_confirm(self, message: str) -> bool:
         self._announce()
         try:
             if not self.run.is_alone or any_failed(self.run.apply.hosts) or self.run.apply.has_work(self.run.steps):
-                self.run.apply.confirm("Apply?")
+                self.run.apply.confirm(frozenset(DeployStep))
         except HostlerError as error:
             invocation.fail(error)
         return True

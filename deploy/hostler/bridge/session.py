@@ -30,6 +30,7 @@ class Options:
     examining: bool = False
     checking: bool = False
     shows_plan: bool = False
+    shows_diffs: bool = False
     asks: bool = False
     # Nothing is planned, so a part of a group of nodes may be selected.
     viewing: bool = False
@@ -71,7 +72,9 @@ class Session:
         )
         for name in self.fleet.hosts.keys() - {member.name for member in selection.members}:
             del self.fleet.hosts[name]
-        self.apply = Apply(self.fleet, list(self.fleet.hosts.values()), options.shows_plan, options.asks)
+        self.apply = Apply(
+            self.fleet, list(self.fleet.hosts.values()), options.shows_plan, options.asks, options.shows_diffs
+        )
 
     @property
     def hosts(self) -> Sequence[Host]:

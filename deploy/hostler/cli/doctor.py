@@ -20,7 +20,7 @@ _STYLES = {"refuse": "red", "warn": "yellow", "unknown": "dim"}
 @takes_inventory
 @json_option
 def doctor(scope: Scope, as_json: bool) -> None:
-    """Run the preflight checks on every service, and change nothing. Exits 1 if an apply would be refused.
+    """Look for what would keep a service from running. It changes nothing, and exits 1 if an apply would be refused.
 
     \b
     Example:

@@ -32,11 +32,10 @@ def survey(session: "Session", then: "Callable[[Host], object]" = lambda host: N
 def carry_out(session: "Session", orders: "dict[Host, Order]", question: str, yes: bool) -> Exit:
     from ..console import interruption
     from ..run import ending
+    from ..run.report import plans
     from ..run.rollout import rollout
 
-    for host, order in orders.items():
-        for line in [*(f"{change['service']}: {change['reasons'][0]}" for change in order.changes), *order.undo_words]:
-            terminal.say(f"{host.name}: {line}")
+    plans.show_orders(orders)
     if not yes:
         terminal.confirm(question)
     interruption.handle()

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 )
 @click.option("--dry", is_flag=True, help="Only show what would be freed.")
 def prune(scope: Scope, yes: bool, keep: int | None, dry: bool) -> None:
-    """Free releases, images, sources and weights that nothing needs.
+    """Free disk space. It removes the releases, images, sources and weights that nothing needs.
 
     \b
     Examples:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @yes_option
 @click.option("--to", metavar="RELEASE", help="A release that `hostler history` lists, or the start of one.")
 def rollback_command(scope: Scope, yes: bool, to: str | None) -> None:
-    """Go back to the previous release, in waves. Nothing is built or downloaded.
+    """Go back to what ran before. Hosts take turns, and nothing is built or downloaded.
 
     \b
     Examples:
@@ -48,7 +48,7 @@ def rollback_command(scope: Scope, yes: bool, to: str | None) -> None:
 @takes_inventory
 @yes_option
 def restart_command(scope: Scope, yes: bool) -> None:
-    """Restart the installed releases, in waves, with the smoke check.
+    """Restart services as they are installed, and test them. Hosts take turns.
 
     \b
     Example:
@@ -70,7 +70,7 @@ def restart_command(scope: Scope, yes: bool) -> None:
 @takes_inventory
 @json_option
 def history(scope: Scope, as_json: bool) -> None:
-    """List each switch: when, who, what changed, and how it ended. Then what was measured.
+    """List past changes: when, who, what, and how each ended. Then what was measured.
 
     \b
     Example:

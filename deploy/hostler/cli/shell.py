@@ -28,7 +28,7 @@ class _EndsWithCommand(click.Command):
 @click.command(cls=_EndsWithCommand)
 @takes_inventory
 def shell(scope: Scope, words: Sequence[str]) -> None:
-    """Open a shell in a server's container, or run a command there, with the server's variables.
+    """Open a shell or run a command in a server's container. It has the server's variables.
 
     \b
     Examples:

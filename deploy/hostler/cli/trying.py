@@ -63,7 +63,7 @@ def try_command(
     as_json: bool,
     yes: bool,
 ) -> None:
-    """Measure variants of a service on its host, and keep none of them.
+    """Measure variants of a service, and keep none of them.
 
     Exits 0 if a trial passed, 1 if none did, and 125 if none could be judged, as `git bisect run` expects.
 

@@ -81,7 +81,7 @@ def stop(scope: Scope, seconds: float | None, yes: bool) -> None:
 @takes_inventory
 @yes_option
 def start(scope: Scope, yes: bool) -> None:
-    """Start a stopped service with the release that it has, and prove it.
+    """Start a stopped service again, and test it. It keeps the release that it has.
 
     \b
     Example:
@@ -97,7 +97,7 @@ def start(scope: Scope, yes: bool) -> None:
 @_for_option
 @yes_option
 def swap(scope: Scope, leaving: Sequence[str], coming: Sequence[str], seconds: float | None, yes: bool) -> None:
-    """Stop one service and start another, in one switch. If that fails, the first is back.
+    """Stop one service and start another in its place. If that fails, the first is back.
 
     \b
     Examples:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..shared.types.progress import Progress, Step
-from . import terminal
+from . import steps, terminal
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -44,7 +44,7 @@ class Activity:
             row.step, row.detail = step, terminal.one_line(detail, 300)
             if is_news and (self._live is None or step in ("restore", "reconnect")):
                 row.printed = now
-                self.say(host, f"{step}: {row.detail}")
+                self.say(host, steps.in_words(step, row.detail))
 
         self._rows.append(row)
         self._open()
@@ -86,13 +86,12 @@ class Activity:
         from rich.text import Text
 
         table = Table(box=None, expand=True, pad_edge=False)
-        for title, ratio in (("HOST", None), ("STEP", None), ("PROGRESS", 1), ("ELAPSED", None)):
+        for title, ratio in (("HOST", None), ("STEP", 1), ("ELAPSED", None)):
             table.add_column(title, ratio=ratio, no_wrap=True)
         for row in self._rows:
             minutes, seconds = divmod(int(time.monotonic() - row.began), 60)
-            table.add_row(
-                *(Text(terminal.safe(cell)) for cell in (row.host, row.step, row.detail, f"{minutes}:{seconds:02}"))
-            )
+            cells = row.host, steps.in_words(row.step, row.detail), f"{minutes}:{seconds:02}"
+            table.add_row(*(Text(terminal.safe(cell)) for cell in cells))
         return table
 
 

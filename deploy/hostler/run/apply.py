@@ -15,7 +15,7 @@ from .fleet.fleet import Fleet
 from .fleet.host import Host, any_failed, on_each
 from .prepare import preparation
 from .prepare.preparation import Preparation
-from .report import drift, invitation
+from .report import invitation, plans
 from .rollout import gateways, rollout, switching, watchdogs
 from .rollout.order import Order
 
@@ -25,13 +25,15 @@ Steps = Set[DeployStep]
 class Apply:
     """Its hosts have been surveyed."""
 
-    def __init__(self, fleet: Fleet, hosts: Sequence[Host], shows_plan: bool, asks: bool) -> None:
+    def __init__(
+        self, fleet: Fleet, hosts: Sequence[Host], shows_plan: bool, asks: bool, shows_diffs: bool = False
+    ) -> None:
         self.fleet, self.hosts = fleet, hosts
         self.orders: dict[Host, Order] = {}
         # The steps that have changed each host.
         self.changes: dict[Host, set[DeployStep]] = defaultdict(set)
         self._preparation = Preparation(fleet)
-        self._shows_plan, self._asks = shows_plan, asks
+        self._shows_plan, self._asks, self._shows_diffs = shows_plan, asks, shows_diffs
         self._outdated: set[Host] = set()
         # The hosts whose errors were shown with the plan. None if no plan was.
         self._shown: list[Host] | None = None
@@ -39,13 +41,12 @@ class Apply:
     def run(self, steps: Steps = frozenset(DeployStep)) -> None:
         self.show_plan()
         if not self.is_blocked() and self.has_work(steps):
-            self.confirm("Apply?" if DeployStep.SWITCH in steps else "Prepare?")
+            self.confirm(steps)
             self.take(dict.fromkeys(self.hosts, steps))
 
     def show_plan(self) -> None:
         if self._shows_plan:
-            drift.show(self.hosts)
-            drift.recap(self.hosts)
+            plans.show(self.hosts, self._shows_diffs, recaps=True)
             self._shown = [host for host in self.hosts if host.error]
         self.tell_of_pins()
 
@@ -62,9 +63,14 @@ class Apply:
     def has_work(self, steps: Steps) -> bool:
         return self.fleet.lockfile.unsaved or any(plan_steps.with_work(host.plan) & steps for host in self.hosts)
 
-    def confirm(self, question: str) -> None:
-        if self._asks:
-            terminal.confirm(question)
+    def confirm(self, steps: Steps) -> None:
+        if not self._asks:
+            return
+        if DeployStep.SWITCH not in steps:
+            return terminal.confirm("Prepare? No server is stopped or started.")
+        if plans.restarts_a_server(self.hosts):
+            terminal.tell("A server is down while it restarts. If the new one fails, the previous one comes back.")
+        terminal.confirm("Apply?")
 
     def distrust_plans(self) -> None:
         """For when something other than Hostler may have changed the hosts."""
@@ -155,7 +161,7 @@ class Apply:
                 code = worst([code, Exit.FAILED])
         waiting = [host.name for host in surveyed if host.plan.switches() and host not in self.orders]
         if waiting and not any_failed(self.hosts):
-            terminal.tell(f"Not switched yet: {', '.join(waiting)}. `hostler apply` does the rest.")
+            terminal.tell(f"Not applied yet: {', '.join(waiting)}. `hostler apply` does the rest.")
         elif code is Exit.OK and not as_json:
             invitation.show(self.fleet, surveyed)
         return code

@@ -52,7 +52,7 @@ def tell_of_earlier_switches(hosts: Sequence[Host]) -> None:
 def _how_to_go_on(hosts: Sequence[Host], actions: Set[Purpose]) -> str:
     advice = "No server was stopped."
     if actions:
-        again = "run it again" if actions & {"stop", "start", "swap"} else "apply again"
+        again = "apply again" if "apply" in actions else "run it again"
         advice = f"The rollout stopped. Fix the cause, and {again} to carry on."
     failed = [host for host in hosts if host.error]
     fellow_nodes = [node for host in failed for each in host.inputs.values() for node in each.service.nodes]

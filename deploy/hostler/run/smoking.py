@@ -39,7 +39,7 @@ def require_answers(host: Host, but: Collection[str]) -> None:
     rows = run(host, is_narrowed=True, but=but)
     for name, row in rows.items():
         if row.result in ("passed", "busy"):
-            ACTIVITY.say(host.name, f"smoke: {name}: {row.result}")
+            ACTIVITY.say(host.name, f"tested {name}: {row.result}")
         for warning in row.warnings:
             ACTIVITY.say(host.name, f"{name}: {warning}", "yellow")
     if errors := [f"{name} failed its smoke check. {row.error}" for name, row in rows.items() if row.error]:

@@ -11,7 +11,7 @@ from ..plan.changes import wording
 from ..plan.changes.difference import Difference
 from ..release.assembly import UNKNOWN_ID
 from ..run.fleet.release_pairs import Pair
-from ..run.report.drift import DIFF_STYLES
+from ..run.report.plans import DIFF_STYLES
 from ..shared.concealing import conceal
 from ..shared.types.releases import Release
 

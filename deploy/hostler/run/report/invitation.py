@@ -1,4 +1,4 @@
-"""The last lines of an apply: the URL, the model's name, and a request to try."""
+"""The last lines of an apply: the URL, the model's name, a request to try, and what to run next."""
 
 import json
 import shlex
@@ -10,6 +10,7 @@ from ..fleet import endpoints
 from ..fleet.endpoints import Endpoint
 from ..fleet.fleet import Fleet
 from ..fleet.host import Host
+from . import headlines
 
 _MOST_MODELS = 5
 # By the kind of the model's smoke check.
@@ -42,6 +43,9 @@ def show(fleet: Fleet, hosts: Sequence[Host]) -> None:
         kind, served = _kind(hosts, served[0]), [_as_listed(hosts, endpoint, model) for model in served]
         terminal.tell(f"\nURL:   {endpoint.url}{where}\nModel: {', '.join(served)}")
         terminal.tell(f"  {curl_line(endpoint, served[0], kind)}")
+    plans = [plan for host in hosts for plan in host.plan.services.values()]
+    if by_endpoint and not any(map(headlines.is_installed, plans)):
+        terminal.tell("Next:  `hostler status` shows what runs, and `hostler logs` what it prints.")
 
 
 def _kind(hosts: Sequence[Host], model: str) -> str:

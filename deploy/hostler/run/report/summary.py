@@ -9,15 +9,21 @@ from ...shared.types.releases import Figures
 from ...shared.types.switches import Change, Outcome
 from ..fleet.host import Host
 from ..rollout.order import Order
-from . import abilities
+from . import abilities, headlines
 
-# As the table and the JSON spell them.
+# As the JSON spells them. The table has `_in_words`.
 ServiceResult = Literal[
     "unchanged", "not reached", "not switched", "outcome unknown",
     "switched", "reloaded", "updated in place", "stopped", "absent", "reverted",
     "refused", "failed", "failed, restored", "FAILED, DOWN",
 ]  # fmt: skip
 FIGURE_TITLES = ("READY", "FIRST TOKEN", "TOKENS/S", "ANSWER")
+_WORDS: dict[ServiceResult, str] = {
+    "not reached": "not tried",
+    "not switched": "not changed",
+    "updated in place": "updated, no restart",
+    "absent": "removed",
+}
 
 
 def figure_cells(figures: Figures | None) -> list[str]:
@@ -73,6 +79,21 @@ def _result(outcome: Outcome, change: Change | None) -> ServiceResult:
     return "switched" if change["restart"] else "updated in place"
 
 
+def _in_words(host: Host, order: Order | None, name: str, result: ServiceResult) -> str:
+    """The plan's verb, in the past tense."""
+    changes = order.changes if order else []
+    if result == "absent" and (heirs := [each["service"] for each in changes if each.get("renamed_from") == name]):
+        return f"renamed to {heirs[0]}"
+    if order and order.action == "rollback" and result in ("switched", "reloaded", "reverted", "stopped"):
+        return "rolled back, stopped" if result == "stopped" else "rolled back"
+    plan = host.plan.services.get(name)
+    if plan and result in ("switched", "stopped") and not headlines.is_installed(plan):
+        return "installed, stopped" if result == "stopped" else "installed"
+    if result == "switched":
+        return "started" if plan and not headlines.is_up(plan) else "restarted"
+    return _WORDS.get(result, result)
+
+
 def _edition(host: Host, release_id: str | None) -> str | None:
     """Today's config comes first: it may have been reworded since the host stored a release that it still gives."""
     plans = host.plan.services.values()
@@ -87,11 +108,19 @@ def _edition(host: Host, release_id: str | None) -> str | None:
 
 def show(hosts: Sequence[Host], orders: Mapping[Host, Order]) -> None:
     found = [(host, *each) for host in hosts for each in _results(host, orders.get(host))]
-    rows = [
-        [host.name, name, _edition(host, release) or "-", release or "-", result, *figure_cells(figures)]
-        for host, name, release, result, figures in found
-    ]
-    terminal.table(["HOST", "SERVICE", "EDITION", "RELEASE", "RESULT", *FIGURE_TITLES], rows)
+    words = [_in_words(host, orders.get(host), name, result) for host, name, _, result, _ in found]
+    columns = {"HOST": [host.name for host, *_ in found], "SERVICE": [name for _, name, *_ in found]}
+    # An edition is for comparing hosts, and a release's name for telling it from earlier ones.
+    if set(words) != {"installed"}:
+        if len(hosts) > 1:
+            columns["EDITION"] = [_edition(host, release) or "-" for host, _, release, *_ in found]
+        columns["RELEASE"] = [release or "-" for _, _, release, *_ in found]
+    columns["RESULT"] = words
+    cells = [figure_cells(figures) for *_, figures in found]
+    for index, title in enumerate(FIGURE_TITLES):
+        if any(column := [row[index] for row in cells]):
+            columns[title] = column
+    terminal.table(list(columns), list(zip(*columns.values(), strict=True)))
     abilities.show([(host.name, name, figures) for host, name, _, _, figures in found])
 
 

@@ -49,7 +49,7 @@ class JointSwitch:
             def watch(step: Step, detail: str) -> None:
                 self._steps[host].add(step)
                 self._news.set()
-                progress("wait" if step in ("gate-stop", "gate-commit") else step, detail)
+                progress(step, detail)
 
             try:
                 switching.switch(host, self._orders[host], self._soak, watch, self._id)

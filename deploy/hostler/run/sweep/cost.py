@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ...config import yaml_writer
 from ...console import terminal
@@ -12,7 +11,7 @@ from ...plan.findings import Kind
 from ...shared import sweep_terms
 from ...shared.types.hosts import ServiceStatus
 from ...shared.types.sweeps import Sweep
-from ..report import drift
+from ..report import headlines
 from .trials import Trial
 
 
@@ -31,7 +30,9 @@ def _of_trial(trial: Trial, earlier: Sweep | None) -> str:
         return "none: refused"
     if is_done(trial, earlier):
         return "none: done already"
-    return "none: it runs now" if _runs_now(trial) else drift.cost(replace(trial.plan, starts=True))
+    if _runs_now(trial):
+        return "none: it runs now"
+    return ", ".join([*headlines.supplying(trial.plan), "restart" if headlines.is_up(trial.plan) else "start"])
 
 
 def _notes(trial: Trial) -> list[str]:

@@ -173,7 +173,7 @@ class Experiment:
         is_outdated = False
         said: Said = set()
         for number, trial in enumerate(waiting, start=1):
-            ACTIVITY.say(self.host.name, f"prepare: {number} of {len(waiting)}: {trial.variant}")
+            ACTIVITY.say(self.host.name, f"preparing {number} of {len(waiting)}: {trial.variant}")
             brings_something = trial.plan.supplies.lacking
             trial.prepare(is_outdated, said)
             is_outdated = is_outdated or bool(brings_something)
