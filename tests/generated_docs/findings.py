@@ -6,11 +6,11 @@ from hostler.preflight import examiner
 from .markdown import NOTICE, table
 
 _EFFECTS = {
-    Effect.HEALED: "heals it",
-    Effect.NOTE: "goes on; this is no drift",
+    Effect.HEALED: "fixes it",
+    Effect.NOTE: "goes on; this is a note, and not drift",
     Effect.ADVICE: "says what to do",
     Effect.UNHEALED: "does the rest, and exits 1",
-    Effect.BLOCKS: "switches no host, and exits 1",
+    Effect.BLOCKS: "replaces no server, and exits 1",
     Effect.INVALID: "changes nothing, and exits 2",
 }
 
@@ -22,16 +22,21 @@ def page():
 {NOTICE}
 # Findings
 
+A finding is something that Hostler has noticed about your config or a host. Look one up here by the id in its message:
+
+- An id in brackets, such as `[open-port]`, is a [preflight check](#preflight-checks).
+- An id that leads a line of `hostler check`, such as `unit-edited`, is a kind of [drift](#drift).
+
 ## Preflight checks
 
-An apply and `hostler doctor` give these ids, and a service's `ignore` takes them. [Preflight](preflight.md) says when
-they run.
+An apply and `hostler doctor` run these checks. [Preflight](preflight.md) says when they run, and how to waive one.
 
 {table(["Id", "Meaning"], checks)}
 
 ## Drift
 
-`hostler check` gives these as `kind`. The cause is the side that changed. See [Drift](drift.md).
+[Drift](drift.md) is a difference between a host and its config. `hostler check --json` gives these ids as `kind`. The
+cause is the side that changed. [Architecture](architecture.md#words) defines words such as release, switch and store.
 
 {table(["Kind", "Cause", "Meaning", "An apply"], kinds)}
 """
