@@ -15,6 +15,7 @@ from . import (
     describe,
     diff,
     doctor,
+    fit,
     init,
     prune,
     recover,
@@ -73,6 +74,7 @@ def main() -> None:
 for _command in (
     init.init,
     adopt.adopt,
+    fit.fit,
     converge.apply,
     converge.prepare,
     converge.check,

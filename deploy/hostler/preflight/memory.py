@@ -75,6 +75,13 @@ def rules(candidate: Candidate) -> Iterator[Verdict]:
         yield _shortfall(candidate, footprint, others, in_ram)
 
 
+def fits(candidate: Candidate) -> bool:
+    """Whether `rules` would neither refuse nor warn. It spares the search for a remedy."""
+    footprint = candidate.engine.footprint(candidate)
+    sums = _sums(candidate, footprint, loads.of_others(candidate)) if footprint else []
+    return not any(each.excess > 0 or (each.space == RAM and _starves_host(candidate, each)) for each in sums)
+
+
 def _is_unified(candidate: Candidate) -> bool:
     return any(shares_ram(gpu, candidate.snapshot["machine"]["ram"]) for gpu in candidate.launch.gpus)
 
@@ -138,7 +145,7 @@ def _sums(candidate: Candidate, footprint: Footprint, others: Loads) -> list[Sum
 def _remedy(candidate: Candidate, footprint: Footprint, others: Loads, worst: Sum) -> tuple[str, tuple[str, ...]]:
     """Suggests only values that the same estimate then finds to fit."""
 
-    def fits(changes: dict[str, str]) -> bool:
+    def fits_with(changes: dict[str, str]) -> bool:
         # `LaunchFacts.value` takes the first spelling that it meets.
         changed = replace(candidate, args={**changes, **{k: v for k, v in candidate.args.items() if k not in changes}})
         estimate = candidate.engine.footprint(changed)
@@ -146,9 +153,11 @@ def _remedy(candidate: Candidate, footprint: Footprint, others: Loads, worst: Su
         return all(each.excess <= 0 for each in sums if (each.pool == RAM) == (worst.pool == RAM))
 
     for changes in _changes_to_try(candidate, footprint, others):
-        if not fits(changes):
+        if not fits_with(changes):
             contexts = range(_CONTEXT_STEP, min(footprint.context or 0, _LONGEST_SUGGESTED), _CONTEXT_STEP)
-            count = bisect_left(contexts, True, key=lambda n: not fits({**changes, footprint.context_flag: str(n)}))
+            count = bisect_left(
+                contexts, True, key=lambda n: not fits_with({**changes, footprint.context_flag: str(n)})
+            )
             if not count:
                 continue
             changes[footprint.context_flag] = str(contexts[count - 1])

@@ -15,6 +15,7 @@ from .metrics_page import MetricsPage
 from .model_flags import ModelFlags
 from .proof_terms import ProofTerms
 from .rehearsal import Rehearsal
+from .starter import Start
 from .verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -167,6 +168,10 @@ class Engine:
     def footprint(self, facts: "LaunchFacts") -> Footprint | None:
         """What it will hold in memory, or None if that cannot be told."""
         return None
+
+    def starter(self, start: Start) -> dict[str, Any]:
+        """The `image`, `args` and `env` that `hostler fit` prints. Only for the engines that it offers."""
+        raise NotImplementedError
 
     def architecture_fallback(self, facts: "LaunchFacts") -> str | None:
         """How the engine might still load a model whose architecture it does not list."""

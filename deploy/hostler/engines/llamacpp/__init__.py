@@ -13,8 +13,9 @@ from ..api.launch import DRAFT, MODEL, Launch
 from ..api.metrics_page import MetricsPage
 from ..api.model_flags import ModelFlags
 from ..api.options import Options
+from ..api.starter import Start
 from ..api.verdicts import Verdict
-from . import memory, projector, spellings
+from . import memory, projector, spellings, starter
 from .proofs import TERMS
 from .rehearsal import REHEARSAL
 from .spellings import FLAG_FORMS, METHOD, METRICS, PROJECTOR
@@ -123,6 +124,9 @@ class LlamaCpp(Engine):
 
     def footprint(self, facts: "LaunchFacts") -> Footprint | None:
         return memory.footprint(facts)
+
+    def starter(self, start: Start) -> dict[str, Any]:
+        return starter.keys(start)
 
     def listed_adapters(self, launch: Launch) -> list[str]:
         return list(launch.adapters.values())

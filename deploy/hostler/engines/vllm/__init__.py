@@ -15,6 +15,7 @@ from ..api.launch import MODEL, PYTORCH_ROCM_ARGS, Launch
 from ..api.launch_facts import LaunchFacts
 from ..api.metrics_page import MetricsPage
 from ..api.model_flags import ModelFlags
+from ..api.starter import Start
 from ..api.verdicts import Verdict
 from . import (
     conflicts,
@@ -27,6 +28,7 @@ from . import (
     settings,
     shared_memory,
     signatures,
+    starter,
     tuning,
     unified_memory,
 )
@@ -176,6 +178,9 @@ class Vllm(Engine):
 
     def footprint(self, facts: LaunchFacts) -> Footprint | None:
         return memory.footprint(facts)
+
+    def starter(self, start: Start) -> dict[str, Any]:
+        return starter.keys(start)
 
     def architecture_fallback(self, facts: LaunchFacts) -> str | None:
         flags = flags_of(facts.launch)

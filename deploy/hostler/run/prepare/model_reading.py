@@ -1,6 +1,7 @@
 """Reads a model's headers wherever the model is: on the host, on the controller, or still at its origin."""
 
 import base64
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +64,7 @@ def read(host: Host, mount: Mount) -> ModelFacts | None:
         request = StoredModel(paths=stored, entry=mount.entry)
         facts = host.link.call(actions.READ_STORED_MODEL, request, limit=_HOST_SECONDS)
     else:
-        facts = _from_origin(host, mount, stored)
+        facts = at_origin(mount, {name: partial(_piece, host, path) for name, path in stored.items()})
     # A damaged copy will fail its hash and be replaced, so it says nothing about the model.
     return None if unverified and facts and (facts["defects"] or facts["format"] == "unknown") else facts
 
@@ -85,7 +86,12 @@ def _stored(mount: Mount, snapshot: Snapshot) -> tuple[dict[str, str], dict[str,
     return verified, unverified
 
 
-def _from_origin(host: Host, mount: Mount, stored: dict[str, str]) -> ModelFacts | None:
+def _piece(host: Host, path: str, start: int, length: int) -> bytes:
+    return base64.b64decode(host.link.call(actions.READ_FILE_PIECE, FilePiece(path=path, start=start, length=length)))
+
+
+def at_origin(mount: Mount, stored: Mapping[str, Callable[[int, int], bytes]]) -> ModelFacts | None:
+    """By range requests, except for the files that `stored` has another way to read. None if the origin fails."""
     import requests
 
     from ...remote import ranges
@@ -97,8 +103,7 @@ def _from_origin(host: Host, mount: Mount, stored: dict[str, str]) -> ModelFacts
 
     def fetch(name: str, start: int, length: int) -> bytes:
         if name in stored:
-            piece = FilePiece(path=stored[name], start=start, length=length)
-            return base64.b64decode(host.link.call(actions.READ_FILE_PIECE, piece))
+            return stored[name](start, length)
         data, size = ranges.fetch(session, mount.files[name]["url"] or "", token, start, length)
         # What the origin gets wrong says nothing about the model. The download will report it.
         if size != sizes[name] or (len(data) == size and not _has_digest(data, mount.digests[name])):

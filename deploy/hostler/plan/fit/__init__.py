@@ -1,0 +1,1 @@
+"""`hostler fit`: which of a repo's models fit where, by preflight's own estimate."""
