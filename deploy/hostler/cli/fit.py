@@ -60,7 +60,7 @@ def fit(
     exclude: Sequence[str],
     as_json: bool,
 ) -> None:
-    """Estimate which quantisations of a model fit, and print a service to paste. Changes nothing.
+    """Estimate what fits of a model, and print a service to paste. Changes nothing.
 
     MODEL is a repo on the Hugging Face Hub, or its address. Only headers are read, and no project is needed. Exits 1
     if it fits nowhere, or a host cannot be asked.
