@@ -34,6 +34,7 @@ class Options:
     asks: bool = False
     # Nothing is planned, so a part of a group of nodes may be selected.
     viewing: bool = False
+    uninstalling: bool = False
 
 
 def selection_of(state: Any, options: Options) -> Selection:
@@ -43,7 +44,7 @@ def selection_of(state: Any, options: Options) -> Selection:
     for note in strays.notes(root, Path(options.inventory), members.values()):
         terminal.tell(note, "yellow")
     chosen = [members[host.name] for host in inventories.selected(state)]
-    return Selection(root, chosen, options.data, options.services, members)
+    return Selection(root, chosen, options.data, options.services, members, may_be_empty=options.uninstalling)
 
 
 def _with_whole_groups(selection: Selection) -> Selection:

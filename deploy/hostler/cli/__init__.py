@@ -22,6 +22,7 @@ from . import (
     shell,
     trying,
     turn,
+    uninstall,
     watch,
 )
 
@@ -96,6 +97,7 @@ for _command in (
     turn.start,
     turn.swap,
     prune.prune,
+    uninstall.uninstall,
     completion.completion,
 ):
     main.add_command(_command)

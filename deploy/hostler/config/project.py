@@ -115,6 +115,7 @@ def load(
     demands: Demands = lambda service: (),
     inventory: Iterable[Member] = (),
     variant: Sequence[Layer] = (),
+    may_be_empty: bool = False,
 ) -> Project:
     """Raises for all the problems of all these hosts at once. `demands` is a further rule for selected services.
 
@@ -142,7 +143,7 @@ def load(
         if name not in known:
             hint = _new_name_hint(project, name) or did_you_mean(name, known)
             raise Invalid(f"No selected host declares a service {name}.{hint} Nothing was changed.")
-    if not known:
+    if not (known or may_be_empty):
         files = sorted({f"{name}.yaml" for name in loader.asked})
         raise Invalid(
             f"No selected host declares a service. Put `services:` in one of these files in {root / 'group_data'}: "

@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from .types.messages import JobCall
     from .types.models import ModelFacts, MountedModel, StoredModel
     from .types.network import Endpoint, HeldPorts, Look, PortsToHold, WatchRequest
-    from .types.pruning import Claim, PruneAnswer, PruneRequest
+    from .types.pruning import Claim, Footprint, FootprintRequest, PruneAnswer, PruneRequest, UninstallRequest
     from .types.rehearsals import RehearsalOrder, RehearsalReport
     from .types.releases import Checks, Gpu, ProofReport, ProofRequest, Release
     from .types.samples import FollowRequest, Sample, SampleRequest
@@ -124,6 +124,9 @@ STOP_SHARING: Call[str, None] = Call("store.sharing", "stop")
 SEND_FILES: Tunnel[list[FileTail], None] = Tunnel("store.sharing", "read_out")
 STAKE_CLAIM: Call[Claim, None] = Call("store.claims", "stake")
 PRUNE: Call[PruneRequest, PruneAnswer] = Call("prune.pruning", "run")
+LIST_FOOTPRINT: Call[FootprintRequest, Footprint] = Call("prune.footprint", "describe")
+# Its result is what is left.
+UNINSTALL: Call[UninstallRequest, Footprint] = Call("prune.uninstalling", "run")
 
 # Switching
 WRITE_UNITS: Call[list[Release], None] = Call("state.prepared", "write")

@@ -1,1 +1,1 @@
-"""Frees what no kept release needs."""
+"""Frees what no kept release needs or, for an uninstall, all that Hostler made."""

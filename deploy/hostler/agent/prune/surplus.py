@@ -27,7 +27,7 @@ class Surplus:
         stores.require_present(self.store)
         self.sharers = stores.sharers(self.store)
         needs = [wishes["declared"], *claims.standing(staked).values()]
-        installed = unit_files.installed_texts()
+        installed = self._installed_units()
         self.releases: list[PruneItem] = []
         kept = self._divide_releases(wishes, {name for each in needs for name in each["releases"]}, installed)
         self.units = "\n".join([installed, *(each["unit"] for each in kept)])
@@ -44,13 +44,16 @@ class Surplus:
         paths = [path for each in needs for path in each["paths"]] + [path for each in kept for path in each["paths"]]
         self.paths = [os.path.realpath(layout.expand(path)) for path in paths]
         # Running jobs count too: a host that only builds or shares for an apply has no claim from it.
-        self.jobs = [job for job in disk.own_names(jobs.FOLDER) if _is_running(job)]
+        self.jobs = running_jobs()
         self.has_work_under_way = bool(claims.standing(staked) or self.jobs)
         if self.has_work_under_way:
             self.images |= set(ledgers.read("archives"))
         self.images |= {
             tag for tag in ledgers.read("images") if any(tag.rpartition(":")[2] in job for job in self.jobs)
         }
+
+    def _installed_units(self) -> str:
+        return unit_files.installed_texts()
 
     def _divide_releases(self, wishes: PruneWishes, claimed: set[str], installed: str) -> list[Release]:
         """Puts unwanted releases in `self.releases` and returns the others. A service with no record keeps all."""
@@ -72,15 +75,19 @@ class Surplus:
                 for name in disk.own_names(f"{store}/releases/{service}"):
                     release = deployed.release(store, service, name)
                     if release and name in unwanted and name not in installed:
-                        self.releases.append(_item("release", f"{service}/{name}", 0, rollback=name in ways_back))
+                        self.releases.append(item_of("release", f"{service}/{name}", 0, rollback=name in ways_back))
                     elif release:
                         kept.append(release)
         return kept
 
     def items(self) -> list[PruneItem]:
-        in_store = [] if self.sharers else [*self.releases, *self._trees(), *self._blobs(), *self._sources()]
-        found = [*in_store, *self._images(), *self._stages(), *self._workspaces(), *self._caches(), *self._secrets()]
-        return [item for item in found if item["kind"] not in self.spared]
+        return [item for item in [*self.in_store(), *self.beside_store()] if item["kind"] not in self.spared]
+
+    def in_store(self) -> list[PruneItem]:
+        return [] if self.sharers else [*self.releases, *self._trees(), *self._blobs(), *self._sources()]
+
+    def beside_store(self) -> list[PruneItem]:
+        return [*self._images(), *self._stages(), *self._workspaces(), *self._caches(), *self._secrets()]
 
     def _is_pointed_at(self, path: str) -> bool:
         real = f"{disk.entry(path)}/"
@@ -89,7 +96,7 @@ class Surplus:
     def _trees(self) -> list[PruneItem]:
         folders = {tree: store_paths.tree_folder(self.store, tree) for tree in ledgers.read("trees")}
         return [
-            _item("files", tree, 0)
+            item_of("files", tree, 0)
             for tree, folder in folders.items()
             if tree not in self.trees and os.path.isdir(folder) and not self._is_pointed_at(folder)
         ]
@@ -116,12 +123,12 @@ class Surplus:
                 or (dot and file_locks.is_locked(f"{self.store}/blobs/locks/{blob}"))
             )
             if is_ours and not is_in_use:
-                found.append(_item("weights", name, 0 if os.path.islink(path) else os.stat(path).st_blocks * 512))
+                found.append(item_of("weights", name, 0 if os.path.islink(path) else os.stat(path).st_blocks * 512))
         return found
 
     def _images(self) -> list[PruneItem]:
         made = ledgers.read("made")
-        return [_item("image", tag, made.get(tag, 0)) for tag in ledgers.read("images") if tag not in self.images]
+        return [item_of("image", tag, made.get(tag, 0)) for tag in ledgers.read("images") if tag not in self.images]
 
     def _stages(self) -> list[PruneItem]:
         """A build's earlier stages are not parents of its image, so removing the image leaves them behind."""
@@ -130,7 +137,7 @@ class Surplus:
         filters = ["--filter=dangling=true", f"--filter=label={build.STAGE_LABEL}"]
         found = json.loads(commands.run(["podman", "images", "--format=json", *filters]))
         return [
-            _item("build stage", each["Id"][:12], each["Size"])
+            item_of("build stage", each["Id"][:12], each["Size"])
             for each in found
             if each["Labels"][build.STAGE_LABEL] not in self.images
         ]
@@ -140,7 +147,7 @@ class Surplus:
             return []
         in_use = set(map(workspaces.name_of, self.images))
         unused = [folder for folder, name in ledgers.read(workspaces.LEDGER).items() if name not in in_use]
-        return [_item("build cache", folder, workspaces.size(folder)) for folder in unused if os.path.isdir(folder)]
+        return [item_of("build cache", folder, workspaces.size(folder)) for folder in unused if os.path.isdir(folder)]
 
     def _sources(self) -> list[PruneItem]:
         if any(job.startswith(("image-", "source-")) for job in self.jobs):
@@ -148,7 +155,7 @@ class Surplus:
         folder = f"{self.store}/sources"
         mirrors = [name.removesuffix(".json") for name in disk.names(folder) if name.endswith(".git.json")]
         unneeded = [name for name in mirrors if not self.sources.intersection(documents.load(f"{folder}/{name}.json"))]
-        return [_item("source", name, _folder_size(f"{folder}/{name}")) for name in unneeded]
+        return [item_of("source", name, folder_size(f"{folder}/{name}")) for name in unneeded]
 
     def _caches(self) -> list[PruneItem]:
         if self.has_work_under_way or not commands.which("podman"):
@@ -157,21 +164,22 @@ class Surplus:
         ours = rf"hostler-cache-({'|'.join(map(re.escape, deployed.services()))})-[0-9a-f]{{12}} "
         volumes = dict(row.partition(" ")[::2] for row in rows if re.match(ours, row))
         return [
-            _item("cache", name, _folder_size(folder)) for name, folder in volumes.items() if name not in self.units
+            item_of("cache", name, folder_size(folder)) for name, folder in volumes.items() if name not in self.units
         ]
 
     def _secrets(self) -> list[PruneItem]:
         leaving = [item["name"].partition("/")[2] for item in self.releases]
-        return [_item("secret", name, 0) for name in secrets.unneeded(leaving)]
+        return [item_of("secret", name, 0) for name in secrets.unneeded(leaving)]
 
 
-def _is_running(job: str) -> bool:
-    return os.path.isdir(f"{jobs.FOLDER}/{job}") and file_locks.is_locked(f"{jobs.FOLDER}/{job}/alive")
+def running_jobs() -> list[str]:
+    folders = {job: f"{jobs.FOLDER}/{job}" for job in disk.own_names(jobs.FOLDER)}
+    return [job for job, folder in folders.items() if os.path.isdir(folder) and file_locks.is_locked(f"{folder}/alive")]
 
 
-def _item(kind: ItemKind, name: str, size: int, rollback: bool = False) -> PruneItem:
+def item_of(kind: ItemKind, name: str, size: int, rollback: bool = False) -> PruneItem:
     return {"kind": kind, "name": name, "size": size, "rollback": rollback}
 
 
-def _folder_size(top: str) -> int:
+def folder_size(top: str) -> int:
     return sum(os.lstat(f"{folder}/{name}").st_size for folder, _, names in os.walk(top) for name in names)

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from ...shared.types.progress import Progress
 
 _SOCKET = "hostler-rotation.socket"
-_SOCKET_FILE = f"{layout.UNITS}/{_SOCKET}"
-_SERVICE_FILE = f"{layout.UNITS}/hostler-rotation@.service"
+UNITS = _SOCKET, "hostler-rotation@.service"
+_SOCKET_FILE, _SERVICE_FILE = (f"{layout.UNITS}/{unit}" for unit in UNITS)
 _LINK = f"{layout.UNITS}/sockets.target.wants/{_SOCKET}"
 _LIST = f"{layout.STATE}/rotation"
 _OUT = f"{layout.RUNTIME}/hostler/out"

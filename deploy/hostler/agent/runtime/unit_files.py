@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ...shared import disk, installed_files
@@ -26,10 +27,13 @@ def marked_services() -> list[str]:
     ]
 
 
-def installed_texts() -> str:
-    """The text of all container units, ours or not. Whatever they name is needed."""
+def installed_texts(but_for: Collection[str] = ()) -> str:
+    """The text of all container units, ours or not, less those of some services. Whatever they name is needed."""
+    left_out = [disk.entry(layout.unit_file(service)) for service in but_for]
     units = [f"{folder}/{name}" for folder in quadlet_folders() for name in disk.names(folder)]
-    return "\n".join(disk.peek(path) for path in units if path.endswith(".container"))
+    return "\n".join(
+        disk.peek(path) for path in units if path.endswith(".container") and disk.entry(path) not in left_out
+    )
 
 
 def place_aside(switch_id: str, path: str) -> str:

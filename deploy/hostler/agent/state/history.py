@@ -14,7 +14,7 @@ from . import deployed, incidents, layout, ledgers, lock, measurements
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
-    from ...shared.types.releases import Release
+    from ...shared.types.releases import Record, Release
     from ...shared.types.switches import HistoryEntry, Outcome, Past, Server, Switch
 
 
@@ -135,6 +135,12 @@ def _ran(server: Server) -> bool:
     return not server["parked_as"] or server["container_id"] is not None
 
 
+def predecessors(record: Record) -> list[str]:
+    """The hand-written servers that a service took over from."""
+    first = kept(record["takeover"])
+    return [server["unit"] for server in first["stop"] if _ran(server)] if first else []
+
+
 def _past(name: str) -> Past:
     record = deployed.record(name)
     if record is None:
@@ -152,8 +158,6 @@ def _past(name: str) -> Past:
     if was_anothers or record.get("other_names"):
         candidates = sorted({*candidates, *deployed.releases_made(name)})
     stored = (deployed.release_under_any_name(name, record, each) for each in candidates)
-    first = kept(record["takeover"])
-    replaced = first["stop"] if first else []
     return {
         "entries": _entries(name),
         "incidents": [
@@ -164,5 +168,5 @@ def _past(name: str) -> Past:
         "measurements": measurements.readable(name),
         "releases": {release["id"]: release for release in stored if release},
         "installed": record["release"],
-        "predecessors": [server["unit"] for server in replaced if _ran(server)],
+        "predecessors": predecessors(record),
     }

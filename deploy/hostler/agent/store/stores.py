@@ -69,8 +69,12 @@ def listed_others(store: str) -> list[str]:
     return [f"{disk.peek(f'{folder}/{name}').strip()} ({folder}/{name})" for name in others]
 
 
+def own_entry(store: str) -> str:
+    return f"{store}/hosts/{identity.own()}"
+
+
 def _is_listed(store: str) -> bool:
-    return os.path.exists(f"{store}/hosts/{identity.own()}")
+    return os.path.exists(own_entry(store))
 
 
 def _holds_our_files(store: str) -> bool:
@@ -132,4 +136,4 @@ def register(store: str) -> None:
         _require_free(store)
         if _may_have_unlisted_hosts(store):
             disk.write(f"{store}/hosts/{_UNKNOWN}", f"{_UNKNOWN_NAME}\n")
-        disk.write(f"{store}/hosts/{identity.own()}", f"{layout.user()}@{os.uname().nodename}\n")
+        disk.write(own_entry(store), f"{layout.user()}@{os.uname().nodename}\n")

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _PROGRAM = f"{layout.STATE}/resume.py"
 _TIMER = "hostler-resume.timer"
-_TIMER_FILE, _SERVICE_FILE = f"{layout.UNITS}/{_TIMER}", f"{layout.UNITS}/hostler-resume.service"
+UNITS = _TIMER, "hostler-resume.service"
+_TIMER_FILE, _SERVICE_FILE = (f"{layout.UNITS}/{unit}" for unit in UNITS)
 _LINK = f"{layout.UNITS}/timers.target.wants/{_TIMER}"
 _TIMER_TEXT = """\
 [Unit]

@@ -21,11 +21,21 @@ class Selection:
     # Every host of the inventory, since a builder may be outside the selection.
     inventory: Mapping[str, project.Member] = field(default_factory=dict)
     variant: Sequence[Layer] = ()
+    # An uninstall has work on hosts that declare nothing.
+    may_be_empty: bool = False
 
     def load(self, demands: project.Demands = lambda service: ()) -> project.Project:
         rules, inventory = config_rules.of_service, self.inventory.values()
         loaded = project.load(
-            self.root, self.members, rules, self.overrides, self.services, demands, inventory, self.variant
+            self.root,
+            self.members,
+            rules,
+            self.overrides,
+            self.services,
+            demands,
+            inventory,
+            self.variant,
+            self.may_be_empty,
         )
         gateway_fleet.join(loaded)
         # Only now does a gateway have its engines' keys.

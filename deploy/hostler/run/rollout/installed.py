@@ -10,11 +10,15 @@ from ...shared.types.switches import Change
 from ..fleet.host import Host
 
 
-def deployed(host: Host) -> dict[str, tuple[Record, Release]]:
-    """By the declared name. A release has the name that the host runs it under."""
+def require_settled(host: Host) -> None:
     for finding in host.plan.own_findings:
         if finding.kind in (Kind.SWITCH_RUNNING, Kind.SWITCH_UNFINISHED, Kind.STORE_MISSING):
             raise HostlerError(finding.detail)
+
+
+def deployed(host: Host) -> dict[str, tuple[Record, Release]]:
+    """By the declared name. A release has the name that the host runs it under."""
+    require_settled(host)
     for finding in host.plan.with_effect(Effect.INVALID):
         raise Invalid(f"{finding.service}: {finding.detail}")
     formers = {plan.former.name for plan in host.plan.services.values() if plan.former}

@@ -20,6 +20,8 @@ Step = Literal[
     # A switch. `load` is also a server's.
     "save", "check", "drain", "reload", "stop", "release", "start",
     "smoke", "prove", "busy", "soak", "commit", "restore",
+    # An uninstall
+    "remove",
     # A load test
     "measure",
     # A sweep's next server

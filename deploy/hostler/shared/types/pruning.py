@@ -1,4 +1,4 @@
-"""What a prune has to keep, and what it may free."""
+"""What a prune or an uninstall has to keep, and what it may free."""
 
 from __future__ import annotations
 
@@ -56,3 +56,41 @@ class PruneAnswer(TypedDict):
     sharers: list[str]
     # Whether an apply that is under way, or was cut off, keeps things.
     is_claimed: bool
+
+
+class FootprintRequest(TypedDict):
+    store: str | None
+    # The user's own files that the config names.
+    paths: list[str]
+
+
+class StoreFootprint(TypedDict):
+    folder: str
+    items: list[PruneItem]
+    # With any, there are no items.
+    sharers: list[str]
+
+
+class Footprint(TypedDict):
+    """What Hostler has made on a host, beside its services' own units."""
+
+    # Timers and sockets, with the units that they start.
+    units: list[str]
+    # What is in no store.
+    items: list[PruneItem]
+    stores: list[StoreFootprint]
+    # The images, secrets and folders of weights that stay, since a hand-written unit names them.
+    lent: list[str]
+    # The state folder, if it holds more than the list of the weights.
+    state: str | None
+    # The folder of the user's files that applies moved away, if there is one.
+    aside: str | None
+    # By service, the hand-written servers that it took over from.
+    predecessors: dict[str, list[str]]
+
+
+class UninstallRequest(FootprintRequest):
+    who: str
+    with_weights: bool
+    # What was shown and agreed to.
+    agreed: Footprint

@@ -16,7 +16,7 @@ Signal = Literal[Gate, "abort"]
 SwitchResult = Literal["committed", "refused", "restored", "down"]
 # The command that asked for a switch. A `revert` takes back a switch of the same run.
 # A `resume` is the host's own, at the end of a stop for a time.
-Purpose = Literal["apply", "rollback", "restart", "try", "revert", "stop", "start", "swap", "resume"]
+Purpose = Literal["apply", "rollback", "restart", "try", "revert", "stop", "start", "swap", "resume", "uninstall"]
 
 
 class _OutcomeExtras(TypedDict, total=False):
