@@ -1,4 +1,4 @@
-"""What a prune or a tidy-up may take, on the stored sample of a host in a scratch folder."""
+"""What a prune, an uninstall or a tidy-up may take, on the stored sample of a host in a scratch folder."""
 
 import errno
 import os
@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from hostler.agent.prune import pruning
+from hostler.agent.prune import footprint, pruning, uninstalling
 from hostler.agent.runtime import secrets
-from hostler.agent.state import deployed, identity, layout, ledgers
-from hostler.agent.store import stores
-from hostler.agent.system import jobs
+from hostler.agent.state import deployed, identity, layout, ledgers, lock
+from hostler.agent.store import stores, weights
+from hostler.agent.system import jobs, systemd
 from hostler.run.fleet.host import Host
 from hostler.run.supply import needs
 from hostler.shared import commands, disk, documents
@@ -107,3 +107,63 @@ def test_what_an_unpinned_service_may_need_is_spared(tmp_path):
     }
     target = Host(None, {}, None, plans.plan(tmp_path, plans.local_yaml(chat="port: 8000"), snapshot()))
     assert not list(needs.unknown(target))
+
+
+@pytest.fixture
+def uninstall(store, tmp_path, monkeypatch):
+    """For the sample host once its service is removed. `between` is what happens while the user reads the list."""
+    for name in ("UNITS", "QUADLETS", "RUNTIME", "DEFAULT_STORE"):
+        monkeypatch.setattr(layout, name, str(tmp_path / name))
+    monkeypatch.setattr(lock, "_PATH", f"{layout.STATE}/switch.lock")
+    monkeypatch.setattr(commands, "attempt", lambda argv, **_: None)
+    monkeypatch.setattr(systemd, "is_up", lambda: False)
+    stores.register(str(store))
+    documents.save(ledgers.path_of("services/chat"), {**deployed.record("chat"), "release": None})
+
+    def run(with_weights=True, paths=(), between=lambda: None):
+        request = {"store": str(store), "paths": list(paths), "who": "me", "with_weights": with_weights}
+        agreed = footprint.describe(request, print)
+        between()
+        return uninstalling.run({**request, "agreed": agreed}, print)
+
+    return run
+
+
+def blob(store, digit):
+    path = store / "blobs" / f"sha256-{digit * 64}"
+    disk.write(str(path), "weights")
+    weights.note_verified({str(path): f"sha256:{digit * 64}"})
+    return path
+
+
+def test_an_uninstall_clears_an_earlier_store_and_no_folder_that_was_only_reused(store, uninstall, tmp_path):
+    stores.register(str(tmp_path / "earlier"))
+    ours = [blob(store, "1"), blob(tmp_path / "earlier", "2")]
+    ollamas = blob(tmp_path / "ollama", "3")
+    uninstall(with_weights=False)
+    assert all(path.exists() for path in ours) and not (store / "releases").exists()
+    uninstall()
+    assert [*store.iterdir(), *(tmp_path / "earlier").iterdir()] == [] and not (tmp_path / "state").exists()
+    assert ollamas.exists()
+
+
+def test_an_uninstall_leaves_a_shared_store_to_the_others(store, uninstall):
+    blob(store, "1")
+    disk.write(f"{store}/hosts/another", "op@gpu2\n")
+    before = {*store.rglob("*")}
+    uninstall()
+    assert before - {*store.rglob("*")} == {Path(stores.own_entry(str(store)))}
+
+
+def test_an_uninstall_spares_what_a_path_names_and_what_it_did_not_list(store, uninstall):
+    named, later = blob(store, "1"), []
+    uninstall(paths=[str(named)], between=lambda: later.append(blob(store, "2")))
+    assert named.exists() and later[0].exists()
+
+
+def test_an_uninstall_removes_nothing_from_under_a_service_that_has_come_meanwhile(store, uninstall):
+    path = blob(store, "1")
+    record = {**deployed.record("chat"), "release": releases()[1]}
+    with pytest.raises(Failure, match="has changed since the list was made"):
+        uninstall(between=lambda: documents.save(ledgers.path_of("services/chat"), record))
+    assert path.exists() and deployed.current_release("chat", record)
