@@ -60,15 +60,17 @@ def main() -> None:
 
     \b
     Examples:
-      hostler init fleet --host gpu1         start a project
-      hostler check inventories/hosts.py     what differs, and what an apply would do
-      hostler apply inventories/hosts.py     build, stage, switch and smoke-check
+      hostler init fleet --host gpu1       start a project
+      hostler adopt compose.yaml           bring in what you run today
+      hostler fit Qwen/Qwen3-8B-GGUF       see what fits your GPUs
+      hostler check                        show what an apply would do
+      hostler apply                        make the hosts run the config
 
-    INVENTORY may be left out where inventories/ holds one file.
+    Most commands take an INVENTORY, a file that lists hosts. You can leave it out where inventories/ holds one file.
 
     \b
-    Exit codes: 0 fine, 1 failed or unreachable, 2 bad config or usage, 3 drift,
-    4 a service is down, 130 interrupted.
+    Exit codes: 0 fine, 1 failed or unreachable, 2 bad config or usage,
+    3 a host differs from the config, 4 a service is down, 130 interrupted.
     """
 
 

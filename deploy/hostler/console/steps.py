@@ -38,6 +38,7 @@ LEADS: dict[Step, str] = {
     "soak": "watching",
     "commit": "making the change permanent:",
     "restore": "going back:",
+    "remove": "removing",
     "measure": "measuring",
     "trial": "trying",
     "before": "",
