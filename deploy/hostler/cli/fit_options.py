@@ -86,14 +86,14 @@ def model(text: str, revision: str | None) -> tuple["Source", str | None]:
     return source, path and unquote(path)
 
 
-def gpus(text: str | None) -> list[str]:
+def gpus(text: str | None) -> tuple[str, ...]:
     from ..config import validation
     from ..config.schema import Service
 
     service, _ = validation.validate(Service, {"gpus": "all" if text is None else text})
     if service is None or service.gpus == "none":
         raise Invalid("--gpus takes indexes, PCI addresses or UUIDs, as in 0,1. For no GPU, write --backend cpu.")
-    return [] if service.gpus == "all" else list(service.gpus)
+    return () if service.gpus == "all" else tuple(service.gpus)
 
 
 def service_name(asked: str | None, repo: str) -> str:

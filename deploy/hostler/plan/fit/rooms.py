@@ -29,7 +29,7 @@ class Outline:
     engine: Engine
     # These two are as the user has asked for them. `gpus` is for hosts.
     backend: Backend | None = None
-    gpus: Sequence[str] = ()
+    gpus: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
