@@ -32,10 +32,11 @@ def show(hosts: Mapping[str, Mapping[str, Sequence[HistoryEntry]]]) -> None:
 
 
 def _result(entry: HistoryEntry) -> str:
-    """In the words of a rollout's summary, as far as an entry tells. It does not say whether the server restarted."""
+    """In the words of a rollout's summary, as far as an entry tells. An apply's does not tell of a restart."""
     outcome, action = entry["outcome"], entry["action"]
     if outcome == "restored":
-        return "failed"
+        # A sweep always ends by bringing back what ran.
+        return "nothing kept" if action == "try" else "failed"
     if outcome != "committed":
         return "FAILED, DOWN" if outcome == "down" else outcome
     if action in ("rollback", "revert"):
@@ -44,9 +45,11 @@ def _result(entry: HistoryEntry) -> str:
         return "removed"
     if entry["previous"] is None:
         return "installed"
-    if entry["state"] == "stopped":
-        return "stopped"
-    return {"apply": "updated", "restart": "restarted", "try": "tried"}.get(action, "started")
+    by_state = "stopped" if entry["state"] == "stopped" else "started"
+    if action != "apply":
+        return "restarted" if action == "restart" else by_state
+    kinds = {reason.partition(": ")[0] for reason in entry["reasons"]}
+    return "renamed" if str(Kind.RENAMED) in kinds else by_state if str(Kind.STATE_CHANGED) in kinds else "updated"
 
 
 def _reasons(entry: HistoryEntry) -> str:
