@@ -1,6 +1,7 @@
 """`hostler try` with its real host-side code, on a stand-in host whose load test is a stand-in too."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from hostler.run.fleet.fleet import Fleet
 from hostler.shared import actions
-from unit_support.stand_in_hosts import Project, service
+from unit_support.stand_in_hosts import Project, output, service
 from unit_support.sweeps import measurement
 
 
@@ -109,6 +110,7 @@ def test_history_has_one_entry_and_the_hook_hears_nothing(bench, monkeypatch):
     assert (entry["action"], entry["outcome"], entry["error"]) == ("try", "restored", None)
     assert entry["release"] == first["release"]
     assert entry["reasons"] == ["tried image.local=localhost/v2:1; image.local=localhost/v3:1"]
+    assert re.search(r" try +\w{12} +nothing kept\n", output("history"))
 
 
 def test_the_cost_comes_first_and_refusals_cost_nothing(bench):

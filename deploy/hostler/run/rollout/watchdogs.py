@@ -24,8 +24,8 @@ def settle(fleet: Fleet, host: Host) -> None:
     wanted, before = _wanted(fleet, host), watching.installed(host.declared, host.plan.snapshot)
     if before["services"].keys() - wanted["services"].keys():
         _set_up(fleet, host, wanted)
-    watched = ", ".join(wanted["services"]) or "no service"
-    ACTIVITY.say(host.name, f"watchdog: on for {watched}{'; events go to the hook' if wanted['hook'] else ''}")
+    watched = f"on for {', '.join(wanted['services'])}" if wanted["services"] else "off"
+    ACTIVITY.say(host.name, f"watchdog: {watched}{'; events go to the hook' if wanted['hook'] else ''}")
     host.plan.own_findings = [each for each in host.plan.own_findings if each.kind not in watching.TO_SET_UP]
 
 
