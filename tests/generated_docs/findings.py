@@ -7,11 +7,11 @@ from .markdown import NOTICE, table
 
 _EFFECTS = {
     Effect.HEALED: "fixes it",
-    Effect.NOTE: "goes on; this is a note, and not drift",
-    Effect.ADVICE: "says what to do",
-    Effect.UNHEALED: "does the rest, and exits 1",
-    Effect.BLOCKS: "replaces no server, and exits 1",
-    Effect.INVALID: "changes nothing, and exits 2",
+    Effect.NOTE: "goes on (`note`, which is not drift)",
+    Effect.ADVICE: "says what to do (`left to you`)",
+    Effect.UNHEALED: "does the rest, and exits 1 (`left to you`)",
+    Effect.BLOCKS: "replaces no server, and exits 1 (`blocked`)",
+    Effect.INVALID: "changes nothing, and exits 2 (`blocked`)",
 }
 
 
@@ -22,10 +22,9 @@ def page():
 {NOTICE}
 # Findings
 
-A finding is something that Hostler has noticed about your config or a host. Look one up here by the id in its message:
-
-- An id in brackets, such as `[open-port]`, is a [preflight check](#preflight-checks).
-- An id that leads a line of `hostler check`, such as `unit-edited`, is a kind of [drift](#drift).
+A finding is something that Hostler has noticed about your config or a host. Its message ends with an id in brackets,
+which you can look up here. That is either a [preflight check](#preflight-checks), such as `[open-port]`, or a kind of
+[drift](#drift), such as `[unit-edited]`.
 
 ## Preflight checks
 
@@ -35,8 +34,9 @@ An apply and `hostler doctor` run these checks. [Preflight](preflight.md) says w
 
 ## Drift
 
-[Drift](drift.md) is a difference between a host and its config. `hostler check --json` gives these ids as `kind`. The
-cause is the side that changed. [Architecture](architecture.md#words) defines words such as release, switch and store.
+[Drift](drift.md) is a difference between a host and its config. `hostler check --json` gives these ids as `kind`, with
+the side that changed as `cause`. [Architecture](architecture.md#words) defines words such as release, switch and store.
+A plan marks some findings with a word, which the last column gives. Those of preflight get `refused` or `warning`.
 
 {table(["Kind", "Cause", "Meaning", "An apply"], kinds)}
 """
