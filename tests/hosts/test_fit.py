@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from driving.project import INVENTORY
 from driving.servers import answer, container_id
 
-INVENTORY = "inventories/hosts.py"
 FILES = "find ~/.config ~/.local/share/hostler ~/.local/state/hostler -type f 2>/dev/null; true"
 
 

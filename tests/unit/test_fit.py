@@ -208,6 +208,12 @@ def test_an_unknown_cache_gets_no_figure(hub, tmp_path):
     assert "over 614.4 MiB" in fit("org/novel")
 
 
+def test_a_server_that_sends_no_header(monkeypatch):
+    monkeypatch.setattr(hub_client, "file_url", lambda *_: f"{hub_client.endpoint()}/nothing")
+
+    assert "cannot be read from the Hub" in said("org/M-GGUF", code=1)
+
+
 def test_a_projector_is_counted_and_is_no_quantisation(hub):
     hub.publish("org/sees", {"m-Q4_0.gguf": model(), "mmproj-F16.gguf": bytes(12 * MIB)})
 
@@ -299,7 +305,12 @@ def test_amounts(typed, gib):
 
 @pytest.mark.parametrize(
     ("token", "code", "words"),
-    [(None, 1, "set HF_TOKEN"), (TOKEN + "x", 1, "check that the token may read"), (TOKEN, 0, "org/gated:Q4_0")],
+    [
+        (None, 1, "set HF_TOKEN"),
+        (TOKEN + "x", 1, "check that the token may read"),
+        (TOKEN, 0, "org/gated:Q4_0"),
+        (TOKEN + " ", 1, "cannot list org/gated"),
+    ],
 )
 def test_a_gated_repo(monkeypatch, token, code, words):
     monkeypatch.setattr(hub_client, "token", lambda: token)

@@ -10,6 +10,7 @@ from hostler.config.schema import Source
 from hostler.errors import Invalid
 from hostler.pins import file_selection, pinning, quantisations
 from hostler.pins.lockfile import Lockfile
+from hostler.plan.changes import wording
 from lab.hub import Hub
 from unit_support import projects, releases
 
@@ -72,6 +73,15 @@ def test_two_matches_are_not_left_to_chance():
     assert selected("7b-Q4_0", names)[1] == selected("Q4_0", names, exclude=["*13B*"])[1] == names[0]
 
 
+def test_a_file_that_is_there_both_whole_and_split_is_one_model():
+    assert selected("Q8_0", [*SHARDS, "Q8_0/m-Q8_0.gguf"])[0] == SHARDS
+
+
+def test_a_repo_with_several_and_no_choice_shows_the_form():
+    with pytest.raises(Invalid, match="Or name its quantisation, as in `hub: org/m:Q2_K`"):
+        file_selection.select(REPO, Source(hub="org/m"), "gguf")
+
+
 def test_a_draft_takes_the_head_beside_the_model():
     assert selected("Q4_K_M", is_draft=True)[1] == "mtp-m-Q4_K_M.gguf"
     assert selected("Q6_K", is_draft=True)[1] == "m-Q6_K.gguf"
@@ -113,6 +123,13 @@ def test_it_is_the_release_that_the_files_name_gives(tmp_path):
 
     assert len(by_name["id"]) == 12 and "--mmproj /models/main/mmproj-F16.gguf" in by_name["entrypoint"]
     assert {key for key in by_file if by_file[key] != by_name[key]} == {"edition", "settings"}
+
+
+def test_a_change_of_quantisation_is_said_in_the_configs_words(tmp_path):
+    models = ("{hub: org/m:Q6_K}", "{hub: org/m:Q8_0}")
+    old, new = (releases.wanted(tmp_path, service(model=each), hub_files=REPO).release for each in models)
+
+    assert wording.in_a_line(wording.between(old, new)) == "model.hub: org/m:Q6_K -> org/m:Q8_0"
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def select(
     has_other_format = any(_matches(name, _FORMATS) for name in candidates)
     has_gguf = any(name.endswith(".gguf") for name in candidates)
     if weights == "gguf" or (weights and has_gguf and not has_other_format):
-        parts = _only_gguf(candidates, names)
+        parts = _only_gguf(candidates, names, source)
         return sorted({*parts, *included}), parts[0]
     return (candidates if included or weights is None else _checkpoint(candidates)), None
 
@@ -73,12 +73,14 @@ def _parts(name: str, names: Collection[str]) -> list[str]:
     return parts or [name]
 
 
-def _only_gguf(candidates: list[str], names: Collection[str]) -> list[str]:
+def _only_gguf(candidates: list[str], names: Collection[str], source: Source) -> list[str]:
     models = [name for name in quantisations.first_parts(candidates) if quantisations.is_model(name)]
     if not models:
         raise Invalid("It has no GGUF file, which is what this engine loads. Choose a GGUF repo.")
     if len(models) > 1:
-        raise Invalid(f"It has {len(models)} GGUF models. Choose one with `file`: {', '.join(models)}.")
+        example = source.repo and quantisations.name_of(models[0], names)
+        other_way = f" Or name its quantisation, as in `hub: {source.repo}:{example}`." if example else ""
+        raise Invalid(f"It has {len(models)} GGUF models. Choose one with `file`: {', '.join(models)}.{other_way}")
     return _parts(models[0], names)
 
 

@@ -4,6 +4,7 @@ import os
 from urllib.parse import quote
 
 from ..config.values import is_inner_path
+from ..console.credentials import hide_tokens
 from ..errors import HostlerError, Invalid
 from .errors import Gone
 from .lockfile import COMMIT, DIGEST, Pin, PinnedFile
@@ -48,7 +49,8 @@ def resolve(repo: str, revision: str) -> Pin:
         ) from None
     except Exception as error:  # The HTTP library's own errors differ between huggingface_hub's versions.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise HostlerError(f"The controller cannot list {repo} at {endpoint()}: {cause}") from None
+        # A token that is no valid header is quoted in the error.
+        raise HostlerError(hide_tokens(f"The controller cannot list {repo} at {endpoint()}: {cause}")) from None
     files: dict[str, PinnedFile] = {
         each.path: {
             "size": each.size,

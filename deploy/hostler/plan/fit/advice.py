@@ -98,7 +98,8 @@ def without_hardware(advice: Advice) -> Offer:
 
 def _usual(placements: Sequence[Placement]) -> Placement:
     named = {each.variant.name.upper().removeprefix("I1-"): each for each in placements}
-    return next((named[name] for name in _USUAL_QUANTISATIONS if name in named), placements[0])
+    middle = placements[(len(placements) - 1) // 2]
+    return next((named[name] for name in _USUAL_QUANTISATIONS if name in named), middle)
 
 
 def _most_precise(placements: Sequence[Placement]) -> Placement:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from ...errors import HostlerError, Invalid
-from ...pins import hub, pinning
+from ...pins import pinning
 from ...plan.fit import advice, rooms
 from ...plan.fit.advice import Advice, Offer
 from ...plan.fit.rooms import Outline, Room
@@ -94,7 +94,7 @@ def _with_own_facts(outline: Outline, variant: Variant, room: Room) -> Variant:
     facts = model_reading.at_origin(variant.mount, {})
     if facts is None:
         raise HostlerError(
-            f"The header of {variant.mount.entry or 'the checkpoint'} cannot be read from {hub.endpoint()}. "
+            f"The header of {variant.mount.entry or 'the checkpoint'} cannot be read from the Hub. "
             "Check the connection, and that a proxy or mirror passes range requests."
         )
     read = replace(variant, facts=facts, is_read=True, size=facts["weight_bytes"] or variant.size)
