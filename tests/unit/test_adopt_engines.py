@@ -197,7 +197,7 @@ CASES = {
     ),
     "llama.cpp with a quantisation's tag": (
         f"{LLAMA}Exec=-hf o/n:q8_0".replace("/srv/m:/models:ro", "/c:/root/.cache/llama.cpp"),
-        {"model": {"hub": "o/n", "include": ["*q8_0*", "*Q8_0*"], "reuse": ["/c"]}},
+        {"model": {"hub": "o/n:q8_0", "reuse": ["/c"]}},
     ),
     "llama.cpp with many models, and a key": (
         f"{LLAMA}Environment=LLAMA_ARG_MODELS_DIR=/models LLAMA_API_KEY=abcdefgh",

@@ -144,3 +144,50 @@ def test_any_text_survives_quoting(tmp_path):
     for text in texts:
         (word,) = unit_syntax.split(unit_syntax.as_word(text))
         assert unit_syntax.expand(word, "chat", {}) == [text]
+
+
+def test_dockers_habits_in_podman_args(tmp_path):
+    line = "PodmanArgs=--runtime nvidia --ipc=host --shm-size 8g -v ~/cache:/cache\nShmSize=1g\n"
+    result = adopt(tmp_path, UNIT + line)
+
+    assert result.service["gpus"] == "all"
+    assert result.service["unit"]["Container"] == {"PodmanArgs": "--ipc=host", "Volume": "%h/cache:/cache"}
+
+
+def test_environment_files_beside_the_unit_are_read(tmp_path):
+    write(tmp_path, {"chat.env": "LLAMA_API_KEY=c0rrect-h0rse\nA=file\nB=file\n", "site": "N=3\n"})
+    lines = "EnvironmentFile=chat.env\nEnvironment=B=${N}\n[Service]\nEnvironmentFile=/etc/site\n"
+    result = adopt(tmp_path, UNIT + lines)
+
+    assert result.picked("api_key", "env") == ({"env": "LLAMA_API_KEY"}, {"A": "file", "B": "3"})
+    assert "c0rrect" not in result.text + result.doubts and "Container" not in result.service["unit"]
+
+
+def test_a_branch_that_an_unread_file_decides_is_not_called_untaken(tmp_path):
+    script = 'if [ -n "${DRAFT:-}" ]; then export D=1; fi\nexec llama-server -m /models/a.gguf'
+    result = adopt(tmp_path, f"{LLAMA}Entrypoint=/start.sh\nEnvironmentFile=chat.env\n", script)
+
+    assert "1: D: is in a function, a loop or a branch that only the host can decide" in result.leftovers
+
+
+def test_the_full_images_choice_of_tool_is_no_flag(tmp_path):
+    unit = LLAMA.replace(":server", ":full-cuda") + "Exec=--server -m /models/a.gguf -s 7\n"
+
+    assert adopt(tmp_path, unit).picked("engine", "args") == ("llamacpp", {"-s": "7"})
+
+
+def test_a_pod_hands_over_its_port(tmp_path):
+    unit = UNIT.replace("PublishPort=8080:8080", "Pod=ai.pod")
+    with pytest.raises(Invalid, match=r"Copy ai\.pod beside the unit"):
+        adopt(tmp_path, unit)
+    write(tmp_path, {"ai.pod": "[Pod]\nPublishPort=3000:3000\nPublishPort=81:8080\n"})
+    result = adopt(tmp_path, unit)
+
+    assert result.picked("replaces", "port", "unit") == (["chat.service", "ai-pod.service"], "81", None)
+    assert "ai.pod:2: PublishPort" in result.leftovers
+
+
+def test_ollamas_own_client_finds_the_server(tmp_path):
+    result = adopt(tmp_path, "[Container]\nImage=ollama/ollama\nNetwork=host\nEnvironment=OLLAMA_HOST=0.0.0.0:81\n")
+
+    assert result.picked("port", "unit") == ("81", {"Container": {"Environment": "OLLAMA_HOST=0.0.0.0:81"}})

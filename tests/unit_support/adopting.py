@@ -4,6 +4,7 @@ import textwrap
 from dataclasses import dataclass
 
 from hostler.adopt import adoption
+from hostler.adopt.launch_file import LaunchFile
 from hostler.config import layers
 
 from . import projects
@@ -30,6 +31,16 @@ class Result:
 
 def adopt(root, unit, script=None, name="chat.container"):
     projects.write(root, {name: unit, **({"start.sh": textwrap.dedent(script)} if script else {})})
-    adopted = adoption.adopt(root / name, root / "start.sh" if script else None)
+    return _loaded(root, LaunchFile(root / name, entrypoint=root / "start.sh" if script else None))
+
+
+def adopt_files(root, files, folder="/srv/llm", **options):
+    """Adopts the first of the files."""
+    projects.write(root, files)
+    return _loaded(root, LaunchFile(root / next(iter(files)), folder=folder, **options))
+
+
+def _loaded(root, file):
+    adopted = adoption.adopt(file)
     data = layers.merge(projects.load(root, adopted.text).hosts["alpha"].layers)
     return Result(adopted.text, "\n".join(adopted.doubts), "\n".join(adopted.leftovers), data)

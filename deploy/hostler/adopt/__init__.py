@@ -1,1 +1,1 @@
-"""Reads a hand-written unit and its script, and writes the group data that runs the same server."""
+"""Reads the file that starts a server today, and writes the group data that runs the same server."""

@@ -1,4 +1,4 @@
-"""Writes the group data for a unit, and validates it before it is printed."""
+"""Writes the group data for a file's servers, and validates it before it is printed."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ from ..config.schema import HostConfig
 from ..config.validation import KeyProblem, validate
 from ..errors import Invalid
 from ..preflight import config_rules
-from . import group_data, service
+from . import choice, group_data, readers, service
+from .container import Candidate
+from .launch_file import LaunchFile
 from .proposal import Proposal
 
 _ESSENTIAL = ("engine", "image", "model", "command")
@@ -28,21 +30,60 @@ class Adopted:
     leftovers: list[str]
 
 
-def adopt(unit: Path, script: Path | None = None) -> Adopted:
-    proposal = Proposal()
+def adopt(file: LaunchFile) -> Adopted:
+    whole = Proposal()
+    hide = whole.secrecy.hide_seen
     try:
-        service.adopt(unit, script, proposal)
-        _withhold_credentials(proposal)
-        while complaints := _complaints(group_data.text(proposal), proposal.name):
-            _give_up(*complaints[0], proposal)
+        chosen = choice.of(readers.read(file, whole), file, whole)
+        if file.entrypoint and chosen[1:]:
+            raise Invalid(f"{file.path}: has several servers. Say which one starts {file.entrypoint} with --service.")
+        proposals = _services(chosen, file, whole)
+        for proposal in proposals:
+            _make_valid(proposal)
     except Invalid as error:
-        raise Invalid(proposal.secrecy.hide_seen(error.message)) from None
+        raise Invalid(hide(error.message)) from None
+    proposals[-1].leftovers += whole.leftovers
+    doubts = [
+        f"{dotted((each.name, *path) if proposals[1:] else path) or each.name}: {text}"
+        for each in proposals
+        for path, texts in each.doubts.items()
+        for text in texts
+    ]
+    leftovers = dict.fromkeys(line for each in proposals for line in each.leftovers)
+    return Adopted(group_data.text(proposals), list(map(hide, doubts)), list(map(hide, leftovers)))
+
+
+def _services(chosen: list[Candidate], file: LaunchFile, whole: Proposal) -> list[Proposal]:
+    """Those that can run on one host together."""
+    proposals: list[Proposal] = []
+    for each in chosen:
+        proposal, name = each.proposal, each.container.name
+        if each.container.image is None:
+            raise Invalid(f"{each.place.name}: {name} names no image. If another file does, name that one first.")
+        service.adopt(each.container, file, proposal)
+        if rival := next((other for other in proposals if _exclude_each_other(other, proposal)), None):
+            why = f"has the port, the container or the unit of {rival.name}, or runs as another account."
+            whole.leave((each.place,), name, f"{why} --service {name} adopts it instead.")
+        else:
+            proposals.append(proposal)
+            whole.taken_ports.add(proposal.service["port"])
+    return proposals
+
+
+def _exclude_each_other(one: Proposal, other: Proposal) -> bool:
+    addresses = {one.service["listen"], other.service["listen"]}
+    clash = one.service["port"] == other.service["port"] and (len(addresses) == 1 or addresses & {"0.0.0.0", "::"})
+    is_replaced_twice = set(one.service["replaces"]) & set(other.service["replaces"])
+    return bool(clash or is_replaced_twice) or one.name == other.name or one.rootful != other.rootful
+
+
+def _make_valid(proposal: Proposal) -> None:
+    _withhold_credentials(proposal)
+    while complaints := _complaints(group_data.text([proposal]), proposal.name):
+        _give_up(*complaints[0], proposal)
     for path, text in _texts(proposal.service, ()):
         if _LOOKALIKES.search(text):
             proposal.doubt(path, "This has a typographic quote, dash or space, which is passed on as it is.")
-    doubts = [f"{dotted(path) or proposal.name}: {text}" for path, texts in proposal.doubts.items() for text in texts]
-    hide = proposal.secrecy.hide_seen
-    return Adopted(group_data.text(proposal), list(map(hide, doubts)), list(map(hide, proposal.leftovers)))
 
 
 def _texts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:

@@ -16,14 +16,14 @@ _VISIBLE = {
     "rocm": ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"],
 }
 _FIRST_RENDER_NODE = 128
+_NVIDIA_CHOICE = "NVIDIA_VISIBLE_DEVICES"
 
 
 def carry_over(container: Container, env: dict[str, Word], has_vulkan: bool, proposal: Proposal) -> None:
     """Also removes from `env` the variables that `gpus` replaces. `has_vulkan` is whether the engine may use it."""
     devices = list(container.all("device"))
-    for word in container.all("gpus"):
-        names = word.text.strip("\"'").removeprefix("device=").split(",")
-        devices += [word.saying(f"nvidia.com/gpu={name}") for name in names]
+    for word in _nvidia_requests(container, env, proposal):
+        devices += [word.saying(f"nvidia.com/gpu={name.strip()}") for name in word.text.split(",") if name]
     paths = [re.sub(r"^-|:/dev/.*|:[rwm]+$", "", word.text) for word in devices]
     dri_backend = _dri_backend(paths, has_vulkan)
     chosen: dict[str, list[str]] = {}
@@ -43,14 +43,16 @@ def carry_over(container: Container, env: dict[str, Word], has_vulkan: bool, pro
             required.add(backend)
         proposal.places_by_key.setdefault(("gpus",), []).extend(word.places)
     options = proposal.service.get("unit", {}).get("Container", {}).get("PodmanArgs", [])
-    if not chosen and ("--privileged" in options or "NVIDIA_VISIBLE_DEVICES" in env):
+    if not chosen and ("--privileged" in options or _NVIDIA_CHOICE in env or container.all("unknown-device")):
         proposal.put(("gpus",), "all")
-        proposal.doubt(("gpus",), "The unit names no GPU device, and may reach all of them another way.")
+        proposal.doubt(("gpus",), "The file names no GPU that is known here, and may reach all of them another way.")
     elif not chosen:
         proposal.put(("gpus",), "none")
+        if container.runtime == "docker" and container.image and re.search("cuda|vllm|sglang", container.image.text):
+            proposal.doubt(("gpus",), "The file asks for no GPU. If nvidia is Docker's default runtime, write `all`.")
     elif len(backends := required or set(chosen)) > 1:
         proposal.put(("gpus",), "all")
-        proposal.doubt(("gpus",), "The unit has devices of AMD and of NVIDIA. On a host with both, set `backend`.")
+        proposal.doubt(("gpus",), "The file has devices of AMD and of NVIDIA. On a host with both, set `backend`.")
     elif "vulkan" in chosen:
         _put_vulkan(chosen["vulkan"], env, proposal)
     else:
@@ -65,6 +67,25 @@ def carry_over(container: Container, env: dict[str, Word], has_vulkan: bool, pro
                 ("gpus",), "`all` leaves out an integrated GPU. If the host has one, the others' numbers may shift."
             )
     _carry_over_group_add(container, proposal)
+
+
+def _nvidia_requests(container: Container, env: dict[str, Word], proposal: Proposal) -> list[Word]:
+    """`--gpus` beats the variable, which NVIDIA's runtime reads. CUDA's images set it to `all`."""
+    asked, runtime = container.all("gpus"), container.last("runtime")
+    if not (runtime or container.runtime == "docker") or not (choice := env.get(_NVIDIA_CHOICE)):
+        return asked or ([runtime.saying("all")] if runtime else [])
+    del env[_NVIDIA_CHOICE]
+    if asked or any(_NVIDIA.fullmatch(word.text) for word in container.all("device")):
+        if choice.text not in ("all", *(word.text for word in asked)):
+            why = f"{_NVIDIA_CHOICE} chooses other GPUs, and is taken to have no effect. Compare with `nvidia-smi`."
+            proposal.doubt(("gpus",), why)
+        return asked
+    if not choice.is_known:
+        proposal.doubt(("gpus",), f"{_NVIDIA_CHOICE} {choice.why_unknown()}")
+        return [choice.saying("all")]
+    if not runtime:
+        proposal.doubt(("gpus",), f"{_NVIDIA_CHOICE} had an effect only if nvidia is Docker's default runtime.")
+    return [] if choice.text in ("", "none", "void") else [choice]
 
 
 def _dri_backend(paths: list[str], has_vulkan: bool) -> str | None:

@@ -1,5 +1,6 @@
-"""Writes the proposal as YAML. Each comment of the unit goes above the key that was made from its line."""
+"""Writes the proposal as YAML. Each comment of the file goes above the key that was made from its line."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..config.problems import KeyPath
@@ -13,8 +14,25 @@ BY_NAME = ("args", "env", "secrets", "files", "adapters", "tuning")
 _JOINERS = "\u200c\u200d"
 
 
-def text(proposal: Proposal) -> str:
-    return _Writer(proposal).text()
+def text(proposals: Sequence[Proposal]) -> str:
+    writers = [_Writer(proposal) for proposal in proposals]
+    first = writers[0]
+    lines = [*first.heading(), *(["rootful: true"] if first.proposal.rootful else []), "services:"]
+    lines += [line for writer in writers for line in writer.service()]
+    # A script's comments and leftovers belong to all of its servers.
+    written = {place for writer in writers for place in writer.written}
+    secrecy = first.proposal.secrecy
+    places = dict.fromkeys(place for proposal in proposals for place in proposal.places if place not in written)
+    comments = [f"{place.name}: {secrecy.hide(comment)}" for place in places for comment in place.comments]
+    leftovers = dict.fromkeys(secrecy.hide_seen(line) for proposal in proposals for line in proposal.leftovers)
+    for heading, entries in (("Other comments", comments), ("Not carried over", list(leftovers))):
+        if entries:
+            lines += ["", f"# {heading}:", *(_comment(f"  {entry}", "") for entry in entries)]
+    return "\n".join(lines)
+
+
+def _comment(text: str, indent: str) -> str:
+    return f"{indent}# " + "".join(each if each.isprintable() or each in _JOINERS else " " for each in text)
 
 
 def _pruned(value: Any) -> Any:
@@ -31,34 +49,29 @@ class _Writer:
         self.written: set[Place] = set()
         self.doubted: set[KeyPath] = set()
 
-    def text(self) -> str:
+    def heading(self) -> list[str]:
+        """Comments at the top of the file describe the whole of it."""
+        self._comments(self.proposal.places[:1], "")
+        lines, self.lines = self.lines, []
+        return lines
+
+    def service(self) -> list[str]:
         proposal, data = self.proposal, _pruned(self.proposal.service)
-        # Comments at the top of the unit describe the whole of it.
-        self._comments(proposal.places[:1], "")
-        if proposal.rootful:
-            self.lines.append("rootful: true")
-        self.lines.append("services:")
+        self._comments(proposal.places[:1], "  ")
         self._doubts((), "  ")
         self.lines.append(f"  {flow(proposal.name)}:")
         self._mapping({key: data[key] for key in Service.model_fields if key in data}, ())
         for path in [path for path in proposal.doubts if path not in self.doubted]:
             self._doubts(path, "    ")
-        if others := [place for place in proposal.places if place.comments and place not in self.written]:
-            self.lines += ["", "# Other comments:"]
-            for place in others:
-                for comment in place.comments:
-                    self._comment(f"  {place.name}: {proposal.secrecy.hide(comment)}", "")
-        if proposal.leftovers:
-            self.lines += ["", "# Not carried over:"]
-            for leftover in proposal.leftovers:
-                self._comment(f"  {proposal.secrecy.hide_seen(leftover)}", "")
-        return "\n".join(self.lines)
+        return self.lines
 
     def _mapping(self, mapping: dict[str, Any], path: KeyPath) -> None:
         indent = "  " * (len(path) + 2)
         for key, value in mapping.items():
             here = (*path, key)
             self._comments(self.proposal.places_by_key.get(here, []), indent)
+            if here in self.proposal.notes:
+                self.lines.append(_comment(self.proposal.notes[here], indent))
             self._doubts(here, indent)
             if isinstance(value, dict) and (here[0] == "unit" or (not path and key in BY_NAME)):
                 self.lines.append(f"{indent}{flow(key)}:")
@@ -73,14 +86,9 @@ class _Writer:
             if place not in self.written:
                 self.written.add(place)
                 for comment in place.comments:
-                    self._comment(self.proposal.secrecy.hide(comment), indent)
+                    self.lines.append(_comment(self.proposal.secrecy.hide(comment), indent))
 
     def _doubts(self, path: KeyPath, indent: str) -> None:
         self.doubted.add(path)
         for doubt in self.proposal.doubts.get(path, []):
-            self._comment(f"CHECK: {self.proposal.secrecy.hide_seen(doubt)}", indent)
-
-    def _comment(self, text: str, indent: str) -> None:
-        self.lines.append(
-            f"{indent}# " + "".join(each if each.isprintable() or each in _JOINERS else " " for each in text)
-        )
+            self.lines.append(_comment(f"CHECK: {self.proposal.secrecy.hide_seen(doubt)}", indent))

@@ -9,6 +9,7 @@ from pathlib import Path
 from . import script, shell_syntax, unit_syntax, words
 from .container import Container
 from .proposal import Proposal
+from .shell_state import Variables
 from .words import Word, left_to_the_shell
 
 _SHELLS = {"sh", "bash", "dash", "ash"}
@@ -25,18 +26,26 @@ class Process:
     folder: Word | None
     # The container's path of a script that was read, and so is no longer needed.
     script: str | None = None
+    # False if a file that was not read sets more variables.
+    has_all_variables: bool = True
+
+    def variables(self, arguments: list[Word], proposal: Proposal) -> Variables:
+        variables = Variables(self.env, arguments, proposal.secrecy)
+        variables.is_complete = self.has_all_variables
+        return variables
 
 
 def of(container: Container, script_file: Path | None, proposal: Proposal) -> Process:
     entrypoint = container.last("entrypoint")
     argv = [*(_entrypoint_words(entrypoint) if entrypoint else []), *container.command]
     process = Process(argv, _env(container, proposal), entrypoint is not None, container.last("workdir"))
+    process.has_all_variables = not container.all("env-file")
     process = _through_inline_script(_unwrapped(process, proposal), proposal)
     if script_file:
         process = _through_script(process, script_file, proposal)
     elif (index := _script_index(process.argv)) is not None:
         name = posixpath.basename(process.argv[index].text)
-        proposal.doubt(("engine",), f"The unit runs a script. To have it read, add --entrypoint {name}.")
+        proposal.doubt(("engine",), f"The container runs a script. To have it read, add --entrypoint {name}.")
     if process.folder:
         proposal.keep("Container", "WorkingDir", unit_syntax.as_line(process.folder.text), process.folder.places)
     return process
@@ -48,7 +57,7 @@ def _entrypoint_words(word: Word) -> list[Word]:
         listed = json.loads(word.text, strict=False) if word.text.startswith("[") else None
     except (ValueError, RecursionError):
         listed = None
-    return [word.saying(str(text)) for text in listed or [word.text] if text]
+    return [word.saying(str(text)) for text in ([word.text] if listed is None else listed) if text]
 
 
 def _env(container: Container, proposal: Proposal) -> dict[str, Word]:
@@ -100,7 +109,7 @@ def _through_inline_script(process: Process, proposal: Proposal) -> Process:
     text = argv[index + 1]
     arguments = argv[index + 3 :]  # After `-c`, the script and its $0.
     commands = shell_syntax.commands(text.text, text.places[0].name, proposal, numbered=False)
-    if (ending := script.follow(commands, process.env, arguments, proposal)) is None:
+    if (ending := script.follow(commands, process.variables(arguments, proposal), proposal)) is None:
         return process
     return _unwrapped(Process(ending.argv, ending.env, True, ending.folder or process.folder), proposal)
 
@@ -119,7 +128,8 @@ def _through_script(process: Process, file: Path, proposal: Proposal) -> Process
     arguments = process.argv if index is None else process.argv[index + 1 :]
     text = words.read(file)
     proposal.secrecy.notice_all(text)
-    ending = script.follow(shell_syntax.commands(text, str(file), proposal), process.env, arguments, proposal)
+    commands = shell_syntax.commands(text, str(file), proposal)
+    ending = script.follow(commands, process.variables(arguments, proposal), proposal)
     if ending is None:
         proposal.doubt(("engine",), f"{file} has no final `exec` that is sure to run, so the service runs the script.")
         return process

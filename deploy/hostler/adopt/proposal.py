@@ -15,9 +15,22 @@ class Proposal:
         self.service: dict[str, Any] = {}
         self.places_by_key: dict[KeyPath, list[Place]] = {}
         self.doubts: dict[KeyPath, list[str]] = {}
+        # Comments that need no review.
+        self.notes: dict[KeyPath, str] = {}
         self.leftovers: list[str] = []
         self.places: list[Place] = []
+        # The file's variables that have no value here, and whose default was taken.
+        self.defaulted: list[str] = []
         self.secrecy = Secrecy()
+        # Those of the file's other services.
+        self.taken_ports: set[str] = set()
+
+    def fork(self) -> "Proposal":
+        """For one of a file's containers. What is in doubt about the file so far is in doubt about it too."""
+        other = Proposal()
+        other.secrecy, other.taken_ports = self.secrecy, self.taken_ports
+        other.doubts = {path: list(texts) for path, texts in self.doubts.items()}
+        return other
 
     def add_place(self, name: str, comments: Sequence[str] = ()) -> Place:
         self.places.append(Place(name, list(comments)))

@@ -1,20 +1,33 @@
-"""From a unit and its script to a service."""
+"""From a container and its script to a service."""
 
 import re
-from pathlib import Path
 
 from .. import engines
 from ..config.yaml_loader import Plain
 from ..engines.api.engine import Engine
 from ..errors import Invalid
-from . import arguments, command_line, container, gpus, images, network, process, unit_file, variables, weights, words
+from ..shared.switch_terms import DOCKER
+from . import (
+    arguments,
+    command_line,
+    docker_habits,
+    env_files,
+    gpus,
+    images,
+    network,
+    process,
+    surroundings,
+    variables,
+    weights,
+)
 from .command_line import CommandLine, Flag, last_value
 from .container import Container
 from .images import Known
+from .launch_file import LaunchFile, absolute
 from .process import Process
 from .proposal import Proposal
 from .volumes import Volumes
-from .words import HOME
+from .words import Word
 
 _LONGEST_NAME = 63
 # llama.cpp reads these in place of flags that Hostler passes.
@@ -28,14 +41,15 @@ _FLAG_VARIABLES = {
 }
 
 
-def adopt(path: Path, script: Path | None, proposal: Proposal) -> None:
-    unit = container.of(path, unit_file.read(path, proposal), proposal)
+def adopt(unit: Container, file: LaunchFile, proposal: Proposal) -> None:
     _name(unit, proposal)
-    _scope(path, unit, proposal)
-    image = images.known(_image(path, unit, proposal))
-    started = process.of(unit, script, proposal)
+    docker_habits.translate(unit, proposal)
+    _read_env_files(unit, file, proposal)
+    surroundings.settle_home(unit, file, proposal)
+    image = images.known(_image(unit, proposal))
+    started = process.of(unit, file.entrypoint, proposal)
     arguments.notice_credentials(started.argv, proposal)
-    volumes = Volumes(unit, path.parent, started.folder, proposal)
+    volumes = Volumes(unit, file.path.parent, started.folder, proposal)
     recognised = command_line.recognise(images.completed(started, image))
     gpus.carry_over(unit, started.env, recognised is None or recognised.engine.has_vulkan, proposal)
     engine = _known_engine(image, started, unit, volumes, proposal) or _custom_engine(image, started, unit, proposal)
@@ -43,52 +57,53 @@ def adopt(path: Path, script: Path | None, proposal: Proposal) -> None:
     volumes.carry_over(started.script)
     if timeout := unit.last("stop-timeout"):
         proposal.put(("stop_timeout",), Plain(timeout.text), timeout.places)
+    surroundings.doubt_guesses(unit, file, proposal)
 
 
 def _name(unit: Container, proposal: Proposal) -> None:
-    if unit.unit.endswith("@"):
-        raise Invalid(
-            f"{unit.unit}.container is a template. Name an instance: a link called {unit.unit}NAME.container."
-        )
-    safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", unit.unit).removeprefix("hostler-").strip("_.-")
+    safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", unit.name).removeprefix("hostler-").strip("_.-")
     proposal.name = safe[:_LONGEST_NAME] or "server"
-    proposal.put(("replaces",), [f"{unit.unit}.service"])
-    if (name := unit.last("name")) and name.text != proposal.name:
+    replaces, name = list(unit.units), unit.last("name")
+    if unit.runtime == "docker" and name and name.is_known:
+        replaces.append(DOCKER + name.text)
+    elif unit.runtime == "docker" and not replaces:
+        why = "The container's name is not known here. Find it with `docker ps`, and add `replaces: [docker:NAME]`."
+        proposal.doubt((), why)
+    elif unit.runtime == "podman" and not replaces:
+        old = name.text if name and name.is_known else "NAME"
+        steps = f"podman stop {old}" + (f" && podman rename {old} {old}-old" if old == proposal.name else "")
+        proposal.doubt((), f"No unit runs the old container, so stop it yourself before you apply: {steps}")
+    elif not replaces:
+        proposal.doubt((), "No unit runs the old server, so stop it yourself before you apply.")
+    elif name and name.text != proposal.name:
         proposal.leave(name.places, "ContainerName", f"The container has the service's name, {proposal.name}.")
+    proposal.put(("replaces",), replaces)
 
 
-def _scope(path: Path, unit: Container, proposal: Proposal) -> None:
-    folder = str(path.absolute().parent)
-    if found := re.search(r"/\.config/containers/systemd(/.*)?$", folder):
-        unit.folder = HOME + found[0]
-    elif found := re.search(r"/(?:etc|usr/share)/containers/systemd(/.*)?$", folder):
-        unit.folder, proposal.rootful = found[0], not (found[1] or "").startswith("/users")
-    elif "multi-user.target" in unit.wanted_by and "default.target" not in unit.wanted_by:
-        proposal.rootful = True
-        proposal.doubt((), "multi-user.target suggests that root runs the unit. If a user does, remove `rootful`.")
-    else:
-        proposal.doubt((), "If the unit is in /etc/containers/systemd, add `rootful: true` above `services`.")
-    if not unit.wanted_by:
-        proposal.doubt((), "The unit does not start at boot, and the service will.")
+def _read_env_files(unit: Container, file: LaunchFile, proposal: Proposal) -> None:
+    """Those that are not here stay options."""
+    settings: list[Word] = []
+    for word in unit.options.pop("env-file", []):
+        path = word.saying(absolute(word.text, unit.folder or file.host_folder))
+        if copy := file.copy_of(path, unit.folder or file.host_folder, proposal):
+            settings += env_files.literal(copy, proposal)
+        else:
+            unit.add("env-file", word)
+    unit.options["env"] = settings + unit.all("env")
 
 
-def _image(path: Path, unit: Container, proposal: Proposal) -> str:
+def _image(unit: Container, proposal: Proposal) -> str:
     image = unit.image
-    if image is None or not image.text:
-        raise Invalid("\n".join([*proposal.leftovers, f"{path}: names no image. Add Image= under [Container]."]))
-    place, name = image.places[0].name, image.text
+    assert image
     if not image.is_known:
-        raise Invalid(f"{place}: the image {image.why_unknown()}")
-    if name.endswith((".image", ".build")):
-        other = path.parent / name
-        entries = unit_file.parse(words.read(other), str(other), proposal)
-        tags = [entry.value for key in ("ImageTag", "Image") for entry in entries if entry.key == key]
-        if not tags:
-            raise Invalid(f"{other}: has no Image or ImageTag. Put the image's own name in {place}.")
-        proposal.leave(image.places, name, "The image that it made is used, and is not pulled or built again.")
-        name = tags[0].strip('"')
-    proposal.put(("image",), {"local": name.removeprefix("docker://")}, image.places)
-    proposal.secrecy.public += [name, unit.unit]
+        raise Invalid(f"{image.places[0].name}: the image {image.why_unknown()}")
+    name = image.text.removeprefix("docker://")
+    if unit.runtime == "docker":
+        name = docker_habits.image_name(name)
+        if not unit.is_built:
+            proposal.notes["image",] = "Copied from Docker's store. On a host that does not have it, write `pull`."
+    proposal.put(("image",), {"local" if unit.has_image else "pull": name}, image.places)
+    proposal.secrecy.public += [name, unit.name]
     return name
 
 
@@ -130,9 +145,18 @@ def _custom_engine(image: Known | None, started: Process, unit: Container, propo
     server = recognised.engine.name if recognised else image.server if image and image.is_official else ""
     proposal.put(("engine",), "custom")
     proposal.doubt(("engine",), "As `custom`, the server gets no check of its flags or its model.")
+    usual = network.default_address(server, image, started.env)
+    # Docker's firewall calls for the host's network, where the server itself has to open the published port.
+    moves = usual if unit.runtime == "docker" and not unit.all("network") else None
+    if moves and recognised and not any(word.text.startswith("--port") for word in argv):
+        argv = [*argv, Word("--port"), Word(moves[1])]
     line = CommandLine(engines.named("custom"), None, command_line.as_flags(argv))
     host, port = last_value(line.take("--host")), last_value(line.take("--port"))
-    network.carry_over(unit, host, port, network.default_address(server, image, started.env), proposal)
+    if moves and not port and server in network.PORT_VARIABLES:
+        network.carry_over(unit, host, Word(moves[1]), usual, proposal)
+        started.env.update(network.port_variable(server, proposal))
+    else:
+        network.carry_over(unit, host, port, usual, proposal)
     if not argv or not argv[0].text.startswith("-"):
         arguments.put_command(argv, proposal)
         if argv and not (started.is_whole or recognised) and argv is started.argv:

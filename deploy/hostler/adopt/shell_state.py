@@ -1,24 +1,24 @@
 """A script's variables, and the words that follow from them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..console import credentials
 from ..errors import Invalid
 from .secrecy import Secrecy
 from .shell_syntax import Part, Token
-from .words import Place, Word, left_to_the_shell
+from .words import MOST_CHARACTERS, Place, Word, left_to_the_shell
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
 # Most images set these, so a script's default for one is not what the engine gets.
 _OF_THE_IMAGE = {"PATH", "HOME", "HOSTNAME", "PWD", "LD_LIBRARY_PATH", "PYTHONPATH"}
-# Linux's limit for one argument of a program.
-_MOST_CHARACTERS = 1 << 17
 # An argument's number is cut to this length, because int() refuses very long text.
 MOST_DIGITS = 6
 
 
 class Variables:
+    home = left_to_the_shell("~")
+
     def __init__(self, env: Mapping[str, Word], arguments: Sequence[Word], secrecy: Secrecy) -> None:
         self.values: dict[str, list[Word]] = {name: [word] for name, word in env.items()}
         self.values["@"] = list(arguments)
@@ -26,7 +26,15 @@ class Variables:
         self.exports_all = False
         # Set in a branch that only the host can decide.
         self.undecided: set[str] = set()
+        # False once a file that was not read may have set others.
+        self.is_complete = True
+        # Those that nothing sets, and whose default was taken.
+        self.defaulted: dict[str, None] = {}
         self.secrecy = secrecy
+
+    def put(self, name: str, words: list[Word]) -> None:
+        self.values[name] = words
+        self.undecided.discard(name)
 
     def env(self) -> dict[str, Word]:
         return {name: self.values[name][0] for name in self.exported if self.values.get(name)}
@@ -34,9 +42,9 @@ class Variables:
     def assign(self, token: Token, places: tuple[Place, ...] = ()) -> str:
         found = ASSIGNMENT.match(token.lead)
         assert found
-        name, earlier = found[1], self.values.get(found[1], []) if found[2] else []
+        name, earlier = found[1], (self._lookup(found[1]) or []) if found[2] else []
         if token.items is not None:
-            self.values[name] = earlier + self.words(token.items)
+            self.put(name, earlier + self.words(token.items))
             return name
         used = [token.place, *places]
         text = self._joined([Part(token.lead[found.end() :], False), *token.parts[1:]], used)
@@ -45,20 +53,24 @@ class Variables:
 
     def _set(self, name: str, text: str, places: Sequence[Place]) -> None:
         self.secrecy.notice(name, text)
-        self.values[name] = [Word(text, tuple(dict.fromkeys(places)))]
+        self.put(name, [Word(text, tuple(dict.fromkeys(places)))])
         if self.exports_all:
             self.exported[name] = None
 
     def tested(self, tokens: Sequence[Token]) -> list[Word]:
         """One word for each token. A variable that nothing sets is empty, as it is for `${NAME:-default}`."""
-        return [
-            Word(self._joined([part for part in token.parts if not self._is_unset(part)], [token.place]))
-            for token in tokens
-        ]
+        return [Word(self._joined(list(self._tested_parts(token)), [token.place])) for token in tokens]
 
-    def _is_unset(self, part: Part) -> bool:
-        is_bare = part.is_parameter and not part.operator
-        return is_bare and part.text not in self.undecided and self._lookup(part.text) is None
+    def _tested_parts(self, token: Token) -> Iterator[Part]:
+        for part in token.parts:
+            is_unset = part.is_parameter and self._lookup(part.text) is None
+            is_argument = part.text.isdecimal()
+            if is_unset and not is_argument and (part.text in self.undecided or not self.is_complete):
+                yield Part(left_to_the_shell(f"${part.text}"), True)
+            elif is_unset and not part.operator:
+                self.defaulted[part.text] = None
+            else:
+                yield part
 
     def words(self, tokens: Sequence[Token]) -> list[Word]:
         found: list[Word] = []
@@ -88,19 +100,26 @@ class Variables:
         for index, part in enumerate(parts):
             if part.is_parameter:
                 pieces += self._parameter(part, used, whole)
+            elif part.source:
+                pieces += self._computed(part, used, whole)
             elif part.quoted:
                 pieces.append(Word(part.text))
             else:
-                text = part.text if index else re.sub("^~(?=/|$)", left_to_the_shell("~"), part.text)
+                text = part.text if index else re.sub("^~(?=/|$)", self.home, part.text)
                 pieces += _unquoted(Word(text), whole, splits=is_operand)
-        if sum(len(piece.text) + 1 for piece in pieces if piece) > _MOST_CHARACTERS:
+        if sum(len(piece.text) + 1 for piece in pieces if piece) > MOST_CHARACTERS:
             raise Invalid(f"{used[0].name}: expands to more than a program can be given. Shorten it.")
         return pieces
+
+    def _computed(self, part: Part, used: list[Place], whole: bool) -> list[Word | None]:
+        return [Word(str(len(self.values["@"])) if part.source == "$#" else part.text)]
 
     def _parameter(self, part: Part, used: list[Place], whole: bool) -> list[Word | None]:
         name, kind = part.text, part.operator[-1:]
         values = self._lookup(name)
         is_set = bool(values) and (":" not in part.operator or any(word.text for word in values or ()))
+        if values is None and kind in ("+", "-", "="):
+            self.defaulted[name] = None
         if (kind == "+") == is_set and kind in ("+", "-", "="):
             if kind != "=":
                 operand = self._pieces(part.operand, used, whole, is_operand=True)

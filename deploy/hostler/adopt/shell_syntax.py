@@ -25,6 +25,12 @@ class Part:
     is_parameter: bool = False
     operator: str = ""
     operand: list["Part"] = field(default_factory=list)
+    # As it was typed, for what only a shell can compute, such as `$(pwd)`.
+    source: str = ""
+
+    @property
+    def is_text(self) -> bool:
+        return not (self.is_parameter or self.source)
 
 
 @dataclass
@@ -129,7 +135,7 @@ class _Lexer:
         while self.at < len(self.text) and self.text[self.at] not in stops:
             for part in self._next_parts(quoted, depth):
                 last = parts[-1] if parts else None
-                if last and last.quoted == part.quoted and not (last.is_parameter or part.is_parameter):
+                if last and last.quoted == part.quoted and last.is_text and part.is_text:
                     last.text += part.text
                 else:
                     parts.append(part)
@@ -153,7 +159,9 @@ class _Lexer:
             start, end = self.at, self.text.find(character, self.at)
             self.at = len(self.text) if end < 0 else end
             self._close(character, place)
-            return [Part(self.text[start:end] if character == "'" else left_to_the_shell("$(...)"), True)]
+            if character == "`":
+                return [Part(left_to_the_shell("$(...)"), True, source=f"$({self.text[start:end]})")]
+            return [Part(self.text[start:end], True)]
         return [self._dollar(quoted, depth, place) if character == "$" else Part(character, quoted)]
 
     def _dollar(self, quoted: bool, depth: int, place: str) -> Part:
@@ -163,7 +171,7 @@ class _Lexer:
         if not quoted and (ansi := _ANSI_C.match(self.text, self.at)):
             self.at = ansi.end()
             return Part(left_to_the_shell("$'...'") if "\\" in ansi[1] else ansi[1], True)
-        opening = self.text[self.at]
+        opening, start = self.text[self.at], self.at - 1
         if opening not in "{(#?$!-":
             return Part("$", quoted)
         self.at += 1
@@ -172,7 +180,9 @@ class _Lexer:
             self.at = found.end() if found else self.at
             operand = self._parts("}", quoted, depth + 1)
             self._close("}", place)
-            return Part(found[1], quoted, True, found[3], operand) if found else Part(left_to_the_shell("${...}"), True)
+            if found:
+                return Part(found[1], quoted, True, found[3], operand)
+            return Part(left_to_the_shell("${...}"), True, source=self.text[start : self.at])
         unclosed = int(opening == "(")
         while unclosed:
             self._parts("()", False, depth + 1)
@@ -181,4 +191,5 @@ class _Lexer:
             else:
                 self._close(")", place)
                 unclosed -= 1
-        return Part(left_to_the_shell("$(...)" if opening == "(" else f"${opening}"), True)
+        shown = "$(...)" if opening == "(" else f"${opening}"
+        return Part(left_to_the_shell(shown), True, source=self.text[start : self.at])

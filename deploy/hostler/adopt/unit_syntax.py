@@ -41,6 +41,11 @@ def split(value: str, escapes: bool = True) -> list[str]:
     return words if word is None else [*words, "".join(word)]
 
 
+def split_plain(value: str) -> list[str]:
+    """Unlike Quadlet, systemd keeps a backslash that starts no escape."""
+    return split(re.sub(rf"{_ESCAPE.pattern}|\\", lambda found: "\\\\" if found[0] == "\\" else found[0], value))
+
+
 def _unescape(value: str, at: int) -> tuple[str, int]:
     if not (found := _ESCAPE.match(value, at)):
         raise BadEscape

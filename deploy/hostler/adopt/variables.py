@@ -20,6 +20,8 @@ _FEATURES = {
     "HF_ENABLE_TOKENIZERS_GUARD": "tokenizer_guard",
     "HF_ENABLE_RUNAI_STREAMER": "runai_streamer",
 }
+# `env` reaches only the server, and `podman exec ollama ollama list` needs this too.
+_FOR_CLIENTS = {"OLLAMA_HOST"}
 _SWITCH = {**dict.fromkeys(["1", "true", "yes", "on"], True), **dict.fromkeys(["0", "false", "no", "off"], False)}
 
 
@@ -43,7 +45,7 @@ def carry_over(container: Container, env: dict[str, Word], engine: Engine, propo
                 refer(("api_key",), name, word, proposal)
             if name != engine.key_variable:
                 refer(("secrets", name), name, word, proposal)
-        elif word.is_known:
+        elif word.is_known and name not in _FOR_CLIENTS:
             proposal.put(("env", name), Plain(word.text), word.places)
         elif "\0?" in word.text:
             proposal.leave(word.places, name, word.why_unknown())
@@ -54,7 +56,8 @@ def carry_over(container: Container, env: dict[str, Word], engine: Engine, propo
         proposal.keep("Container", "EnvironmentFile", unit_syntax.as_word(path), word.places)
         proposal.doubt(
             ("unit", "Container", "EnvironmentFile"),
-            "This file was not read. Its variables beat `env`; if a script made flags of them, correct `args`.",
+            "This file was not read. Its variables beat `env`, and may hold a key that the smoke check needs. "
+            "Copy it beside the adopted file, and adopt again.",
         )
     if proposal.service.get("backend") == "rocm" and (added := [name for name in ROCM_ENV if name not in env]):
         proposal.doubt(("backend",), f"Hostler adds {' and '.join(f'{name}={ROCM_ENV[name]}' for name in added)}.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..errors import Invalid
 from . import unit_file, unit_syntax, words
 from .container import Container
 from .proposal import Proposal
@@ -24,6 +25,10 @@ class Volume:
     key: str
     word: Word
     holds_weights: bool = False
+
+    @property
+    def shown(self) -> str:
+        return re.sub("\0\\??", "", self.destination)
 
     def holds(self, path: str) -> bool:
         return f"{path}/".startswith(f"{self.destination}/")
@@ -65,6 +70,13 @@ class Volumes:
 
     def absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.working_folder, path)) if self.working_folder else path
+
+    def require_known(self, model: Word) -> None:
+        """A Quadlet's variables are left to systemd. Any other's would be missing, and the server with them."""
+        volume = self._holder(self.absolute(model.text))
+        for word in [model, *([volume.word] if volume else [])]:
+            if "\0?" in word.text and self.container.runtime != "quadlet":
+                raise Invalid(f"{word.places[0].name}: the model {word.why_unknown()}")
 
     def is_mounted_below(self, relative: str) -> bool:
         """Whether a volume below the working folder holds this path. If so, it is a path and not a Hub id."""
@@ -113,7 +125,10 @@ class Volumes:
             if is_in_the_way and is_worked_in:
                 why = "Its files are no longer mounted here. Put those that flags name by a relative path in `files`."
                 proposal.doubt(("unit", "Container", "WorkingDir"), why)
-            if volume.destination == script:
+            if "\0?" in volume.word.text:
+                proposal.leave(volume.word.places, f"the volume at {volume.shown}", volume.word.why_unknown())
+                proposal.doubt((), f"{volume.shown} is not mounted. It {volume.word.why_unknown()}")
+            elif volume.destination == script:
                 proposal.places_by_key.setdefault(("engine",), []).extend(volume.word.places)
             elif is_in_the_way or (volume.holds_weights and volume.is_read_only and not is_worked_in):
                 proposal.places_by_key.setdefault(("model",), []).extend(volume.word.places)

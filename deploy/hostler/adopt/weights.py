@@ -24,24 +24,25 @@ def take_model(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, pro
     if not flags and line.flags and not line.flags[0].name and line.engine.name in ("vllm", "lucebox"):
         flags = [Flag("", [line.flags[0].values.pop(0)])]
     word = last_value(flags)
+    if word:
+        volumes.require_known(word)
     caches = [
         value.text for flag in line.flags if flag.name.replace("_", "-") == "--download-dir" for value in flag.values
     ]
     source = _source(word, ("model",), env, volumes, proposal, caches) if word else None
     if word is None or source is None:
-        why = word.why_unknown() if word and not word.is_known else "is in no volume of the unit."
+        why = word.why_unknown() if word and not word.is_known else "is in no volume."
         proposal.doubt(("engine",), f"This is {line.engine.name}, but the model {why if word else 'is not named.'}")
         return None
     for key, names in {"revision": ["--revision"], "file": ["-hff", "--hf-file"]}.items():
         if "hub" in source and (given := last_value(line.take(*names))):
+            volumes.require_known(given)
             source[key] = given.text
-    if "file" in source:
-        source.pop("include", None)
-    if "hub" in source and line.engine.name == "llamacpp":
-        if not {"file", "include"} & source.keys():
-            proposal.doubt(("model",), "If the repo has several GGUFs, add `file`. llama.cpp took the Q4_K_M one.")
-        if "include" in source:
-            proposal.doubt(("model",), "If the repo has an mmproj file, -hf loaded it too. Add it to `include`.")
+    if "hub" in source and "file" in source:
+        source["hub"] = source["hub"].partition(":")[0]
+    elif "hub" in source and ":" not in source["hub"] and line.engine.name == "llamacpp":
+        source["hub"] += ":Q4_K_M"
+        proposal.doubt(("model",), "llama.cpp took the Q4_K_M one. If the repo has none, remove that from its name.")
     proposal.put(("model",), source, word.places)
     return word
 
@@ -57,7 +58,7 @@ def take_companions(line: CommandLine, env: Mapping[str, Word], volumes: Volumes
         if source := _source(word, key, env, volumes, proposal):
             proposal.put(key, source, word.places)
         else:
-            proposal.leave(word.places, key[0], f"is in no volume of the unit. Add it as `{key[0]}`.")
+            proposal.leave(word.places, key[0], f"is in no volume. Add it as `{key[0]}`.")
 
 
 def _adapters(text: str) -> list[tuple[str, str]]:
@@ -91,12 +92,9 @@ def _source(
     inside += [volume.destination for volume in volumes.all if re.search("huggingface|llama", volume.destination)]
     found = (volumes.on_host(posixpath.normpath(path).removesuffix("/hub"), key) for path in inside)
     cache = next(filter(None, [*found, *(volumes.on_host(path, key) for path in inside)]), None)
-    source = {"hub": repo[1]}
-    if tag := repo[2]:
-        # llama.cpp matches the tag in any case.
-        source["include"] = [f"*{each}*" for each in dict.fromkeys([tag, tag.upper(), tag.lower()])]
+    source = {"hub": repo[0].removesuffix(":latest")}
     if cache:
         proposal.doubt(key, "Files in `reuse` are used where they are. Set `revision` if the repo has changed since.")
         return {**source, "reuse": [cache]}
-    proposal.doubt(key, "The unit keeps no Hub cache on the host, so the first apply downloads this.")
+    proposal.doubt(key, "No Hub cache is kept on the host, so the first apply downloads this.")
     return source

@@ -10,6 +10,8 @@ from ..errors import Invalid
 # A part that only the host knows is written between two NULs. That is unambiguous, as `read` refuses NULs.
 UNKNOWN = re.compile("\0([^\0]*)\0")
 HOME = "\0%h\0"
+# Linux's limit for one argument of a program.
+MOST_CHARACTERS = 1 << 17
 
 
 @dataclass(eq=False)
@@ -34,7 +36,9 @@ class Word:
 
     def why_unknown(self) -> str:
         names = dict.fromkeys(name.removeprefix("?") for name in UNKNOWN.findall(self.text))
-        return f"depends on {' and '.join(names)}, which only the host knows. Write the value in."
+        return (
+            f"depends on {' and '.join(names)}, which only the host knows. Write the value in, or add --env NAME=VALUE."
+        )
 
 
 def left_to_systemd(source: str) -> str:
@@ -53,7 +57,7 @@ def read(path: Path, may_be_empty: bool = False) -> str:
     except OSError as error:
         raise Invalid(f"{path}: cannot be read: {error.strerror}. Copy it from the host, and name the copy.") from None
     if len(raw) > yaml_loader.MOST_BYTES:
-        raise Invalid(f"{path}: is larger than 1 MiB, so it is no unit or script. Check the name.")
+        raise Invalid(f"{path}: is larger than 1 MiB, so it is not a file that starts a server. Check the name.")
     text = yaml_loader.decode(raw, str(path))
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
