@@ -56,11 +56,11 @@ class Docker:
     def __call__(self, words, check=True):
         return self.host.run(f"docker {words}", "root", check=check).stdout.strip()
 
-    def add_image(self, name, source=STANDIN_IMAGE):
-        """Gives Docker the stand-in engine as `name`, with an ID that podman does not have. Returns that ID."""
+    def add_image(self, name, build="1", source=STANDIN_IMAGE):
+        """Gives Docker the stand-in engine as `name`, with `build` in BUILD. Returns its ID, which podman lacks."""
         self.host.run(f"podman save {source} | docker load", "root")
         made = self(f"create {source}")
-        image = self(f"commit --change 'LABEL lab.name={name}' {made} {name}")
+        image = self(f"commit --change 'ENV BUILD={build}' {made} {name}")
         self(f"rm {made}")
         self(f"rmi {source}")
         return image

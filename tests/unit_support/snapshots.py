@@ -105,6 +105,7 @@ def snapshot(rootful=False, **overrides):
         "secrets": {},
         "services": {},
         "replaced": {},
+        "docker": None,
         "rotation": None,
         "watching": None,
         "holder": None,

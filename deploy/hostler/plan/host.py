@@ -12,6 +12,7 @@ from ..release import assembly, image, nodes, secret_values
 from ..release.inputs import Inputs
 from ..release.rendering import Templates
 from ..release.secret_values import Secrets, Unresolved
+from ..shared.switch_terms import DOCKER
 from ..shared.types.hosts import ServiceStatus, Snapshot, SnapshotRequest
 from ..shared.types.releases import Node
 from ..shared.types.switches import Change
@@ -35,6 +36,7 @@ _IN_MID_SWITCH = (
     Kind.WRONG_RELEASE,
     Kind.NOT_RELOADED,
     Kind.TAKEOVER,
+    Kind.DOCKER_REVIVED,
     Kind.STARTED_BY_HAND,
     Kind.RUNNING_THOUGH_STOPPED,
     Kind.SMOKE_FAILED,
@@ -100,11 +102,13 @@ def request(declared: Declared, inputs: Mapping[str, Inputs], deep: bool, patien
     mounts = [mount for each in inputs.values() for mount in each.mounts_of_any_dialect]
     services = [each.service for each in inputs.values() if each.service.state != "absent"]
     has_secrets = any(secret_values.references(each) or isinstance(each, GatewayService) for each in services)
+    from_docker = [each for each in inputs.values() if any(name.startswith(DOCKER) for name in each.service.replaces)]
     return {
         "store": declared.config.store,
         "services": [each for name in inputs for each in (name, *declared.former_names(name))],
         "replaces": sorted({unit for each in services for unit in each.replaces}),
         "local_images": sorted({each.image.local for each in services if each.image and each.image.local}),
+        "pulled_images": sorted(set(filter(None, map(image.pinned_pull, from_docker)))),
         "trees": {mount.tree: mount.wanted for mount in mounts if mount.tree},
         "paths": {mount.watched_path: mount.path_digest for mount in mounts if mount.watched_path},
         "naming_key": has_secrets or declared.config.notify is not None,

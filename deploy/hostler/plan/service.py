@@ -10,7 +10,7 @@ from ..shared.switch_terms import can_reload, removal
 from ..shared.types.hosts import ServiceStatus, Snapshot
 from ..shared.types.releases import Record, Release
 from ..shared.types.switches import Change
-from . import declared, installed, supplies
+from . import declared, docker, installed, supplies
 from .findings import Effect, Finding, Kind
 from .supplies import Supplies
 
@@ -197,3 +197,5 @@ def _take_over_others(plan: ServicePlan, snapshot: Snapshot) -> None:
         if unit != f"{name}.service" and unit in snapshot["replaced"] and declared.is_live(snapshot["replaced"][unit]):
             plan.replaces.append(unit)
             plan.findings.append(Finding(name, Kind.TAKEOVER, f"it takes over from {unit}, which is saved"))
+    plan.replaces += docker.to_stop(plan.inputs.service, snapshot)
+    plan.findings += docker.findings(name, plan.inputs.service, snapshot, plan.starts)

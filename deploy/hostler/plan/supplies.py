@@ -12,7 +12,7 @@ from ..shared.types.images import ImageOrder
 from ..shared.types.releases import Record, Release
 from .findings import Finding, Kind
 
-ImageWork = Literal["build", "pull", "tag"]
+ImageWork = Literal["build", "pull", "copy", "tag"]
 _FILE_KINDS = {
     "missing": Kind.MODEL_MISSING,
     "truncated": Kind.MODEL_TRUNCATED,
@@ -61,7 +61,7 @@ def _image(found: Supplies, name: str, order: ImageOrder, snapshot: Snapshot, cu
     tag = order["tag"]
     status = snapshot["images"].get(tag)
     if status is None or not status["present"]:
-        found.image = "build" if order["build"] else "pull" if order["pull"] else "tag"
+        found.image = "build" if order["build"] else "copy" if "docker" in order else "pull" if order["pull"] else "tag"
     elif status["tagged"] != status["record"]["facts"]["id"] or any(
         probe["key"] not in status["record"]["probes"] for probe in order["probes"]
     ):

@@ -24,7 +24,7 @@ _SHARED = (
     Signature(
         r"[Aa]ddress already in use|couldn't bind HTTP server socket",
         "the port is in use",
-        "Change `port`, or stop what listens there. If that is a unit, name it in `replaces`.",
+        "Change `port`, or stop what listens there. If that is a unit or a Docker container, name it in `replaces`.",
     ),
     Signature(
         r"creating shared memory segment|/dev/shm.*No space left|Insufficient space in /dev/shm",

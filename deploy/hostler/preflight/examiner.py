@@ -14,6 +14,8 @@ from .candidate import Candidate
 Rule(NO_WAY_BACK, "What runs now could not be started again if the new release failed.")
 Rule(LAST_REPLICA, "A rollout would take a model's last replica while another is down.")
 Rule("other-account", "Another account of the host has a service of this name.")
+Rule("docker-unit", "A unit runs a Docker container in `replaces`, and is not named there too.")
+Rule("docker-firewall", "Docker's firewall rules would keep other machines from a server that takes over.")
 for _ability, _meaning in MEANINGS.items():
     Rule(id_of(_ability), _meaning)
 # The ids of rules that are gone, which `ignore` still takes, each with the rule that it now waives.

@@ -33,6 +33,9 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
     }
     if image.local and snapshot["is_asleep"]:
         return None
+    in_docker = snapshot["docker"]["images"] if snapshot["docker"] else {}
+    if image.local and (copied := in_docker.get(image.local)):
+        return {**blank, "tag": _tag(image.local, copied["id"]), "docker": copied, "docker_name": image.local}
     if image.local:
         facts = snapshot["local_images"].get(image.local)
         if variables := snapshot["login_images"].get(image.local):
@@ -43,16 +46,18 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
                 f"Copy it in that shell: `podman save {image.local} | {into}`."
             )
         if facts is None:
+            problem = snapshot["docker"] and snapshot["docker"]["problem"]
             raise NotOnHost(
                 f"{snapshot['user']} has no image {image.local}. Build or load it there, or use `git` or `pull`."
+                + (f" Docker may have it, and could not be asked. {problem}" if problem else "")
             )
         return {**blank, "tag": _tag(image.local, facts["id"]), "local": facts["id"]}
     url = source.url(inputs) or ""
     if pin is None:
         return None
-    if image.pull:
-        server, repository, _ = registry.split(image.pull)
-        return {**blank, "tag": _tag(repository, pin["id"]), "pull": f"{server}/{repository}@{pin['id']}"}
+    if image.pull and (reference := pinned_pull(inputs)):
+        pulled: ImageOrder = {**blank, "tag": _tag(registry.split(image.pull)[1], pin["id"]), "pull": reference}
+        return {**pulled, "docker": in_docker[reference]} if reference in in_docker else pulled
     recipe = inputs.engine.recipe(hardware.backend, hardware.targets)
     pinned = {REPOSITORY: url, COMMIT: pin["id"]}
     arguments = {name: pinned.get(value, value) for name, value in recipe.arguments.items()}
@@ -71,6 +76,14 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
         build["options"] = image.build_options
     made_of = {**build, "git": None, "patches": [content for _, content in inputs.patches]}
     return {**blank, "tag": _tag(build["git"], made_of), "build": build}
+
+
+def pinned_pull(inputs: Inputs) -> str | None:
+    image, pin = inputs.service.image, inputs.image_pin
+    if not (image and image.pull and pin):
+        return None
+    server, repository, _ = registry.split(image.pull)
+    return f"{server}/{repository}@{pin['id']}"
 
 
 def _tag(name: str, made_of: object) -> str:

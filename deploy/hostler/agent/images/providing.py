@@ -8,7 +8,7 @@ from ...shared import actions, commands
 from ...shared.failure import Failure
 from ..runtime import podman
 from ..state import ledgers
-from . import build, probing, unsynced_images
+from . import build, from_docker, probing, unsynced_images
 
 if TYPE_CHECKING:
     from ...shared.types.images import ImageJob, ImageName, ImageOrder, ImageRecord
@@ -40,6 +40,8 @@ def provide(job: ImageJob, progress: Progress) -> None:
         commands.run(["podman", "tag", earlier["facts"]["id"], tag])
     elif own := order["local"] or (order["pull"] and podman.image(order["pull"]) and order["pull"]):
         commands.run(["podman", "tag", "--", own, tag])
+    elif "docker" in order and from_docker.is_admitted(job["store"], order, progress):
+        from_docker.copy(job["store"], order, progress)
     else:
         if not job["was_loaded"]:
             with unsynced_images.making(order):
@@ -52,6 +54,8 @@ def provide(job: ImageJob, progress: Progress) -> None:
         raise Failure(f"{tag} vanished just after it was made. Is something pruning images on this host?")
     # Whoever made the image, a release is about to depend on it.
     unsynced_images.settle(tag)
+    if "docker_name" in order:
+        from_docker.remember(order["docker_name"], order["docker"], facts["id"])
     record: ImageRecord = {"facts": facts, "probes": earlier["probes"] if earlier else {}}
     # Recorded before the probes, so that the image is not built again if one of them fails.
     _note(tag, record)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import actions, commands, podman_support
 from ...shared.failure import Failure
+from ...shared.switch_terms import DOCKER
 from ..runtime import podman, prerequisites, rotation, secrets, unit_files
 from ..state import deployed, history, identity, layout, ledgers, lock, watchdogs
 from ..store import stores, weights
@@ -14,6 +15,7 @@ from ..system import gpus, machine, ports, systemd
 from . import services, watching
 
 if TYPE_CHECKING:
+    from ...shared.types.docker import DockerSurvey
     from ...shared.types.hosts import Snapshot, SnapshotRequest
     from ...shared.types.images import ImageFacts, ImageRecord, ImageStatus
     from ...shared.types.progress import Progress
@@ -35,7 +37,8 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
     recorded = ledgers.read("images")
     containers, images = podman.inspect(names, [*recorded, *request["local_images"]]) if usable else ({}, {})
     watch = watchdogs.installed()
-    units = systemd.statuses([f"{name}.service" for name in names] + request["replaces"] + watching.units(watch))
+    replaced = [unit for unit in request["replaces"] if not unit.startswith(DOCKER)]
+    units = systemd.statuses([f"{name}.service" for name in names] + replaced + watching.units(watch))
     found = services.observe_all(names, units, containers, request["patience"])
     storage = next((container["storage"] for container in containers.values()), "")
     verified = ledgers.read("verified")
@@ -88,7 +91,8 @@ def take(request: SnapshotRequest, progress: Progress) -> Snapshot:
         },
         "secrets": secrets.survey(storage) if usable else {},
         "services": found,
-        "replaced": {unit: units[unit] for unit in request["replaces"] if unit in units},
+        "replaced": {unit: units[unit] for unit in replaced if unit in units},
+        "docker": _docker(request, [name for name in request["local_images"] if not local.get(name)], usable),
         "rotation": rotation.status(),
         "watching": watching.of_host(watch, units),
         "holder": holder or lock.holder(),
@@ -104,6 +108,15 @@ def _images(recorded: dict[str, ImageRecord], found: dict[str, ImageFacts]) -> d
         tag: {"record": entry, "tagged": found[tag]["id"] if tag in found else None, "present": ids[tag] in found}
         for tag, entry in recorded.items()
     }
+
+
+def _docker(request: SnapshotRequest, lacking_images: list[str], has_podman: bool) -> DockerSurvey | None:
+    containers = [name for name in request["replaces"] if name.startswith(DOCKER)]
+    if not (containers or lacking_images):
+        return None
+    from . import docker_survey
+
+    return docker_survey.take(containers, lacking_images + request.get("pulled_images", []), has_podman)
 
 
 def _nvidia() -> tuple[list[Gpu], str | None, str | None, list[str]]:

@@ -132,7 +132,7 @@ def _asked_for(name: str) -> Past:
 
 
 def _ran(server: Server) -> bool:
-    return not server["parked_as"] or server["container_id"] is not None
+    return not (server["parked_as"] or "docker" in server) or server["container_id"] is not None
 
 
 def predecessors(record: Record) -> list[str]:

@@ -30,6 +30,16 @@ QUADLET_SEARCH = [f"{RUNTIME}/containers/systemd", QUADLETS] + (
 )
 UNIT_SEARCH = [f"{UNITS}.control", OVERRIDES, UNITS, RUNTIME_UNITS] + ([] if ROOTFUL else ["/etc/systemd/user"])
 
+# The system's daemon, and the account's own.
+DOCKER_SOCKETS = ["/run/docker.sock", f"{RUNTIME}/docker.sock"]
+DOCKER_DAEMONS = [
+    "/usr/bin/dockerd",
+    "/usr/sbin/dockerd",
+    "/usr/local/bin/dockerd",
+    "/snap/docker",
+    f"{HOME}/bin/dockerd",
+]
+
 
 def move_config(of_systemd: str, of_quadlet: str) -> None:
     """For a user whose systemd has an XDG_CONFIG_HOME. It runs before any module that uses these is imported."""

@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ...shared.sizes import MIB
 from ...shared.switch_terms import NODE_LOST
 from ..system import gpus
-from . import commit, gpu_memory, holding, journal, reloading, restore, room, servers
+from . import commit, docker_servers, gpu_memory, holding, journal, reloading, restore, room, servers
 from .gates import Gates
 from .proving import Trial
 
@@ -44,6 +44,8 @@ class Attempt:
             self.start_new()
             self._soak(soak)
             self._confirm_earlier_servers()
+            docker_servers.sync(self.switch)
+            docker_servers.require_still_stopped(self.switch)
             self.gates.wait("gate-commit", self._require_all_alive)
             self.progress("commit", ", ".join(self.switch["records"]))
         except Exception as error:

@@ -10,7 +10,7 @@ from ...shared.failure import Failure
 from ..runtime import podman, secrets, unit_files
 from ..state import history, ledgers, prepared
 from ..system import systemd
-from . import announcing, draining, journal, overrides, records, resume_timer, room, servers
+from . import announcing, docker_servers, draining, journal, overrides, records, resume_timer, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -74,14 +74,17 @@ def resume(switch: Switch, progress: Progress) -> Outcome:
         return put_off(switch, outcome, error)
     starting = [server["unit"] for server in switch["start"]]
     try:
-        leaving = [server for server in switch["stop"] if server["unit"] not in starting]
+        # A Docker container lost its restart policy before the commit began, so no boot has started it.
+        leaving = [server for server in switch["stop"] if server["unit"] not in starting and "docker" not in server]
         draining.clear(switch, leaving, progress)
         for server in leaving:
             servers.halt(server)
         for server in switch["start"]:
             running = podman.container(server["container"]) if server["container"] else None
             trial = Trial(server, progress)
-            if not (running and running["running"] and running["release"] == server["release"]):
+            if "docker" in server:
+                docker_servers.start(server)
+            elif not (running and running["running"] and running["release"] == server["release"]):
                 draining.clear(switch, [server], progress)
                 servers.halt(server)
                 servers.start(server)
@@ -118,6 +121,9 @@ def outcome_of(switch: Switch, result: SwitchResult, failure: Failure | None = N
     renamed = [(server["container"], server["parked_as"]) for server in switch["stop"] if server["parked_as"]]
     for name, new_name in [*renamed, *((each["name"], each["new_name"]) for each in switch.get("renames", []))]:
         aside[f"the container {name}"] = f"the container {new_name}"
+    for server in docker_servers.among(switch["stop"]):
+        if not (server["docker"]["has_unit"] or server["obstacle"]):
+            aside[server["unit"]] = f"a stopped container, whose restart policy was `{server['docker']['restart']}`"
     outcome: Outcome = {
         "switch": switch["id"],
         "who": switch["who"],

@@ -6,14 +6,15 @@ import os
 from typing import TYPE_CHECKING
 
 from ...shared import disk, documents, installed_files, store_paths
+from ...shared.docker_terms import describe_deletion, is_live
 from ...shared.failure import Failure
-from ...shared.switch_terms import NO_WAY_BACK, can_reload, deadline_of, is_headless, removal
-from ..observe import services
+from ...shared.switch_terms import DOCKER, NO_WAY_BACK, can_reload, deadline_of, is_headless, removal
+from ..observe import docker_survey, services
 from ..runtime import generator, podman, prerequisites, unit_files
 from ..state import deployed, layout, ledgers
 from ..store import stores
 from ..system import systemd
-from . import port_check, records, room, servers, way_back
+from . import docker_servers, port_check, records, room, servers, way_back
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container, ServiceStatus, UnitStatus
@@ -101,8 +102,17 @@ class Composer:
                     raise Failure(f"Release {server['release']} of {name} has been pruned, so it cannot come back.")
                 fragment = generator.convert(name, release["unit"])
             self.switch["start"].append({**server, "fragment": fragment, "obstacle": None, "reloads": False})
+        for server in docker_servers.among(done["stop"]):
+            self._expect_container(server)
         self.switch["renames"] = servers.reverse(done.get("renames", []))
         return self._finish()
+
+    def _expect_container(self, server: Server) -> None:
+        found = docker_servers.now(server)
+        lack = docker_servers.lost_mount(found) if found else "Docker no longer has it"
+        if lack and server["container_id"] and not server["docker"]["has_unit"]:
+            raise Failure(f"{server['unit']} cannot come back: {lack}.")
+        self.leaving[server["unit"]] = None  # If it runs already, its port is no obstacle.
 
     def _remove_later_names(self, done: Switch) -> dict[str, str]:
         """Removes each service that took over in that switch and was renamed later. Returns them by the old name."""
@@ -134,8 +144,10 @@ class Composer:
         runs = change["state"] == "running"
         if change["restart"] or not runs:
             self._stop(name, service)
-        for unit in change["replaces"]:
+        for unit in (each for each in change["replaces"] if not each.startswith(DOCKER)):
             self._retire(unit)
+        for container in (each for each in change["replaces"] if each.startswith(DOCKER)):
+            self._retire_container(container, release["checks"]["port"] if release else None)
         self._install(name, release, change, service)
         if release and runs and change["restart"]:
             self.switch["start"].append(self._bound(self._candidate(release), change, record))
@@ -189,6 +201,20 @@ class Composer:
         ]:
             self._write(path, None, aside=True)
 
+    def _retire_container(self, name: str, successors_port: int | None) -> None:
+        found = docker_servers.named(name)
+        if name in self.leaving or not (found and is_live(found)):
+            return
+        server = way_back.of_docker(found, successors_port)
+        units = [each["unit"] for each in self.switch["stop"] if servers.has_unit(each) and not each["release"]]
+        server["docker"]["has_unit"] = bool(units)
+        if found["auto_remove"] and docker_survey.runner_of(found) not in units:
+            if name not in self.waived:
+                raise Failure(describe_deletion(name))
+            server["obstacle"], server["docker"]["has_unit"] = "it has `--rm`", False
+        self.switch["stop"].append(server)
+        self.leaving[name] = None
+
     def _install(self, name: str, release: Release | None, change: Change, service: ServiceStatus) -> None:
         files: dict[str, FileState | None] = dict.fromkeys(file["path"] for file in service["foreign"])
         files.update(dict.fromkeys(unit_files.enabling_links(f"{name}.service")))
@@ -236,8 +262,9 @@ class Composer:
     def _finish(self) -> Switch:
         switch = self.switch
         # A head waits for its workers, so two hosts that are each other's workers must start those first.
+        # A Docker container comes after any unit that runs it, both to stop and to start.
         for listed in (switch["start"], switch["stop"]):
-            listed.sort(key=lambda server: not is_headless(server["checks"]))
+            listed.sort(key=lambda server: (not is_headless(server["checks"]), "docker" in server))
         self._choose_reloads()
         if asked := [self.drains[name] for name in switch["records"] if name in self.drains]:
             switch["drain"] = max(asked)

@@ -12,7 +12,7 @@ from ...shared.switch_terms import is_headless
 from ..observe import gateway_status
 from ..runtime import podman, rotation
 from ..system.connections import Table
-from . import servers
+from . import docker_servers, servers
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
@@ -62,10 +62,20 @@ def _counter(server: Server, stack: ExitStack) -> Callable[[], int]:
     if "variables" in server:
         container = podman.container(server["container"] or "")
         return lambda: gateway_status.requests(checks) + (_former_workers(container["pid"]) if container else 0)
+    if "docker" in server:
+        return lambda: _in_docker(server)
     with suppress(OSError):
         table = stack.enter_context(closing(Table(checks["address"], checks["port"])))
         return lambda: sum(connection.is_open for connection in table.read())
     return lambda: int(server["serving"])  # With no way to tell, the whole time is waited.
+
+
+def _in_docker(server: Server) -> int:
+    found = docker_servers.now(server)
+    try:
+        return docker_servers.open_connections(found, server["checks"]["port"]) if found and found["pid"] else 0
+    except OSError:
+        return int(server["serving"])
 
 
 def _former_workers(init: int) -> int:

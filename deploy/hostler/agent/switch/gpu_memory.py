@@ -23,6 +23,7 @@ _IDLE_PERCENT = 10
 
 def ceilings_after(stopped: list[Server], gpus: list[Gpu], used_before: dict[str, int]) -> dict[str, int]:
     """By PCI address: the memory in use at which these servers' own counts as freed."""
+    stopped = [server for server in stopped if "docker" not in server or server["docker"]["state"] != "stopped"]
     ceilings, proofs = {}, [server["proof"] for server in stopped]
     for gpu in gpus:
         pci, idle = gpu["pci"], gpu["vram"] * _IDLE_PERCENT // 100

@@ -6,9 +6,10 @@ import errno
 from typing import TYPE_CHECKING
 
 from ...shared.failure import Failure
+from ...shared.switch_terms import DOCKER
 from ..runtime import podman
 from ..system import ports, systemd
-from . import way_back
+from . import docker_servers, way_back
 
 if TYPE_CHECKING:
     from ...shared.types.switches import Server
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
 # A unit in a restart loop may drop the port between our bind and our look at who holds it, so both are repeated.
 _TRIES = 8
 _ADVICE = {
-    errno.EADDRINUSE: "Stop what holds it (see `ss -ltnp`), name its unit in `replaces`, or choose another `port`.",
+    errno.EADDRINUSE: (
+        "Stop what holds it (see `ss -ltnp`), name its unit in `replaces`, or choose another `port`. "
+        f"A Docker container goes there as `{DOCKER}NAME`."
+    ),
     errno.EACCES: "A rootless service needs a port of 1024 or above. Choose one, or set `rootful: true`.",
     errno.EADDRNOTAVAIL: "Set `listen` to an address that this host has.",
 }
@@ -27,7 +31,7 @@ def require_free(server: Server, leaving: dict[str, str | None]) -> None:
     address, port = server["checks"]["address"] or "0.0.0.0", server["checks"]["port"]
     for _ in range(_TRIES):
         error = ports.bind_error(address, port)
-        if error is None:
+        if error is None or (error.errno == errno.EACCES and "docker" in server):  # Its daemon may have any port.
             return
         if error.errno != errno.EADDRINUSE:
             break
@@ -39,5 +43,8 @@ def require_free(server: Server, leaving: dict[str, str | None]) -> None:
 
 
 def _ports_of(unit: str, container: str | None) -> dict[int, str]:
+    if unit.startswith(DOCKER):
+        in_docker = docker_servers.named(unit)
+        return docker_servers.listening_ports(in_docker) if in_docker and in_docker["state"] != "stopped" else {}
     found = podman.container(container) if container else podman.container_of(unit)
     return way_back.listening_ports(found, None if found and found["running"] else systemd.status(unit))

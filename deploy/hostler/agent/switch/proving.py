@@ -12,7 +12,7 @@ from ...shared.smoke.patience import Busy
 from ..observe import answering, last_lines, local_http
 from ..runtime import kept_logs, podman
 from ..system import ports, systemd
-from . import holding, servers
+from . import docker_servers, holding, servers
 
 if TYPE_CHECKING:
     from ...shared.types.hosts import Container
@@ -129,6 +129,8 @@ class Trial:
         return figures
 
     def log(self) -> list[str]:
+        if "docker" in self.server:
+            return docker_servers.last_lines(self.server)
         return last_lines.of(self.server["unit"], self.server["container"], self.began_at)
 
     def _await_ready(self) -> None:
@@ -180,7 +182,12 @@ class Trial:
         """Raises if the server has died, or dies within `patience` seconds."""
         deadline = time.monotonic() + patience
         while True:
-            if self.server["parked_as"]:
+            if "docker" in self.server:
+                run = docker_servers.run_of(self.server)
+                self.invocation = self.invocation or run
+                # One that was not running before the switch is held to nothing.
+                alive = not self.server["container_id"] or (run is not None and run == self.invocation)
+            elif self.server["parked_as"]:
                 found = podman.container(self.name)
                 alive = bool(found and found["running"])
             else:

@@ -6,6 +6,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
+from ...shared.docker_terms import NEVER
 from ...shared.switch_terms import request_id_of
 from ..store import weights
 
@@ -52,6 +53,12 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     if release is None:
         return {**record, "release": None, "proof": None, "inputs": {}, "passed": [], "takeover": None}
     record["release"] = release["id"]
+    for server in switch["stop"]:
+        if "docker" in server and server["unit"] in change["replaces"]:
+            retired, policy = record.get("retired", {}), server["docker"]["restart"]
+            # One that was only started again has the policy that Hostler gave it.
+            own = retired.get(server["unit"], policy) if policy == NEVER else policy
+            record["retired"] = {**retired, server["unit"]: own}
     record["used_secrets"] = sorted({*before["used_secrets"], *release["secrets"].values()})
     record["rejected"] = {key: why for key, why in before["rejected"].items() if key != release["id"]}
     if change["restart"] and switch["action"] != "resume":  # Each node resumes in a request of its own.

@@ -11,7 +11,7 @@ from ...shared.switch_terms import describe_holder, request_id_of
 from ..runtime import podman, secrets
 from ..state import history, ledgers, lock
 from ..store import stores
-from . import commit, journal, restore, room
+from . import commit, docker_servers, journal, restore, room
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
@@ -37,6 +37,7 @@ def end_unfinished(progress: Progress) -> None:
     for record in switch["records"].values():
         stores.require_present(record["store"])
     room.release(switch)
+    docker_servers.await_daemon(switch["start"] + ([] if switch["committing"] else switch["stop"]))
     if switch["committing"]:
         progress("commit", "finishing a switch that was cut off after it had passed")
         outcome = commit.resume(switch, progress)

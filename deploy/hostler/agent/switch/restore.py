@@ -11,7 +11,7 @@ from ...shared.failure import Failure
 from ..state import ledgers
 from ..store import stores
 from ..system import systemd
-from . import commit, draining, gpu_memory, journal, overrides, records, room, servers
+from . import commit, docker_servers, draining, gpu_memory, journal, overrides, records, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def after(switch: Switch, failure: Failure | None, ceilings: dict[str, int], pro
     with suppress(Failure, OSError):  # A full or read-only disk.
         journal.save(switch)
     errors = _stop_candidates(switch)
-    for step in (_unwrite, _give_names_back):
+    for step in (_unwrite, _give_names_back, _give_policies_back):
         try:
             step(switch)
         except (Failure, OSError) as error:
@@ -45,13 +45,16 @@ def after(switch: Switch, failure: Failure | None, ceilings: dict[str, int], pro
         name = servers.name_of(server)
         try:
             proofs[server["unit"]] = bring_back(switch, server, progress)
-            outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
+            if server["container_id"] or "docker" not in server:
+                outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
         except Exception as error:
             errors.append(f"{name}: {commit.concealed(switch, Failure.of(error)).message}")
             if server["serving"]:
                 outcome["result"] = "down"
     outcome["restore_error"] = " ".join(errors) or None
-    unproved = [server["unit"] for server in switch["stop"] if server["unit"] not in proofs and not server["parked_as"]]
+    unproved = [
+        server["unit"] for server in switch["stop"] if server["unit"] not in proofs and servers.has_unit(server)
+    ]
     switch["waking"] = list(dict.fromkeys(unproved + switch["waking"]))
     for name, wanted in switch["records"].items():
         at_fault = switch["culprit"] == f"{name}.service"
@@ -109,6 +112,11 @@ def _give_names_back(switch: Switch) -> None:
     servers.rename(servers.reverse(switch.get("renames", [])))
 
 
+def _give_policies_back(switch: Switch) -> None:
+    for server in docker_servers.among(switch["stop"]):
+        docker_servers.put_policy_back(server)
+
+
 def _put_back(switch: Switch, path: str) -> None:
     before = switch["files_before"][path]
     store = next(
@@ -156,3 +164,4 @@ def _put_files_back(switch: Switch) -> None:
         servers.leave_running(unit)
     for name, record in switch["records_before"].items():
         documents.save(ledgers.path_of(f"services/{name}"), record)
+    docker_servers.leave_as_found(switch)

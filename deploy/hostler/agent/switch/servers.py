@@ -9,7 +9,7 @@ from ...shared import commands, disk
 from ...shared.failure import Failure
 from ..runtime import podman
 from ..system import systemd
-from . import overrides, reloading
+from . import docker_servers, overrides, reloading
 
 if TYPE_CHECKING:
     from ...shared.types.switches import Rename, Server
@@ -29,7 +29,9 @@ def name_of(server: Server) -> str:
 def halt(server: Server) -> None:
     if server.get("reloads"):
         return
-    if server["parked_as"]:
+    if "docker" in server:
+        docker_servers.halt(server)
+    elif server["parked_as"]:
         _park(server, server["parked_as"])
     else:
         halt_unit(server["unit"], server["checks"]["stop_timeout"], server["container"])
@@ -96,12 +98,16 @@ def define(servers: list[Server]) -> None:
     for server in servers:
         for path, content in server["files"].items():
             disk.put(path, content)
-        if not server.get("reloads"):
+        if "docker" in server:
+            docker_servers.put_policy_back(server)
+        elif not server.get("reloads"):
             overrides.install(server)
     systemd.reload()
 
 
 def start(server: Server) -> None:
+    if "docker" in server:
+        return docker_servers.start(server)
     if server["parked_as"]:
         return _unpark(server, server["parked_as"])
     systemd.forget_failure(server["unit"])
@@ -126,6 +132,10 @@ def _unpark(server: Server, parked_as: str) -> None:
 def leave_running(unit: str) -> None:
     """Starts a unit without waiting, and leaves it to its own restart policy."""
     commands.attempt([*systemd.SYSTEMCTL, "start", "--no-block", "--", unit])
+
+
+def has_unit(server: Server) -> bool:
+    return not (server["parked_as"] or "docker" in server)
 
 
 def is_untouched(server: Server) -> bool:

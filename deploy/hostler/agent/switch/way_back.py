@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 from ...shared import disk, installed_files, store_paths
 from ...shared.failure import Failure
 from ...shared.smoke.patience import Busy
-from ...shared.switch_terms import is_headless
+from ...shared.switch_terms import DOCKER, is_headless
 from ..observe import answering, local_http, services
 from ..runtime import generator, podman, secrets
-from ..state import ledgers
+from ..state import layout, ledgers
 from ..store import weights
 from ..system import ports
-from . import records
+from . import docker_servers, records
 
 if TYPE_CHECKING:
+    from ...shared.types.docker import DockerContainer
     from ...shared.types.hosts import Container, ServiceStatus, UnitStatus
     from ...shared.types.progress import Progress
     from ...shared.types.releases import Checks, Release
@@ -44,6 +45,8 @@ _UNKNOWN: Checks = {
     "max_slowdown": None,
     "node": None,
 }
+# What Docker gives a container that has no stop timeout of its own.
+_DOCKER_STOP_SECONDS = 10
 
 
 def server_of(store: str, release: Release, fragment: str | None) -> Server:
@@ -149,18 +152,43 @@ def _as_found(unit: str, container: Container | None, status: UnitStatus | None)
     server = _blank(unit, container["name"] if container else None, _UNKNOWN.copy())
     if container and not container["running"]:
         return server
-    server["serving"] = True
     if container:
         server["container_id"] = container["id"]
         gone = [path for path in container["mounts"] if not os.path.exists(path)]
         server["obstacle"] = f"{gone[0]}, which it mounts, is gone" if gone else None
-    listening = listening_ports(container, status)
-    for port, address in sorted(listening.items()):
+    _find_port(server, sorted(listening_ports(container, status).items()))
+    return server
+
+
+def _find_port(server: Server, listening: list[tuple[int, str]]) -> None:
+    for port, address in listening:
         server["checks"].update({"address": address, "port": port})
         if answering.serves(server["checks"]):
             server["standard"] = "listens"
-            return server
-    server["serving"] = not listening
+            break
+    server["serving"] = server["standard"] == "listens" or not listening
+
+
+def of_docker(found: DockerContainer, successors_port: int | None) -> Server:
+    """Docker keeps all that it takes to start it again, but for its restart policy."""
+    server = _blank(DOCKER + found["name"], None, _UNKNOWN.copy())
+    server["docker"] = {
+        "socket": found["socket"],
+        "id": found["id"],
+        "state": found["state"],
+        "restart": found["restart"],
+        "has_unit": False,
+    }
+    seconds = _DOCKER_STOP_SECONDS if found["stop_timeout"] is None else found["stop_timeout"]
+    if seconds >= 0:
+        server["checks"]["stop_timeout"] = seconds
+    if found["state"] == "running":
+        server["container_id"], server["obstacle"] = found["id"], docker_servers.lost_mount(found)
+        listening = docker_servers.listening_ports(found)
+        if found["host_network"] and not layout.ROOTFUL:
+            # This account cannot tell its sockets from the others that root has.
+            listening = {port: address for port, address in listening.items() if port == successors_port}
+        _find_port(server, sorted(listening.items(), key=lambda each: (each[0] != successors_port, each)))
     return server
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ...shared import disk
 from . import processes
 
-_LISTENING = "0A"
+_ESTABLISHED, _LISTENING = "01", "0A"
 
 
 def reachable(listen: str) -> str:
@@ -77,6 +77,14 @@ def of_cgroup(cgroup: str) -> dict[int, str]:
 def of_process(pid: int) -> dict[int, str]:
     """The same for the cgroup of a process: a container's, given its first process."""
     return of_cgroup(processes.cgroup_of(pid))
+
+
+def connections_open(pid: int, port: int) -> int:
+    """To a port in the network namespace of a process. Any account may read that, unless /proc hides the process."""
+    rows = [line.split() for table in ("tcp", "tcp6") for line in disk.peek(f"/proc/{pid}/net/{table}").splitlines()]
+    if not rows:
+        raise OSError(f"The connections of process {pid} cannot be read.")
+    return sum(row[3] == _ESTABLISHED and row[1].endswith(f":{port:04X}") for row in rows)
 
 
 def connections_accepted(pid: int) -> int:

@@ -76,7 +76,7 @@ def _verify_paths(host: Host) -> None:
 
 def ask_images_at_hand(host: Host) -> bool:
     """An image that needs no build or pull can say what it supports before any download starts."""
-    plans = [plan for plan in host.plan.services.values() if plan.supplies.image == "tag"]
+    plans = [plan for plan in host.plan.services.values() if plan.supplies.image in ("copy", "tag")]
     orders = [plan.wanted.image for plan in plans if plan.wanted and plan.wanted.image]
     for order in {str(order): order for order in orders}.values():
         with ACTIVITY.task(host.name) as progress:

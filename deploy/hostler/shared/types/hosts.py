@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
+from .docker import DockerSurvey
 from .files import PathStatus, TreeStatus, WantedTree
 from .gateways import RotationStatus
 from .images import ImageFacts, ImageStatus
@@ -113,7 +114,12 @@ class StoreStatus(TypedDict):
     sharers: list[str]
 
 
-class SnapshotRequest(TypedDict):
+class _SnapshotRequestExtras(TypedDict, total=False):
+    # The pinned `pull` images of the services that replace a Docker container. Docker may have them.
+    pulled_images: list[str]
+
+
+class SnapshotRequest(_SnapshotRequestExtras):
     store: str | None
     services: list[str]
     replaces: list[str]
@@ -169,6 +175,8 @@ class Snapshot(TypedDict):
     secrets: dict[str, Literal["intact", "changed"]]
     services: dict[str, ServiceStatus]
     replaced: dict[str, UnitStatus]
+    # None if there was nothing to ask it.
+    docker: DockerSurvey | None
     rotation: RotationStatus | None
     # None if it has neither a watchdog nor a hook.
     watching: Watching | None

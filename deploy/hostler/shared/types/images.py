@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from .docker import DockerImage
 from .files import Peer, WantedFile
 
 
@@ -70,7 +71,14 @@ class Build(_BuildExtras):
     contexts: dict[str, str]
 
 
-class ImageOrder(TypedDict):
+class _ImageOrderExtras(TypedDict, total=False):
+    # The same image in the host's Docker, from where it is copied.
+    docker: DockerImage
+    # The name in `local` that only Docker knows.
+    docker_name: str
+
+
+class ImageOrder(_ImageOrderExtras):
     tag: str
     build: Build | None
     pull: str | None

@@ -206,6 +206,8 @@ class _RecordExtras(TypedDict, total=False):
     other_names: list[str]
     # Those of them that a rollback has left, until an apply does more than stop it. The config may still use one.
     rolled_back_from: list[str]
+    # The Docker containers that it has stopped for good, as `docker:NAME`, each with the restart policy that it had.
+    retired: dict[str, str]
 
 
 class Record(_RecordExtras):

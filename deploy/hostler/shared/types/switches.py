@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from .docker import Predecessor
 from .measurements import KeptMeasurement
 from .messages import FailureKind
 from .proofs import Implied
@@ -99,6 +100,8 @@ class _ServerExtras(TypedDict, total=False):
     waived: list[str]
     # Which proofs it fails by: all, or those that `smoke` asks for. Without this, they are only reported.
     binding: Literal["all", "asked"]
+    # For a Docker container. Its `unit` is then `docker:NAME`, and it has a `container_id` only if it was running.
+    docker: Predecessor
 
 
 class Server(_ServerExtras):
@@ -202,7 +205,7 @@ class Past(TypedDict):
     measurements: list[KeptMeasurement]
     releases: dict[str, Release]
     installed: str | None
-    # The units that the service's first release took over from, and that a rollback can bring back.
+    # The units and containers that the service's first release took over from, and that a rollback can bring back.
     predecessors: list[str]
 
 

@@ -1,0 +1,160 @@
+"""A Docker container as one of a switch's servers: how it is saved, stopped for good, and started again.
+
+Its restart policy goes with its stop and returns before its start, so nothing but the journal brings it back.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ...shared import commands, disk
+from ...shared.docker_terms import NEVER
+from ...shared.failure import Failure
+from ...shared.switch_terms import DOCKER
+from ..runtime import docker
+from ..state import layout
+from ..system import ports
+
+if TYPE_CHECKING:
+    from ...shared.types.docker import DockerContainer
+    from ...shared.types.switches import Server, Switch
+
+# On top of its own time to stop, for Docker to kill it and clear its network away.
+_GRACE_SECONDS = 30
+# For the daemon after a boot, and for a unit to make its container.
+_PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.2
+
+
+def among(servers: list[Server]) -> list[Server]:
+    return [server for server in servers if "docker" in server]
+
+
+def named(name: str) -> DockerContainer | None:
+    """By its name in `replaces`."""
+    return docker.find(lambda path: docker.container(path, name.removeprefix(DOCKER)))
+
+
+def now(server: Server) -> DockerContainer | None:
+    """The container that was saved or, if a unit or Compose has made it anew, the one with its name."""
+    path = server["docker"]["socket"]
+    return docker.container(path, server["docker"]["id"]) or docker.container(path, server["unit"].removeprefix(DOCKER))
+
+
+def listening_ports(found: DockerContainer) -> dict[int, str]:
+    if found["host_network"]:
+        return ports.of_process(found["pid"]) if found["pid"] else {}
+    # Docker lists a port that is published on every address for IPv4 first, and then for IPv6.
+    return {each["port"]: each["address"] for each in reversed(found["ports"])}
+
+
+def lost_mount(found: DockerContainer) -> str | None:
+    for path in found["mounts"]:
+        try:
+            os.stat(path)
+        except FileNotFoundError:
+            return f"{path}, which it mounts, is gone"
+        except OSError:
+            continue  # Docker sees more than this account does.
+    return None
+
+
+def _stop_mark(server: Server) -> str:
+    """There while a stop is under way. Docker carries that on even if the job is killed."""
+    return f"{layout.RUNTIME}/hostler/stopping-{server['docker']['id']}"
+
+
+def halt(server: Server) -> None:
+    if (found := now(server)) and found["state"] != "stopped":
+        with suppress(OSError):  # A full disk must not keep it running.
+            disk.write(_stop_mark(server), "")
+        docker.stop(found, int(server["checks"]["stop_timeout"]), _GRACE_SECONDS)
+    # One with `--rm` keeps its name for a moment longer, which its unit would need for the next.
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while (found := now(server)) and found["auto_remove"] and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    if found and found["restart"] != NEVER:
+        docker.set_restart(found, NEVER)
+    disk.remove(_stop_mark(server))
+
+
+def put_policy_back(server: Server) -> None:
+    """Before anything starts it: an update of a running container can take its NVIDIA GPUs away."""
+    if os.path.exists(_stop_mark(server)):
+        halt(server)
+    found, policy = now(server), server["docker"]["restart"]
+    if found and found["restart"] == NEVER != policy:
+        docker.set_restart(found, policy)
+
+
+def start(server: Server) -> None:
+    """One that was stopped already only gets its policy back, and one that runs is left as it is."""
+    put_policy_back(server)
+    if server["docker"]["state"] == "stopped":
+        return
+    deadline = time.monotonic() + (_PATIENCE_SECONDS if server["docker"]["has_unit"] else 0)
+    while (found := now(server)) is None:
+        if time.monotonic() >= deadline:
+            raise Failure("Docker no longer has that container.")
+        time.sleep(_POLL_SECONDS)
+    if found["state"] == "stopped":
+        docker.start(found)
+
+
+def run_of(server: Server) -> str | None:
+    """What tells one run of it from the next. None unless it runs."""
+    found = now(server)
+    return f"{found['id']} {found['started']}" if found and found["state"] == "running" else None
+
+
+def last_lines(server: Server) -> list[str]:
+    """Its log is not quoted, since an engine may log a key that Hostler does not know, and so cannot hide."""
+    with suppress(Failure):
+        if found := now(server):
+            ending = "" if found["state"] == "running" else f"Its exit code is {found['exit_code']}. "
+            return [f"{ending}See `docker logs {found['name']}`."]
+    return []
+
+
+def open_connections(found: DockerContainer, port: int) -> int:
+    """Counted in the container's own network, since NAT takes clients there past every socket of the host."""
+    inside = next((each["inside"] for each in found["ports"] if each["port"] == port), port)
+    return ports.connections_open(found["pid"], inside)
+
+
+def require_still_stopped(switch: Switch) -> None:
+    """A Docker that has gone down meanwhile is no reason to give up a server that has passed."""
+    for server in among(switch["stop"]):
+        with suppress(docker.Unavailable):
+            if (found := now(server)) and found["state"] not in ("stopped", "removing"):
+                advice = "If that is a unit, name it in `replaces` too."
+                raise Failure(f"Something has started {server['unit']} again. {advice}")
+
+
+def sync(switch: Switch) -> None:
+    """Docker does not sync a policy's change, and its folder is closed to all but root. So every disk is synced."""
+    if among(switch["stop"] + switch["start"]):
+        with suppress(commands.Overdue):
+            commands.attempt(["sync"])
+
+
+def await_daemon(servers: list[Server]) -> None:
+    """The recovery may run before Docker has started."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    for server in among(servers):
+        while time.monotonic() < deadline:
+            with suppress(docker.Unavailable):
+                now(server)
+                break
+            time.sleep(_POLL_SECONDS)
+
+
+def leave_as_found(switch: Switch) -> None:
+    """The end of a restore. It fails while Docker cannot be asked, so that the journal stays and the host retries."""
+    for server in among(switch["start"]):
+        halt(server)
+    for server in among(switch["stop"]):
+        put_policy_back(server)
+    sync(switch)
