@@ -68,6 +68,25 @@ def replaced_secret(site):
     site.host["secrets"] = dict.fromkeys(site.host["secrets"], "changed")
 
 
+def in_docker(*problems, runner=None, drops_forwarding=False, **facts):
+    """`replaces` names a container. With no `facts`, Docker does not have it."""
+    container = {"state": "running", "restart": "no", "auto_remove": False, **facts}
+    survey = {
+        "has_daemon": True,
+        "problem": next(iter(problems), None),
+        "containers": {"docker:old": container} if facts else {},
+        "runners": {"docker:old": runner} if runner else {},
+        "images": {},
+        "drops_forwarding": drops_forwarding,
+    }
+
+    def change(site):
+        site.services["chat"].setdefault("replaces", []).append("docker:old")
+        site.host["docker"] = survey
+
+    return change
+
+
 def never_deployed(site):
     site.host["services"]["chat"] = snapshots.service_status()
 
@@ -340,7 +359,45 @@ FROM_REQUESTS = [
     ("started-on-request config-changed", "restart", config(state="stopped", env={"NEW": 1}), interim()),
     ("started-on-request stopped", "restart", config(state="stopped"), interim(), down),
 ]
-CASES = [*FROM_CONFIG, *FROM_SERVICE, *FROM_HOST, *FROM_WATCHING, *FROM_REQUESTS]
+RETIRED = part("record", retired={"docker:old": "always"})
+WITH_ITS_UNIT = config(replaces=["old.service"]), host(replaced={"old.service": LIVE})
+BEHIND_DOCKERS_FIREWALL = in_docker(state="running", drops_forwarding=True)
+FROM_DOCKER = [
+    *(("takeover", "write", in_docker(state=state)) for state in ("running", "paused", "restarting")),
+    ("takeover", "write", in_docker(state="stopped", restart="always")),
+    ("", "nothing", in_docker(state="stopped")),
+    ("", "nothing", in_docker(state="removing", auto_remove=True)),
+    ("docker-revived", "write", RETIRED, in_docker(state="running")),
+    ("docker-revived", "write", RETIRED, in_docker(state="stopped", restart="unless-stopped")),
+    ("", "nothing", in_docker()),
+    ("not-installed docker-absent", "restart", never_deployed, in_docker()),
+    ("docker-unavailable", "blocked", in_docker("It is down.")),
+    ("docker-unchecked", "nothing", RETIRED, in_docker("It is down.")),
+    ("takeover docker-auto-remove", "blocked", in_docker(auto_remove=True)),
+    ("takeover", "write", config(ignore=["no-way-back"]), in_docker(auto_remove=True)),
+    ("takeover docker-auto-remove", "blocked", *WITH_ITS_UNIT, in_docker(auto_remove=True)),
+    ("takeover", "write", *WITH_ITS_UNIT, in_docker(auto_remove=True, runner="old.service")),
+    ("takeover docker-unit", "blocked", in_docker(state="running", runner="old.service")),
+    ("takeover", "write", config(ignore=["docker-unit"]), in_docker(state="running", runner="cron.service")),
+    # It is the system's unit, and the service is rootless.
+    (
+        "takeover docker-unit",
+        "blocked",
+        config(replaces=["old.service"]),
+        host(replaced={"old.service": {**LIVE, "active": "inactive", "enabled": ""}}),
+        in_docker(state="running", runner="old.service"),
+    ),
+    ("config-changed takeover docker-firewall", "blocked", config(listen="0.0.0.0"), BEHIND_DOCKERS_FIREWALL),
+    ("config-changed takeover", "restart", config(listen="0.0.0.0", network="host"), BEHIND_DOCKERS_FIREWALL),
+    (
+        "config-changed takeover",
+        "restart",
+        config(listen="0.0.0.0", ignore=["docker-firewall"]),
+        BEHIND_DOCKERS_FIREWALL,
+    ),
+    ("config-changed takeover", "restart", config(port=8001), BEHIND_DOCKERS_FIREWALL),
+]
+CASES = [*FROM_CONFIG, *FROM_SERVICE, *FROM_HOST, *FROM_WATCHING, *FROM_REQUESTS, *FROM_DOCKER]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0] or 'clean'}: {case[1]}")

@@ -130,6 +130,12 @@ class Finding:
     kind: Kind
     detail: str
     diff: str = ""
+    # For people, where `detail` is not plain by itself. JSON and stored reasons keep `detail`.
+    plainly: str = ""
+
+    @property
+    def words(self) -> str:
+        return self.plainly or self.detail
 
     @property
     def effect(self) -> Effect:

@@ -25,7 +25,7 @@ _SWEEP_CUT_OFF = "The sweep was cut off by a reboot or a kill."
 def recover(job: str, progress: Progress) -> None:
     """Waits for the switch that holds the lock, if any, and ends one that was cut off."""
     if holder := lock.holder():
-        progress("wait", f"{describe_holder(holder)}; waiting for that switch to end")
+        progress("wait", f"for another switch to end; {describe_holder(holder)}")
     with lock.held("the host's own recovery", job, wait=True):
         end_unfinished(progress)
 
