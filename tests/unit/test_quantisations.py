@@ -125,11 +125,14 @@ def test_it_is_the_release_that_the_files_name_gives(tmp_path):
     assert {key for key in by_file if by_file[key] != by_name[key]} == {"edition", "settings"}
 
 
-def test_a_change_of_quantisation_is_said_in_the_configs_words(tmp_path):
+def test_a_change_of_quantisation_names_the_key_and_the_file(tmp_path):
     models = ("{hub: org/m:Q6_K}", "{hub: org/m:Q8_0}")
     old, new = (releases.wanted(tmp_path, service(model=each), hub_files=REPO).release for each in models)
 
-    assert wording.in_a_line(wording.between(old, new)) == "model.hub: org/m:Q6_K -> org/m:Q8_0"
+    assert wording.in_a_line(wording.between(old, new)).split("; ") == [
+        "model.hub: org/m:Q6_K -> org/m:Q8_0",
+        f"flag --model: /models/main/m-Q6_K.gguf -> /models/main/{SHARDS[0]}",
+    ]
 
 
 @pytest.mark.parametrize(
