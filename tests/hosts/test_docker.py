@@ -151,6 +151,11 @@ def test_a_unit_that_runs_compose_comes_back_with_its_container(project, docker_
     host.write("/etc/systemd/system/llm.service", UNIT.format(f"{lines}ExecStop=docker compose {verb}"))
     host.run("systemctl enable --now llm")
     await_edition(host, "docker")
+    docker(f"run -d --name web --network llm_default {IMAGE}")
+    declare(project, replaces=["docker:llm-chat-1"])
+    refusal = project.apply(code=1).text
+    assert "llm.service runs docker:llm-chat-1" in refusal and "shares a Docker network with web" in refusal
+    docker("rm --force web")
     for fault, code, then in (("crash", 1, "docker"), ("", 0, "new")):
         declare(project, fault=fault, replaces=["llm", "docker:llm-chat-1"])
         project.apply(code=code)
@@ -314,6 +319,31 @@ def test_a_pinned_image_and_a_volumes_weights_are_not_fetched_again(lab, project
     project.apply()
     host.run("systemctl disable --now docker.socket docker")
     assert serving(host) == "local" and project.kinds() == {"docker-unchecked"}
+
+
+@long
+def test_a_sweep_borrows_a_containers_place_and_gives_it_back(project, docker_host):
+    host, docker = docker_host()
+    docker(f"run -d --restart always {RUN}")
+    await_edition(host, "docker")
+    declare(project)
+    sweep = project.hostler("try", "--service=chat", "--vary=env.EDITION=other", "--seconds=2", "--json", "-y").json
+    assert [row["result"] for row in sweep["trials"]] == ["measured"]
+    assert serving(host) == "docker" and docker.state("old") == ("running", "always")
+
+
+@long
+def test_a_host_that_has_only_docker_gets_podman_first(lab, project, docker_host):
+    host, docker = docker_host("op")
+    docker(f"run -d --restart always {RUN}")
+    host.run("dpkg --remove podman", "root")
+    for path, text in lab.apt_files("podman").items():
+        host.write(path, text, user="root")
+    await_edition(host, "docker")
+    declare(project)
+    assert project.kinds(code=3) >= {"podman-missing", "takeover"}
+    project.apply()
+    assert serving(host) == "new" and docker.state("old") == ("exited", "no")
 
 
 @long

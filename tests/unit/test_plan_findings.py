@@ -68,7 +68,7 @@ def replaced_secret(site):
     site.host["secrets"] = dict.fromkeys(site.host["secrets"], "changed")
 
 
-def in_docker(*problems, runner=None, drops_forwarding=False, **facts):
+def in_docker(*problems, runner=None, neighbours=(), drops_forwarding=False, **facts):
     """`replaces` names a container. With no `facts`, Docker does not have it."""
     container = {"state": "running", "restart": "no", "auto_remove": False, **facts}
     survey = {
@@ -76,6 +76,7 @@ def in_docker(*problems, runner=None, drops_forwarding=False, **facts):
         "problem": next(iter(problems), None),
         "containers": {"docker:old": container} if facts else {},
         "runners": {"docker:old": runner} if runner else {},
+        "neighbours": {"docker:old": list(neighbours)},
         "images": {},
         "drops_forwarding": drops_forwarding,
     }
@@ -371,6 +372,8 @@ FROM_DOCKER = [
     ("docker-revived", "write", RETIRED, in_docker(state="stopped", restart="unless-stopped")),
     ("", "nothing", in_docker()),
     ("not-installed docker-absent", "restart", never_deployed, in_docker()),
+    ("takeover docker-neighbours", "write", in_docker(state="running", neighbours=["web"])),
+    ("takeover", "write", config(replaces=["docker:web"]), in_docker(state="running", neighbours=["web"])),
     ("docker-unavailable", "blocked", in_docker("It is down.")),
     ("docker-unchecked", "nothing", RETIRED, in_docker("It is down.")),
     ("takeover docker-auto-remove", "blocked", in_docker(auto_remove=True)),

@@ -15,7 +15,8 @@ from hostler.pins.lockfile import Lockfile, Ref
 from hostler.plan.changes import wording
 from hostler.shared import commands, documents, store_paths
 from hostler.shared.failure import Failure
-from hostler.shared.switch_terms import deadline_of
+from hostler.shared.switch_terms import deadline_of, was_running
+from hostler.shared.types.docker import CopiedImage
 from hostler.shared.types.images import ImageRecord
 from hostler.shared.types.measurements import KeptMeasurement
 from hostler.shared.types.releases import Record, Release
@@ -103,6 +104,16 @@ def test_a_stop_for_a_time_opens(monkeypatch):
     monkeypatch.setattr(layout, "STATE", str(VERSIONS[0] / "added/state"))
     require_shape(record := deployed.record("paused"), Record, "record")
     assert deadline_of(record) == record["interim"]["since"] + 3600
+
+
+def test_a_takeover_from_docker_opens(monkeypatch):
+    monkeypatch.setattr(layout, "STATE", str(VERSIONS[0] / "added/state"))
+    require_shape(record := deployed.record("moved"), Record, "record")
+    assert record["retired"] == {"docker:vllm": "on-failure:3"}
+    require_shape(switch := documents.load(ledgers.path_of(f"switches/{record['takeover']}")), Switch, "switch")
+    assert was_running(switch["stop"][0])
+    require_shape(copies := ledgers.read("copied"), dict[str, CopiedImage], "copied")
+    assert list(copies) == ["vllm/vllm-openai"]
 
 
 def test_a_watchdogs_settings_and_incidents_open(monkeypatch):

@@ -28,6 +28,8 @@ def findings(name: str, service: Service, snapshot: Snapshot, starts: bool) -> I
         if container and is_live(container):
             yield _takeover(name, each, container, each in retired)
             yield from _obstacles(name, each, service, survey, snapshot)
+            if each not in retired:
+                yield from _neighbours(name, each, service, survey)
         elif container is None and survey["problem"] and each in retired:
             yield Finding(name, Kind.DOCKER_UNCHECKED, f"{each} was not looked at. {survey['problem']}")
         elif container is None and survey["problem"]:
@@ -66,6 +68,13 @@ def _obstacles(
         )
     elif survey["containers"][replaced]["auto_remove"] and NO_WAY_BACK not in service.ignore:
         yield Finding(name, Kind.DOCKER_AUTO_REMOVE, describe_deletion(replaced))
+
+
+def _neighbours(name: str, replaced: str, service: Service, survey: DockerSurvey) -> Iterator[Finding]:
+    if others := [each for each in survey["neighbours"].get(replaced, []) if DOCKER + each not in service.replaces]:
+        detail = f"{replaced} shares a Docker network with {', '.join(others)}, and its name there will lead nowhere."
+        advice = f"Point any client of it to this host's address and port {service.port}, and have `listen` cover that."
+        yield Finding(name, Kind.DOCKER_NEIGHBOURS, f"{detail} {advice}")
 
 
 def _absence(replaced: str, survey: DockerSurvey) -> str:

@@ -114,6 +114,7 @@ class Kind(Enum):
     STOPPED_ON_REQUEST = "host", _NOTE, "`stop` or `swap` has stopped the service. An apply leaves it so."
     STARTED_ON_REQUEST = "host", _NOTE, "`start` or `swap` runs a service that is declared stopped. An apply keeps it."
     DOCKER_ABSENT = "host", _NOTE, "The host has no Docker container of a name in `replaces`."
+    DOCKER_NEIGHBOURS = "host", _NOTE, "Other Docker containers may call the one in `replaces` by its name."
     DOCKER_UNCHECKED = "host", _NOTE, "Docker cannot be asked whether a container that was taken over is still stopped."
     STORE_SHARED = "host", _NOTE, "Another host may use the store too, so `prune` leaves it alone."
     CRASHED = "host", _NOTE, "The server has crashed once in the last hour, and is back."

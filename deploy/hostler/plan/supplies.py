@@ -62,8 +62,10 @@ def _image(found: Supplies, name: str, order: ImageOrder, snapshot: Snapshot, cu
     status = snapshot["images"].get(tag)
     if status is None or not status["present"]:
         found.image = "build" if order["build"] else "copy" if "docker" in order else "pull" if order["pull"] else "tag"
-    elif status["tagged"] != status["record"]["facts"]["id"] or any(
-        probe["key"] not in status["record"]["probes"] for probe in order["probes"]
+    elif (
+        status["tagged"] != status["record"]["facts"]["id"]
+        or "docker_name" in order
+        or any(probe["key"] not in status["record"]["probes"] for probe in order["probes"])
     ):
         found.image = "tag"
     if current and current["image"] == tag:

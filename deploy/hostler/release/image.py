@@ -33,9 +33,10 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
     }
     if image.local and snapshot["is_asleep"]:
         return None
-    in_docker = snapshot["docker"]["images"] if snapshot["docker"] else {}
-    if image.local and (copied := in_docker.get(image.local)):
-        return {**blank, "tag": _tag(image.local, copied["id"]), "docker": copied, "docker_name": image.local}
+    docker = snapshot["docker"]
+    if docker and image.local and (theirs := docker["images"].get(image.local)):
+        copied: ImageOrder = {**blank, "tag": _tag(image.local, theirs["id"]), "docker": theirs}
+        return copied if image.local in docker["copied"] else {**copied, "docker_name": image.local}
     if image.local:
         facts = snapshot["local_images"].get(image.local)
         if variables := snapshot["login_images"].get(image.local):
@@ -46,7 +47,7 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
                 f"Copy it in that shell: `podman save {image.local} | {into}`."
             )
         if facts is None:
-            problem = snapshot["docker"] and snapshot["docker"]["problem"]
+            problem = docker and docker["problem"]
             raise NotOnHost(
                 f"{snapshot['user']} has no image {image.local}. Build or load it there, or use `git` or `pull`."
                 + (f" Docker may have it, and could not be asked. {problem}" if problem else "")
@@ -57,7 +58,7 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
         return None
     if image.pull and (reference := pinned_pull(inputs)):
         pulled: ImageOrder = {**blank, "tag": _tag(registry.split(image.pull)[1], pin["id"]), "pull": reference}
-        return {**pulled, "docker": in_docker[reference]} if reference in in_docker else pulled
+        return {**pulled, "docker": docker["images"][reference]} if docker and reference in docker["images"] else pulled
     recipe = inputs.engine.recipe(hardware.backend, hardware.targets)
     pinned = {REPOSITORY: url, COMMIT: pin["id"]}
     arguments = {name: pinned.get(value, value) for name, value in recipe.arguments.items()}

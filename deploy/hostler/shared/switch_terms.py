@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .types.hosts import Holder, ServiceStatus
     from .types.releases import Checks, Record, Release, State
-    from .types.switches import Change
+    from .types.switches import Change, Server
 
 
 NO_WAY_BACK = "no-way-back"
@@ -80,6 +80,13 @@ def names_in_api(checks: Checks, service: str) -> list[str]:
 def is_headless(checks: Checks) -> bool:
     """Of a group's nodes, only the head has the port."""
     return bool(checks["node"] and checks["node"]["rank"])
+
+
+def was_running(server: Server) -> bool:
+    """A switch also stops what only might start: a container that was made by hand, or one of Docker's."""
+    if "docker" in server:
+        return server["docker"]["state"] == "running"
+    return not server["parked_as"] or server["container_id"] is not None
 
 
 def describe_holder(holder: Holder) -> str:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Callable, TypeVar
 
-from ...shared import commands, disk
+from ...shared import commands
 from ...shared.docker_terms import is_live
 from ...shared.failure import Failure
 from ...shared.switch_terms import DOCKER
 from ..runtime import docker, podman
 from ..state import layout, ledgers
-from ..system import processes
+from . import docker_runners
 
 if TYPE_CHECKING:
     from ...shared.types.docker import CopiedImage, DockerContainer, DockerImage, DockerSurvey
@@ -21,19 +22,24 @@ T = TypeVar("T")
 
 
 def take(replaces: list[str], images: list[str], has_podman: bool) -> DockerSurvey:
+    copied = _copied(images) if has_podman else {}
     survey: DockerSurvey = {
         "has_daemon": bool(docker.sockets()),
         "problem": None,
         "containers": {},
         "runners": {},
-        "images": _copied(images) if has_podman else {},
+        "neighbours": {},
+        "images": dict(copied),
+        "copied": list(copied),
         "drops_forwarding": False,
     }
     for name in replaces:
         if found := _find(survey, partial(docker.container, name_or_id=name.removeprefix(DOCKER))):
             survey["containers"][name] = found
-            if unit := runner_of(found):
+            if unit := docker_runners.runner_of(found):
                 survey["runners"][name] = unit
+            with suppress(Failure):
+                survey["neighbours"][name] = docker.neighbours(found)
     containers = list(survey["containers"].values())
     for name in (name for name in images if name not in survey["images"]):
         if image := _find(survey, partial(docker.image, reference=_as_run(name, containers))):
@@ -72,24 +78,6 @@ def _in_full(name: str) -> str:
     """One spelling for `vllm/vllm-openai` and `docker.io/vllm/vllm-openai:latest`."""
     name = re.sub(r"^((index\.)?docker\.io/)?(library/)?", "", name)
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
-
-
-def runner_of(container: DockerContainer) -> str | None:
-    """The unit whose `docker run` or `docker start` waits for this container, and would start it again."""
-    if container["state"] == "stopped":
-        return None
-    for pid in filter(str.isdigit, disk.names("/proc")):
-        if disk.peek(f"/proc/{pid}/comm") == "docker\n":
-            unit = processes.cgroup_of(int(pid)).rpartition("/")[2]
-            if unit.endswith(".service") and runs(disk.peek(f"/proc/{pid}/cmdline").split("\0"), container["name"]):
-                return unit
-    return None
-
-
-def runs(argv: list[str], name: str) -> bool:
-    if "run" in argv:
-        return f"--name={name}" in argv or ("--name", name) in zip(argv, argv[1:])
-    return "start" in argv and name in argv
 
 
 def _drops_forwarding() -> bool:

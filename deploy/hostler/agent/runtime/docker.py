@@ -35,6 +35,8 @@ _STATES: dict[str, ContainerState] = {
     "restarting": "restarting",
     "removing": "removing",
 }
+# Docker's own networks, in which it resolves no names.
+_NAMELESS = ("bridge", "host", "none")
 _NOT_RUNNING = "Docker's daemon does not answer at {}. Start it, as with `sudo systemctl start docker`."
 
 
@@ -85,6 +87,16 @@ def container(path: str, name_or_id: str) -> DockerContainer | None:
         # Docker also takes the first digits of an ID, which a name such as `db` could be.
         return found if name_or_id in (found["name"], found["id"]) else None
     return None
+
+
+def neighbours(found: DockerContainer) -> list[str]:
+    if found["state"] == "stopped" or not found["networks"]:
+        return []
+    return sorted(
+        item["Names"][0].removeprefix("/")
+        for item in _ask(found["socket"], "GET", "/containers/json")
+        if item["Id"] != found["id"] and set(found["networks"]) & set(item["NetworkSettings"]["Networks"])
+    )
 
 
 def image(path: str, reference: str) -> DockerImage | None:
@@ -141,6 +153,7 @@ def _container(path: str, item: dict[str, Any]) -> DockerContainer:
         "auto_remove": bool(settings.get("AutoRemove")),
         "stop_timeout": item["Config"].get("StopTimeout"),
         "host_network": settings.get("NetworkMode") == "host",
+        "networks": [name for name in item["NetworkSettings"].get("Networks") or {} if name not in _NAMELESS],
         "ports": [
             {"address": bound["HostIp"], "port": int(bound["HostPort"]), "inside": int(inside.removesuffix("/tcp"))}
             for inside, each in bindings.items()
@@ -148,6 +161,7 @@ def _container(path: str, item: dict[str, Any]) -> DockerContainer:
             if inside.endswith("/tcp") and bound["HostPort"].isdigit()
         ],
         "mounts": [mount["Source"] for mount in item.get("Mounts") or [] if mount["Type"] == "bind"],
+        "compose_folder": (item["Config"].get("Labels") or {}).get("com.docker.compose.project.working_dir"),
     }
 
 

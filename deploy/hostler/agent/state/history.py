@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from ...shared import actions, disk, documents
 from ...shared.failure import Failure
-from ...shared.switch_terms import request_id_of, switch_job
+from ...shared.switch_terms import request_id_of, switch_job, was_running
 from . import deployed, incidents, layout, ledgers, lock, measurements
 
 if TYPE_CHECKING:
     from ...shared.types.progress import Progress
     from ...shared.types.releases import Record, Release
-    from ...shared.types.switches import HistoryEntry, Outcome, Past, Server, Switch
+    from ...shared.types.switches import HistoryEntry, Outcome, Past, Switch
 
 
 _MOST_ENTRIES = 500
@@ -131,14 +131,10 @@ def _asked_for(name: str) -> Past:
     return past
 
 
-def _ran(server: Server) -> bool:
-    return not (server["parked_as"] or "docker" in server) or server["container_id"] is not None
-
-
 def predecessors(record: Record) -> list[str]:
     """The hand-written servers that a service took over from."""
     first = kept(record["takeover"])
-    return [server["unit"] for server in first["stop"] if _ran(server)] if first else []
+    return [server["unit"] for server in first["stop"] if was_running(server)] if first else []
 
 
 def _past(name: str) -> Past:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from ...shared import disk, documents, installed_files, store_paths
 from ...shared.docker_terms import describe_deletion, is_live
 from ...shared.failure import Failure
-from ...shared.switch_terms import DOCKER, NO_WAY_BACK, can_reload, deadline_of, is_headless, removal
-from ..observe import docker_survey, services
+from ...shared.switch_terms import DOCKER, NO_WAY_BACK, can_reload, deadline_of, is_headless, removal, was_running
+from ..observe import docker_runners, services
 from ..runtime import generator, podman, prerequisites, unit_files
 from ..state import deployed, layout, ledgers
 from ..store import stores
@@ -110,7 +110,7 @@ class Composer:
     def _expect_container(self, server: Server) -> None:
         found = docker_servers.now(server)
         lack = docker_servers.lost_mount(found) if found else "Docker no longer has it"
-        if lack and server["container_id"] and not server["docker"]["has_unit"]:
+        if lack and was_running(server) and not server["docker"]["has_unit"]:
             raise Failure(f"{server['unit']} cannot come back: {lack}.")
         self.leaving[server["unit"]] = None  # If it runs already, its port is no obstacle.
 
@@ -208,7 +208,7 @@ class Composer:
         server = way_back.of_docker(found, successors_port)
         units = [each["unit"] for each in self.switch["stop"] if servers.has_unit(each) and not each["release"]]
         server["docker"]["has_unit"] = bool(units)
-        if found["auto_remove"] and docker_survey.runner_of(found) not in units:
+        if found["auto_remove"] and docker_runners.runner_of(found) not in units:
             if name not in self.waived:
                 raise Failure(describe_deletion(name))
             server["obstacle"], server["docker"]["has_unit"] = "it has `--rm`", False

@@ -68,7 +68,7 @@ def _stop_mark(server: Server) -> str:
 
 def halt(server: Server) -> None:
     if (found := now(server)) and found["state"] != "stopped":
-        with suppress(OSError):  # A full disk must not keep it running.
+        with suppress(Failure, OSError):  # A full disk must not keep it running.
             disk.write(_stop_mark(server), "")
         docker.stop(found, int(server["checks"]["stop_timeout"]), _GRACE_SECONDS)
     # One with `--rm` keeps its name for a moment longer, which its unit would need for the next.

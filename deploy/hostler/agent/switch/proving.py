@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ...shared.failure import Failure
 from ...shared.smoke import smoke_check
 from ...shared.smoke.patience import Busy
+from ...shared.switch_terms import was_running
 from ..observe import answering, last_lines, local_http
 from ..runtime import kept_logs, podman
 from ..system import ports, systemd
@@ -186,7 +187,7 @@ class Trial:
                 run = docker_servers.run_of(self.server)
                 self.invocation = self.invocation or run
                 # One that was not running before the switch is held to nothing.
-                alive = not self.server["container_id"] or (run is not None and run == self.invocation)
+                alive = not was_running(self.server) or (run is not None and run == self.invocation)
             elif self.server["parked_as"]:
                 found = podman.container(self.name)
                 alive = bool(found and found["running"])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...shared import disk, documents
 from ...shared.failure import Failure
+from ...shared.switch_terms import was_running
 from ..state import ledgers
 from ..store import stores
 from ..system import systemd
@@ -45,7 +46,7 @@ def after(switch: Switch, failure: Failure | None, ceilings: dict[str, int], pro
         name = servers.name_of(server)
         try:
             proofs[server["unit"]] = bring_back(switch, server, progress)
-            if server["container_id"] or "docker" not in server:
+            if was_running(server):
                 outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
         except Exception as error:
             errors.append(f"{name}: {commit.concealed(switch, Failure.of(error)).message}")

@@ -183,7 +183,7 @@ def of_docker(found: DockerContainer, successors_port: int | None) -> Server:
     if seconds >= 0:
         server["checks"]["stop_timeout"] = seconds
     if found["state"] == "running":
-        server["container_id"], server["obstacle"] = found["id"], docker_servers.lost_mount(found)
+        server["obstacle"] = docker_servers.lost_mount(found)
         listening = docker_servers.listening_ports(found)
         if found["host_network"] and not layout.ROOTFUL:
             # This account cannot tell its sockets from the others that root has.

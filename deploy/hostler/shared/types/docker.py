@@ -31,8 +31,11 @@ class DockerContainer(TypedDict):
     # None if it has none of its own, and negative for no limit.
     stop_timeout: int | None
     host_network: bool
+    # Those in which other containers find it by its name.
+    networks: list[str]
     ports: list[DockerPort]
     mounts: list[str]
+    compose_folder: str | None
 
 
 class DockerImage(TypedDict):
@@ -51,12 +54,16 @@ class DockerSurvey(TypedDict):
     has_daemon: bool
     # Why Docker could not be asked, and the fix. What is missing below may then be there all the same.
     problem: str | None
-    # These two are by the name in `replaces`.
+    # These three are by the name in `replaces`.
     containers: dict[str, DockerContainer]
-    # The systemd unit whose `docker run` or `docker start` is attached to a container.
+    # The systemd unit that runs a container.
     runners: dict[str, str]
+    # The running containers that can call one by its name.
+    neighbours: dict[str, list[str]]
     # By the name in `local`, or the pinned one of `pull`.
     images: dict[str, DockerImage]
+    # Those of `images` that podman has, and that Docker was therefore not asked for.
+    copied: list[str]
     # Whether the firewall keeps other machines from a rootful podman container's published port.
     drops_forwarding: bool
 

@@ -74,7 +74,7 @@ class Build(_BuildExtras):
 class _ImageOrderExtras(TypedDict, total=False):
     # The same image in the host's Docker, from where it is copied.
     docker: DockerImage
-    # The name in `local` that only Docker knows.
+    # The name in `local` that only Docker knows, until the host has noted which image it means.
     docker_name: str
 
 

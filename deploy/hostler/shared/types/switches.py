@@ -100,7 +100,7 @@ class _ServerExtras(TypedDict, total=False):
     waived: list[str]
     # Which proofs it fails by: all, or those that `smoke` asks for. Without this, they are only reported.
     binding: Literal["all", "asked"]
-    # For a Docker container. Its `unit` is then `docker:NAME`, and it has a `container_id` only if it was running.
+    # For a Docker container. Its `unit` is then `docker:NAME`.
     docker: Predecessor
 
 
