@@ -151,7 +151,7 @@ def test_a_commit_that_lost_power_before_it_wrote_the_unit_is_finished_at_boot(s
 
     scene.await_end()
     assert serving(scene.host) == scene.new
-    assert "passed and was committed" in scene.converge()
+    assert "passed, and is in effect" in scene.converge()
 
 
 @pytest.mark.long
@@ -165,4 +165,4 @@ def test_a_controller_whose_link_stays_down_says_that_the_outcome_is_unknown(sce
 
     assert serving(scene.host) == scene.new
     scene.host.restore_link()
-    assert "passed and was committed" in scene.converge()
+    assert "passed, and is in effect" in scene.converge()

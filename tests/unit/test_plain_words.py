@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from hostler.cli import main
 from hostler.console import steps, terminal
+from hostler.errors import HostlerError
 from hostler.run.apply import Apply
 from hostler.run.report import headlines
 from hostler.shared.sizes import GIB, MIB
@@ -251,14 +252,34 @@ def test_a_first_plan_says_what_it_builds_and_downloads(tmp_path, size, words):
     plan = site.plan().services["chat"]
     plan.supplies.downloads = dict.fromkeys(plan.supplies.downloads, size)
     assert headlines.of(plan) == f"install chat: build, download {words}, start"
-    plan.replaces = ["docker:vllm"]
-    assert headlines.of(plan).endswith(", take over from the Docker container vllm, start")
+    plan.replaces, plan.supplies.image = ["docker:vllm"], "copy"
+    steps = f"copy the image from Docker, download {words}, take over from the Docker container vllm, start"
+    assert headlines.of(plan) == f"install chat: {steps}"
 
 
 def test_every_step_has_its_words():
     assert set(steps.LEADS) == set(get_args(Step))
     said = [steps.in_words(*each) for each in [("stop", "chat"), ("wait", ""), ("release", "waiting for memory")]]
     assert said == ["stopping chat", "waiting", "waiting for memory"]
+    assert steps.in_words("restore", "load: chat: 3 s") == "going back: loading chat: 3 s"
+    assert steps.in_words("restore", "chat failed. Why: none.") == "going back: chat failed. Why: none."
+
+
+def test_a_long_log_goes_before_its_error_and_a_short_one_after(capsys):
+    terminal.complain(HostlerError("It failed.\nIt is back.", ["a"]), "gpu1")
+    assert capsys.readouterr().err == "gpu1: It failed.\nIt is back.\n  | a\n"
+    terminal.complain(HostlerError("It failed.\nIt is back.", ["a"] * 11), "gpu1")
+    log = "  | a\n" * 11
+    assert capsys.readouterr().err == f"The end of the log on gpu1:\n{log}gpu1: It failed.\nIt is back.\n"
+
+
+def test_a_change_that_nobody_watched_is_retold_plainly(tmp_path):
+    site = plans.Site(tmp_path, {"chat": {**V1, "image": {"pull": "docker.io/org/engine:1"}}})
+    outcome = {"services": {"chat": "1"}, "restored": [], "result": "committed", "who": "ops", "error": None}
+    site.host["unreported"] = [outcome]
+    (found,) = site.plan().findings
+    assert found.words == "an earlier change of chat to 1 by ops passed, and is in effect."
+    assert found.detail == "an earlier switch of chat to 1 by ops passed and was committed."
 
 
 def test_help_cuts_no_command_short():

@@ -49,4 +49,8 @@ LEADS: dict[Step, str] = {
 
 
 def in_words(step: Step, detail: str) -> str:
+    # While the previous server comes back, the detail is one of its own steps, as in `load: chat`.
+    inner, _, rest = detail.partition(": ")
+    if step == "restore" and inner in LEADS:
+        detail = in_words(inner, rest)
     return f"{LEADS[step]} {detail}".strip() if detail else LEADS[step].removesuffix(":")

@@ -16,6 +16,8 @@ _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 NOTE_WIDTH = 98
+# A longer log goes before its error, which it would push off the screen.
+_SHORT_LOG = 10
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
@@ -52,9 +54,16 @@ def tell(text: str = "", style: str | None = None) -> None:
 
 
 def complain(error: HostlerError, host: str | None = None) -> None:
-    tell(f"{host}: {error.message}" if host else error.message, "red")
-    for line in error.log:
-        tell(f"  | {line}")
+    """The first line says what failed. Those after it, such as that the previous server is back, are not red."""
+    headline, *rest = (f"{host}: {error.message}" if host else error.message).split("\n")
+    log = [f"  | {line}" for line in error.log]
+    if len(log) > _SHORT_LOG:
+        lead = f"The end of the log on {host}:" if host else "The end of the log:"
+        tell("\n".join([lead, *log]))
+        log = []
+    tell(headline, "red")
+    for line in [*rest, *log]:
+        tell(line)
 
 
 def confirm(question: str) -> None:

@@ -23,7 +23,8 @@ def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
             name, Kind.PIN_MISSING, f"{'.'.join(key)}: {ref} is not pinned; `hostler lock` or an apply pins it"
         )
     if record and old and record["state"] != wanted.inputs.service.state:
-        yield Finding(name, Kind.STATE_CHANGED, f"{record['state']} -> {wanted.inputs.service.state}")
+        values = f"{record['state']} -> {wanted.inputs.service.state}"
+        yield Finding(name, Kind.STATE_CHANGED, values, plainly=f"state: {values}")
     if old is None:
         written = (status["unit_file"] or {}).get("text", "")
         yield Finding(name, Kind.NOT_INSTALLED, "the host does not have it", _diff(written, None, new))

@@ -99,10 +99,13 @@ def of_switches(snapshot: Snapshot) -> Iterator[Finding]:
     elif snapshot["unfinished"]:
         yield Finding(None, Kind.SWITCH_UNFINISHED, "a switch was cut off")
     for outcome in snapshot["unreported"]:
-        yield Finding(None, Kind.UNREPORTED_SWITCH, _retell(outcome))
+        plainly = _retell(outcome, "change", "passed, and is in effect")
+        yield Finding(
+            None, Kind.UNREPORTED_SWITCH, _retell(outcome, "switch", "passed and was committed"), plainly=plainly
+        )
 
 
-def _retell(outcome: Outcome) -> str:
+def _retell(outcome: Outcome, noun: str, success: str) -> str:
     if outcome.get("is_sweep"):
         fate = "did not come back" if outcome["result"] == "down" else "is back"
         story = f"a sweep of {', '.join(outcome['services'])} by {outcome['who']} has ended, and what ran {fate}."
@@ -110,9 +113,9 @@ def _retell(outcome: Outcome) -> str:
     services = ", ".join(f"{name} to {release or 'absent'}" for name, release in outcome["services"].items())
     restored = ", ".join(outcome["restored"])
     ending = {
-        "committed": "passed and was committed",
+        "committed": success,
         "restored": f"failed, and {restored} was restored" if restored else "failed, and was undone",
         "down": "failed, and so did the restore",
         "refused": "was refused",
     }[outcome["result"]]
-    return f"an earlier switch of {services} by {outcome['who']} {ending}. {outcome['error'] or ''}".strip()
+    return f"an earlier {noun} of {services} by {outcome['who']} {ending}. {outcome['error'] or ''}".strip()

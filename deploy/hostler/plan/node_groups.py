@@ -19,9 +19,8 @@ def reconcile(name: str, head: Declared, nodes: Mapping[str, HostPlan]) -> None:
         listing = ", ".join(
             f"{host} has {record['release']} from switch {record['joint']}" for host, record in records.items()
         )
-        plans[head.name].findings.append(
-            Finding(name, Kind.GROUP_MIXED, f"its nodes were not committed together: {listing}")
-        )
+        detail, plainly = (f"its nodes were not {verb} together: {listing}" for verb in ("committed", "changed"))
+        plans[head.name].findings.append(Finding(name, Kind.GROUP_MIXED, detail, plainly=plainly))
     causes = [host for host, plan in plans.items() if plan.starts]
     for plan in (plan for plan in plans.values() if not plan.starts and (causes or is_mixed)):
         plan.starts, plan.recheck = True, False

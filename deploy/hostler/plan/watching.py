@@ -13,7 +13,6 @@ from .findings import Finding, Kind
 
 # What an apply puts right, with no restart.
 TO_SET_UP = (Kind.WATCHDOG_CHANGED, Kind.WATCHDOG_DAMAGED, Kind.NOTIFY_CHANGED)
-NO_RESTART = "; nothing restarts"
 # For how long a restart is mentioned.
 _NEWS_SECONDS = 24 * 3600
 
@@ -54,7 +53,9 @@ def of_host(declared: Declared, snapshot: Snapshot, url: str | Unresolved | None
     for name in {**old["services"], **new["services"]}:
         before, after = old["services"].get(name), new["services"].get(name)
         if before != after:
-            yield Finding(name, Kind.WATCHDOG_CHANGED, f"{_in_words(before)} -> {_in_words(after)}{NO_RESTART}")
+            values = f"{_in_words(before)} -> {_in_words(after)}"
+            key = "watchdog" if name in declared.services else f"watchdog of {name}"
+            yield Finding(name, Kind.WATCHDOG_CHANGED, f"{values}; nothing restarts", plainly=f"{key}: {values}")
     if change := _hook_change(old, new, snapshot):
         yield Finding(None, Kind.NOTIFY_CHANGED, change)
     if isinstance(url, Unresolved):

@@ -46,7 +46,7 @@ def tell_of_earlier_switches(hosts: Sequence[Host]) -> None:
     for host in hosts:
         for finding in host.plan.own_findings:
             if finding.kind is Kind.UNREPORTED_SWITCH:
-                terminal.tell(f"{host.name}: {finding.detail}", "yellow")
+                terminal.tell(f"{host.name}: {finding.words}", "yellow")
 
 
 def _how_to_go_on(hosts: Sequence[Host], actions: Set[Purpose]) -> str:

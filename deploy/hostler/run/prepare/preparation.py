@@ -110,7 +110,7 @@ def _set_up(fleet: Fleet, host: Host) -> None:
             fleet.survey(host)
             for finding in host.plan.own_findings:
                 if finding.kind == Kind.UNREPORTED_SWITCH:
-                    progress("note", finding.detail)
+                    progress("note", finding.words)
         if host.plan.has(Kind.ROTATION_SOCKET) and host.declared.rotation:
             progress("set up", "the socket that answers gateways")
             host.link.call(actions.SET_UP_ROTATION, host.declared.rotation.listen)

@@ -54,6 +54,8 @@ def supplying(plan: ServicePlan) -> list[str]:
         steps += ["pin the versions", "build or download what the host then lacks"]
     if supplies.image in ("build", "pull"):
         steps.append(supplies.image)
+    elif supplies.image == "copy":
+        steps.append("copy the image from Docker")
     if supplies.downloads:
         unsized = sum(size is None for size in supplies.downloads.values())
         sizes = []
@@ -77,7 +79,7 @@ def _taking_over(plan: ServicePlan) -> list[str]:
         for each in plan.replaces
     ]
     # A unit of the service's own name has a finding too, and is not in `replaces`.
-    if sum(finding.kind is Kind.TAKEOVER for finding in plan.findings) > len(others):
+    if sum(finding.kind in (Kind.TAKEOVER, Kind.DOCKER_REVIVED) for finding in plan.findings) > len(others):
         others.insert(0, f"the existing {plan.inputs.name}.service")
     return [f"take over from {' and '.join(others)}"] if others else []
 

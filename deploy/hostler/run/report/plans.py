@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...console import terminal
 from ...console.terminal import count
-from ...plan import watching
 from ...plan.findings import Effect, Finding, Kind
 from ...plan.service import ServicePlan
 from ...shared.types.switches import Change
@@ -142,24 +141,13 @@ def _reason(finding: Finding, plan: ServicePlan | None, indent: str, with_diffs:
     if finding.kind in _OF_PREFLIGHT:
         yield f"{indent}{_OF_PREFLIGHT[finding.kind]}{finding.detail}", style
     elif not is_in_headline:
-        yield f"{indent}{lead}{_sentence(finding, plan)} [{finding.kind}]", style
+        yield f"{indent}{lead}{finding.words} [{finding.kind}]", style
     if finding.diff and (with_diffs or _is_hand_edit(finding)):
         lines = finding.diff.split("\n")
         shown = lines if with_diffs else lines[:_MOST_DIFF_LINES]
         yield from ((f"{indent}  {line}", DIFF_STYLES.get(line[:1])) for line in shown)
         if left_out := len(lines) - len(shown):
             yield f"{indent}  ... and {count(left_out, 'more line')}, which `--diff` shows", None
-
-
-def _sentence(finding: Finding, plan: ServicePlan | None) -> str:
-    """Two kinds have only their values, and get the config's key. Whether anything restarts is for the headline."""
-    if finding.kind is Kind.WATCHDOG_CHANGED:
-        whose = f" of {finding.service}" if plan and plan.inputs.name != finding.service else ""
-        return f"watchdog{whose}: {finding.detail.removesuffix(watching.NO_RESTART)}"
-    record = plan.present["record"] if plan and plan.wanted else None
-    if finding.kind is Kind.STATE_CHANGED and plan and record and record["state"] != plan.inputs.service.state:
-        return f"state: {finding.detail}"
-    return finding.detail
 
 
 def _is_hand_edit(finding: Finding) -> bool:
