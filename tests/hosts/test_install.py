@@ -61,7 +61,7 @@ def python_of(version):
 
 def main_job(lab, host, hostler, pyinfra, folder):
     env, project = lab.env(), folder / "my fleet"
-    assert f"hostler apply {INVENTORY}" in run(*hostler, "init", project, "--host", host.name, env=env)
+    assert "hostler apply" in run(*hostler, "init", project, "--host", host.name, env=env)
     # The lab has no ghcr.io, so the image comes from git. The rest is as `init` wrote it.
     repo = lab.git.repo(f"lab/{folder.name}")
     repo.commit(lab.standin.source("llamacpp"))

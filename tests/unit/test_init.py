@@ -32,8 +32,8 @@ def test_the_project_is_valid_as_written_and_with_its_commented_keys(tmp_path):
     for path in root.glob("group_data/*"):
         assert (path.parent / re.search(r"\$schema=(.*)", path.read_text())[1]).is_file()
         text = re.sub(r"(?m)^( *)# (?=[a-z_]+: )", r"\1", re.sub(r"image: \{pull.*", "", path.read_text()))
-        path.write_text(text)
         assert objections(text) == []
+        path.write_text(text.replace("run_as: llm", ""))  # It is the alternative to `rootful`.
     config = project.load(root, members, config_rules.of_service).hosts["one"].config
     assert (config.rootful, config.services["chat"].listen) == (True, "0.0.0.0")
 
@@ -48,6 +48,12 @@ def test_nothing_is_overwritten_or_written_through_a_link(tmp_path):
 
 def test_with_no_host_it_says_where_to_put_one(tmp_path):
     assert "In inventories/hosts.py, put your host" in init(tmp_path)
+
+
+def test_the_next_commands_name_the_inventory_only_beside_another(tmp_path):
+    assert "  hostler apply    #" in init(tmp_path / "new")
+    write(tmp_path, {"old/inventories/mine.py": ""})
+    assert "  hostler apply inventories/hosts.py    #" in init(tmp_path / "old")
 
 
 def test_bad_input_exits_2(tmp_path):

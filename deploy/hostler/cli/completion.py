@@ -28,9 +28,9 @@ def completion(ctx: click.Context, shell: str) -> None:
     terminal.say(kind(ctx.find_root().command, {}, "hostler", "_HOSTLER_COMPLETE").source())
 
 
-def project_inventories() -> list[str]:
+def project_inventories(project: Path = Path()) -> list[str]:
     """Not an `__init__.py`, a module that inventories import, or an editor's lock."""
-    return sorted(map(str, Path("inventories").glob("[!._]*.py")))
+    return sorted(map(str, (project / "inventories").glob("[!._]*.py")))
 
 
 def inventories(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:

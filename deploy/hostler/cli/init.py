@@ -12,14 +12,16 @@ import click
 
 from ..console import terminal
 from ..errors import Invalid
+from .completion import project_inventories
 
 _INVENTORY = "inventories/hosts.py"
+_SERVICES = "group_data/servers.yaml"
 _SKELETON = {
+    _INVENTORY: "hosts.py.in",
+    _SERVICES: "servers.yaml.in",
+    "group_data/all.yaml": "all.yaml.in",
     "deploy.py": "deploy.py.in",
     "config.py": "config.py.in",
-    _INVENTORY: "hosts.py.in",
-    "group_data/all.yaml": "all.yaml.in",
-    "group_data/servers.yaml": "servers.yaml.in",
     ".gitignore": "gitignore.in",
 }
 _PLACEHOLDER = "my-host.invalid"
@@ -52,6 +54,8 @@ def init(folder: Path, hosts: Sequence[str]) -> None:
         if is_new := _create(folder / name, text):
             written.append(name)
         terminal.say(f"wrote {folder / name}" if is_new else f"kept  {folder / name}, which exists")
+    if _SERVICES in written:
+        terminal.say(f"\n{_SERVICES} declares one server, `chat`: a tiny model on the CPU, to prove a host.")
     terminal.say("\nNext:", "bold")
     if folder.resolve() != Path.cwd():
         terminal.say(f"  cd {shlex.quote(str(folder))}")
@@ -59,8 +63,9 @@ def init(folder: Path, hosts: Sequence[str]) -> None:
         terminal.say(f"  # In {_INVENTORY}, put your host in place of {_PLACEHOLDER}.")
     elif _INVENTORY not in written and hosts:
         terminal.say(f"  # See that {_INVENTORY} has {', '.join(hosts)} in its list `servers`.")
-    terminal.say(f"  hostler check {_INVENTORY}    # what an apply would do")
-    terminal.say(f"  hostler apply {_INVENTORY}    # do it")
+    inventory = f" {_INVENTORY}" if len(project_inventories(folder)) > 1 else ""
+    terminal.say(f"  hostler check{inventory}    # shows what would change, and changes nothing")
+    terminal.say(f"  hostler apply{inventory}    # shows the same, asks, and does it")
 
 
 def _files(hosts: Sequence[str]) -> dict[str, str]:
