@@ -6,11 +6,15 @@ import shlex
 import pytest
 
 from driving import REPOSITORY
+from driving.newcomer import STARTER_FILE, STARTER_REPO
 from lab.standin import weights
 
 INVENTORY = "inventories/hosts.py"
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
-ASKING = ("apply", "prepare", "rollback", "restart", "stop", "start", "try", "prune")
+# The walk-through has a test of its own, in tests/real_engines.
+PAGES = [REPOSITORY / "README.md", *sorted(set(REPOSITORY.glob("docs/**/*.md")) - {REPOSITORY / "docs/walkthrough.md"})]
+ASKING = ("apply", "prepare", "rollback", "restart", "stop", "start", "try", "prune", "uninstall")
+# After these the host differs from the config, so they come last, in this order.
+LAST = {"rollback": 1, "uninstall": 2}
 # These two have tests of their own, in test_install.py and test_adopt.py.
 NO_INVENTORY = ("hostler init", "hostler adopt")
 
@@ -35,7 +39,7 @@ def test_every_command_and_the_timer(lab, project, new_host):
     project.run("hostler", "init", ".", "--host", "gpu1")
     repo = lab.git.repo("lab/manual")
     repo.commit(lab.standin.source("llamacpp"))
-    lab.hub.publish("bartowski/SmolLM2-135M-Instruct-GGUF", {"SmolLM2-135M-Instruct-Q8_0.gguf": weights.gguf()})
+    lab.hub.publish(STARTER_REPO, {STARTER_FILE: weights.gguf()})
     data = project.folder / "group_data/servers.yaml"
     written = re.sub(r"\{pull: .*\}", f'{{git: "{repo.url}", ref: main}}', data.read_text())
     for size in ("1024", "2048"):  # Two releases, so that there is one to roll back to.
@@ -45,7 +49,7 @@ def test_every_command_and_the_timer(lab, project, new_host):
     # A watch never ends.
     found = [words for words in commands() if "--watch" not in words]
     assert len(found) > 12
-    for words in sorted(found, key=lambda words: words[1] == "rollback"):
+    for words in sorted(found, key=lambda words: LAST.get(words[1], 0)):
         project.run(*words, *(["-y"] if words[1] in ASKING else []))
 
     units = re.findall(r"(?s)```ini\n# ~/(\S+)\n(.*?)```", (REPOSITORY / "docs/drift.md").read_text())

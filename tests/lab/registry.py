@@ -27,8 +27,8 @@ class Registry:
         """Move name:tag to a new stand-in image, with these variables baked in. Returns the full reference."""
         return self._push(name, standin_image(env, labels={"lab.push": secrets.token_hex(8)}))
 
-    def push_layer(self, name, archive):
-        return self._push(name, Image([archive.read_bytes()], ["sh"], {"PATH": "/bin"}))
+    def push_layer(self, name, archive, env=None):
+        return self._push(name, Image([archive.read_bytes()], ["sh"], {"PATH": "/bin", **(env or {})}))
 
     def _push(self, name, image):
         repository, tag = _split(name)
