@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 WORKERS ?= $(shell echo $$(( $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 2 )))
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: install lab docs lint unit test test-all demo bench
+.PHONY: install lab docs lint unit test test-all demo picture bench
 
 install: $(INSTALLED)
 
@@ -50,6 +50,9 @@ test-all: lab lint
 
 demo: lab
 	@$(BIN)/python tests/demo.py
+
+picture: lab
+	@$(BIN)/python tests/picture.py
 
 bench: lab
 	PYTHONPATH=tests:. $(BIN)/python -m benchmarks
