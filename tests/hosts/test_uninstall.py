@@ -97,6 +97,9 @@ def test_what_is_the_users_stays_and_a_new_apply_downloads_nothing(lab, project,
     source = model(lab, "kept")
     project.services = {"chat": edition("1", model=source, replaces=["old"], image=built(lab, "lent"))}
     project.apply()
+    project.hostler("try", "--service", "chat", "--vary", "env.EDITION=a,b", "--seconds", "5", "-y")
+    project.hostler("rollback", "-y")
+    project.apply()
     tag = host.run("podman images --format '{{.Repository}}:{{.Tag}}' localhost/hostler/lent").stdout.strip()
     host.write(".config/containers/systemd/mine.container", f"[Container]\nImage={tag}\n")
     notes = [f"{STORE}/notes.txt", f"{STORE}/builds/mine/notes.txt", f"{STATE}/notes.json"]
@@ -104,10 +107,11 @@ def test_what_is_the_users_stays_and_a_new_apply_downloads_nothing(lab, project,
         host.write(path, "{}")
 
     done = project.hostler("uninstall", "-y")
-    assert "chat took over from old.service, which stays off" in done.stdout
+    assert "chat took over from old.service, which is not started again" in done.stdout
     assert f"kept {tag}, which a hand-written unit names" in done.stdout
     assert host.run(f"cat {STATE}/aside/*/home/op/.config/containers/systemd/old.container").stdout == MINE
     host.run(f"podman image exists {tag} && podman image exists localhost/standin:1 && cat {' '.join(notes)}")
+    assert host.run(f"ls {STORE}").stdout.split() == ["blobs", "builds", "files", "hosts", "notes.txt"]
     host.reboot()
     assert host.run("podman ps -aq").stdout == ""
 
@@ -142,16 +146,18 @@ def test_a_host_that_a_released_hostler_deployed(lab, project, new_host, commit)
     host = new_host()
     project.use(host)
     before = holdings(host)
+    project.settings = {"store": "~/own-store"}
+    host.run("mkdir own-store")
     today = project.env = {**project.env, "KEY": "a-key"}
     project.env = {**today, "PYTHONPATH": str(released.installed(commit))}
     image = built(lab, "released")
     for name, fault in (("1", ""), ("2", ""), ("3", "crash")):
         project.services = {"chat": edition(name, fault, image=image, model=model(lab, name), api_key={"env": "KEY"})}
         project.apply(code=1 if fault else 0)
-    project.env, project.services = today, {}
+    project.env, project.services, project.settings = today, {}, {}
     project.write("group_data/all.yaml", "")
     project.hostler("uninstall", "--weights", "-y")
-    assert holdings(host) == before
+    assert holdings(host) == before and host.run("ls -A own-store").stdout == ""
 
 
 @pytest.mark.long

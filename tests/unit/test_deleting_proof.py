@@ -10,7 +10,7 @@ import pytest
 from hostler.agent.prune import footprint, pruning, uninstalling
 from hostler.agent.runtime import secrets
 from hostler.agent.state import deployed, identity, layout, ledgers, lock
-from hostler.agent.store import stores, weights
+from hostler.agent.store import claims, stores, weights
 from hostler.agent.system import jobs, systemd
 from hostler.run.fleet.host import Host
 from hostler.run.supply import needs
@@ -120,8 +120,8 @@ def uninstall(store, tmp_path, monkeypatch):
     stores.register(str(store))
     documents.save(ledgers.path_of("services/chat"), {**deployed.record("chat"), "release": None})
 
-    def run(with_weights=True, paths=(), between=lambda: None):
-        request = {"store": str(store), "paths": list(paths), "who": "me", "with_weights": with_weights}
+    def run(with_weights=True, paths=(), between=lambda: None, named=store):
+        request = {"store": str(named), "paths": list(paths), "who": "me", "with_weights": with_weights}
         agreed = footprint.describe(request, print)
         between()
         return uninstalling.run({**request, "agreed": agreed}, print)
@@ -139,12 +139,13 @@ def blob(store, digit):
 def test_an_uninstall_clears_an_earlier_store_and_no_folder_that_was_only_reused(store, uninstall, tmp_path):
     stores.register(str(tmp_path / "earlier"))
     ours = [blob(store, "1"), blob(tmp_path / "earlier", "2")]
-    ollamas = blob(tmp_path / "ollama", "3")
+    reused = [blob(tmp_path / "ollama", "3"), blob(tmp_path / "colleague", "4")]
+    disk.write(stores.own_entry(str(tmp_path / "colleague")), "another@gpu1\n")
     uninstall(with_weights=False)
     assert all(path.exists() for path in ours) and not (store / "releases").exists()
     uninstall()
     assert [*store.iterdir(), *(tmp_path / "earlier").iterdir()] == [] and not (tmp_path / "state").exists()
-    assert ollamas.exists()
+    assert all(path.exists() for path in reused)
 
 
 def test_an_uninstall_leaves_a_shared_store_to_the_others(store, uninstall):
@@ -152,18 +153,65 @@ def test_an_uninstall_leaves_a_shared_store_to_the_others(store, uninstall):
     disk.write(f"{store}/hosts/another", "op@gpu2\n")
     before = {*store.rglob("*")}
     uninstall()
-    assert before - {*store.rglob("*")} == {Path(stores.own_entry(str(store)))}
+    assert {*store.rglob("*")} == before
+
+
+@pytest.mark.parametrize("sign", ["its entry", "its release"])
+def test_an_uninstall_leaves_a_store_that_another_account_uses(store, uninstall, sign):
+    blob(store, "1")
+    if sign == "its entry":
+        disk.write(stores.own_entry(str(store)), "another@gpu1\n")
+    else:
+        shutil.copytree(store / "releases/chat" / releases()[0], store / "releases/theirs/0123456789ab")
+    before = {*store.rglob("*")}
+    uninstall()
+    assert {*store.rglob("*")} == before
+
+
+def test_weights_stay_though_their_blobs_are_gone_and_so_does_a_folder_like_a_builds(store, uninstall):
+    tree, entry = next(iter(ledgers.read("trees").items()))
+    paths = [store / "files" / tree / entry["names"][0], store / "builds/3f9a1c07be21/app.tar"]
+    for path in paths:
+        disk.write(str(path), "the only copy")
+    assert uninstall(with_weights=False)["stores"][0]["weights"] == len("the only copy")
+    assert all(path.exists() for path in paths)
+
+
+def test_a_tree_that_a_hand_written_unit_names_keeps_the_blobs_that_it_links_to(store, uninstall, tmp_path):
+    tree, entry = next(iter(ledgers.read("trees").items()))
+    path = store / "files" / tree / entry["names"][0]
+    path.symlink_to(blob(store, "1"))
+    weights.note_verified({str(path): f"sha256:{'1' * 64}"})
+    disk.write(f"{tmp_path}/units/mine.container", f"Volume={path.parent}:/models")
+    assert uninstall()["lent"] == [tree]
+    assert path.read_text() == "weights" and stores.status(str(store))["taken"] is None
+
+
+def test_an_uninstall_knows_a_store_by_another_name(store, uninstall, tmp_path):
+    blob(store, "1")
+    (tmp_path / "link").symlink_to(store)
+    uninstall(named=tmp_path / "link")
+    assert [*store.iterdir()] == []
+
+
+def test_an_uninstall_gives_way_to_an_apply_that_has_begun_meanwhile(store, uninstall):
+    path, claim = blob(store, "1"), {"run": "later", "store": str(store), "needs": NOTHING}
+    with pytest.raises(Failure, match="An apply has come"):
+        uninstall(between=lambda: claims.stake(claim, print))
+    assert path.exists()
 
 
 def test_an_uninstall_spares_what_a_path_names_and_what_it_did_not_list(store, uninstall):
     named, later = blob(store, "1"), []
     uninstall(paths=[str(named)], between=lambda: later.append(blob(store, "2")))
     assert named.exists() and later[0].exists()
+    uninstall()
+    assert [*store.iterdir()] == []
 
 
 def test_an_uninstall_removes_nothing_from_under_a_service_that_has_come_meanwhile(store, uninstall):
     path = blob(store, "1")
     record = {**deployed.record("chat"), "release": releases()[1]}
-    with pytest.raises(Failure, match="has changed since the list was made"):
+    with pytest.raises(Failure, match="An apply has come"):
         uninstall(between=lambda: documents.save(ledgers.path_of("services/chat"), record))
     assert path.exists() and deployed.current_release("chat", record)

@@ -109,4 +109,5 @@ def _show(found: dict[str, list["PruneItem"]]) -> None:
             rows.append([host, "weights", terminal.count(len(sizes), "file"), amount(sum(sizes)), ""])
     terminal.table(["HOST", "KIND", "NAME", "SIZE", ""], rows)
     total = sum(item["size"] for items in found.values() for item in items)
-    terminal.say(f"This frees up to {amount(total)}; images may share layers with those that stay.")
+    if total:
+        terminal.say(f"This frees up to {amount(total)}; images may share layers with those that stay.")

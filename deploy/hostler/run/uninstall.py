@@ -52,7 +52,7 @@ class Uninstall:
             try:
                 self.left[host] = host.link.call(actions.UNINSTALL, request)
             except HostlerError as error:
-                error.message += " Its services are removed; `hostler uninstall` does the rest."
+                error.message += " Run `hostler uninstall` again to do the rest."
                 raise
 
 

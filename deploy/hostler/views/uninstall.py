@@ -1,15 +1,25 @@
 """What an uninstall is going to remove from each host, and what stays."""
 
+import shlex
 from collections.abc import Iterator
 
 from ..console import terminal
-from ..plan import installed
+from ..plan import declared, installed
+from ..plan.findings import Kind
 from ..run.fleet.host import Host
 from ..run.uninstall import services_of
 from ..shared.sizes import amount
-from ..shared.types.pruning import Footprint, ItemKind, PruneItem, StoreFootprint
+from ..shared.switch_terms import DOCKER
+from ..shared.types.pruning import Footprint, ItemKind, PruneItem
 
 _NOUNS: dict[ItemKind, str] = {"source": "git mirror", "cache": "compile cache"}
+_BY_HAND: dict[ItemKind, str] = {
+    "image": "podman rmi",
+    "build stage": "podman rmi",
+    "build cache": "podman unshare rm -r",
+    "cache": "podman volume rm",
+    "secret": "podman secret rm",
+}
 
 
 def has_work(host: Host, found: Footprint, with_weights: bool) -> bool:
@@ -31,13 +41,19 @@ def show_result(host: Host, left: Footprint) -> None:
     for line in _staying(left, with_weights=False):
         terminal.say(f"  kept {line}")
     for item in left["items"]:
-        terminal.say(f"  kept {_named(item)}: podman would not remove it, as when a container uses it", "yellow")
+        command = f"{_BY_HAND[item['kind']]} {shlex.quote(item['name'])}"
+        terminal.say(f"  kept {_named(item)}, which may be in use. To remove it later: {command}", "yellow")
+    for line in _retired(left):
+        terminal.say(f"  {line}", "yellow")
 
 
 def _going(host: Host, found: Footprint, with_weights: bool) -> Iterator[str]:
     for name, status in services_of(host).items():
         verb = "stop and remove" if installed.is_running(status) else "remove"
         yield f"{verb} {name}{'' if name in host.declared.config.services else ', which this config does not declare'}"
+        edited = any(each.service == name and each.kind is Kind.UNIT_EDITED for each in host.plan.findings)
+        for path in [*(file["path"] for file in status["foreign"]), *([f"edit of {name}.container"] if edited else [])]:
+            yield f"move your {path} to aside/ in the state folder"
     yield from (f"remove the unit {unit}" for unit in found["units"])
     yield from (f"remove {_named(item)}" for item in found["items"] if item["kind"] != "build stage")
     if stages := [item for item in found["items"] if item["kind"] == "build stage"]:
@@ -45,8 +61,8 @@ def _going(host: Host, found: Footprint, with_weights: bool) -> Iterator[str]:
     for store in found["stores"]:
         by_kind = ([item for item in store["items"] if item["kind"] == kind] for kind in ("release", "source"))
         yield from (f"remove {_counted(items)} in {store['folder']}" for items in by_kind if items)
-        if with_weights and _weights(store):
-            yield f"remove {amount(_weights(store))} of weights in {store['folder']}"
+        if with_weights and store["weights"]:
+            yield f"remove {amount(store['weights'])} of weights in {store['folder']}"
     if found["state"]:
         yield f"remove the history, logs and measurements in {found['state']}"
 
@@ -55,8 +71,8 @@ def _staying(found: Footprint, with_weights: bool) -> Iterator[str]:
     for store in found["stores"]:
         if store["sharers"]:
             yield f"the store {store['folder']}, which is shared with {', '.join(store['sharers'])}"
-        elif _weights(store) and not with_weights:
-            yield f"{amount(_weights(store))} of weights in {store['folder']}; --weights removes them"
+        elif store["weights"] and not with_weights:
+            yield f"{amount(store['weights'])} of weights in {store['folder']}; --weights removes them"
     yield from (f"{name}, which a hand-written unit names" for name in found["lent"])
     if found["aside"]:
         yield f"your own files that applies moved to {found['aside']}"
@@ -64,18 +80,24 @@ def _staying(found: Footprint, with_weights: bool) -> Iterator[str]:
 
 def _cautions(host: Host, found: Footprint) -> Iterator[str]:
     for name, units in found["predecessors"].items():
-        yield f"{name} took over from {', '.join(units)}, which stays off. To have that back, `hostler rollback` first."
-    snapshot = host.plan.snapshot
-    for name, status in snapshot["services"].items():
-        if status["other_scope"]:
-            other = f"--data rootful={str(not snapshot['rootful']).lower()}"
-            yield f"{name} is installed as {status['other_scope']}. To remove that, add `{other}`."
-        elif account := status["other_account"]:
+        if own := [unit for unit in units if unit not in found["retired"]]:
+            yield f"{name} took over from {', '.join(own)}, which is not started again."
+    yield from _retired(found)
+    if found["claims"]:
+        yield "An apply is under way here, or was cut off. It loses what it has prepared."
+    for name, plan in host.plan.services.items():
+        if path := plan.status["other_scope"]:
+            other = f"--data rootful={str(not host.plan.snapshot['rootful']).lower()}"
+            yield f"{name} is installed as {path}. To remove that, add `{other}`."
+        elif account := declared.other_account(plan.inputs, plan.status):
             yield f"{name} is installed under the account {account}. To remove that, add `--data run_as={account}`."
 
 
-def _weights(store: StoreFootprint) -> int:
-    return sum(item["size"] for item in store["items"] if item["kind"] == "weights")
+def _retired(found: Footprint) -> Iterator[str]:
+    for replaced, policy in found["retired"].items():
+        name = replaced.removeprefix(DOCKER)
+        commands = f"docker update --restart={policy} {name} && docker start {name}"
+        yield f"The Docker container {name} stays stopped. To have it back: {commands}"
 
 
 def _named(item: PruneItem) -> str:

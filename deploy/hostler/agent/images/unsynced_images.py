@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ...shared.types.images import ImageOrder
     from ...shared.types.progress import Progress
 
-_LEDGER = "unsynced"
+LEDGER = "unsynced"
 
 
 def _boot() -> str:
@@ -29,7 +29,7 @@ def _boot() -> str:
 @contextmanager
 def making(order: ImageOrder) -> Iterator[None]:
     """Marks an image as unsynced until its build or pull has ended and been synced. A failed one leaves layers too."""
-    with ledgers.editing(_LEDGER) as unsynced:
+    with ledgers.editing(LEDGER) as unsynced:
         unsynced[order["tag"]] = {"boot": _boot(), "pull": order["pull"]}
     try:
         yield
@@ -39,16 +39,16 @@ def making(order: ImageOrder) -> Iterator[None]:
 
 def settle(tag: str) -> None:
     disk.sync_file_system(podman.storage_folder())
-    if tag in ledgers.read(_LEDGER):
-        with ledgers.editing(_LEDGER) as unsynced:
+    if tag in ledgers.read(LEDGER):
+        with ledgers.editing(LEDGER) as unsynced:
             unsynced.pop(tag, None)
 
 
 def discard(progress: Progress) -> None:
     """Removes what was being made when an earlier boot ended, so that no build or pull starts from it."""
-    if not ledgers.read(_LEDGER):
+    if not ledgers.read(LEDGER):
         return
-    with ledgers.editing(_LEDGER) as unsynced:
+    with ledgers.editing(LEDGER) as unsynced:
         for tag in [tag for tag, entry in unsynced.items() if entry["boot"] != _boot()]:
             progress("note", f"The host went down while {tag} was being made. Its layers may be damaged, and go.")
             commands.attempt(["podman", "rmi", "--ignore", "--", tag, unsynced.pop(tag)["pull"] or tag], timeout=600)

@@ -33,9 +33,20 @@ def run(request: PruneRequest, progress: Progress) -> PruneAnswer:
         items, agreed = surplus.items(), {(item["kind"], item["name"]) for item in request["only"]}
         if any(item["kind"] == "release" and ("release", item["name"]) not in agreed for item in items):
             raise Failure("This host has changed since the list was made. Nothing was removed; run prune again.")
-        removed = [item for item in items if (item["kind"], item["name"]) in agreed and removal.remove(store, item)]
+        removed = []
+        for item in items:
+            if (item["kind"], item["name"]) in agreed and removal.remove(store, item):
+                removed.append(item)
+                _forget_tree(item)
         _forget(store, removed)
         return {"items": removed, "sharers": surplus.sharers, "is_claimed": surplus.has_work_under_way}
+
+
+def _forget_tree(item: PruneItem) -> None:
+    """At once, since an entry with no folder would never be listed again."""
+    if item["kind"] == "files":
+        with ledgers.editing("trees") as trees:
+            del trees[item["name"]]
 
 
 def _forget(store: str, removed: list[PruneItem]) -> None:
@@ -43,9 +54,6 @@ def _forget(store: str, removed: list[PruneItem]) -> None:
     trees = [item["name"] for item in removed if item["kind"] == "files"]
     folders = tuple(f"{store_paths.tree_folder(store, tree)}/" for tree in trees)
     blobs = {f"{store}/blobs/{item['name']}" for item in removed if item["kind"] == "weights"}
-    with ledgers.editing("trees") as staged:
-        for tree in trees:
-            del staged[tree]
     with ledgers.editing("verified") as verified:
         for path in [path for path in verified if path in blobs or path.startswith(folders)]:
             del verified[path]

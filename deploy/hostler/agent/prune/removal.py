@@ -35,6 +35,7 @@ def remove(store: str, item: PruneItem) -> bool:
         _remove_files(f"{store}/sources", [f"{name}.json", f"{name}.lock"])
     elif kind == "secret":
         secrets.remove([name])
+        return name not in ledgers.read("secrets")
     elif kind == "build stage":
         return not commands.attempt(["podman", "rmi", "--ignore", "--", name], timeout=600).returncode
     elif kind == "build cache":

@@ -37,7 +37,7 @@ class Surplus:
         self.digests = {digest for each in needs for digest in each["digests"]}
         self.digests |= {digest for each in kept for files in each["trees"].values() for digest in files.values()}
         self.images = {tag for each in needs for tag in each["images"]} | {each["image"] for each in kept}
-        self.images |= {tag for tag in ledgers.read("images") if tag in self.units}
+        self.images |= self.images_in_units()
         self.images |= {tag for name, tag in ledgers.read("named").items() if podman.image(name)}
         self.sources = {url for each in needs for url in each["sources"]}
         self.sources |= {each["source"]["git"] for each in kept if each["source"]}
@@ -54,6 +54,10 @@ class Surplus:
 
     def _installed_units(self) -> str:
         return unit_files.installed_texts()
+
+    def images_in_units(self) -> set[str]:
+        made = ledgers.read("images")
+        return {tag for tag, each in made.items() if tag in self.units or each["facts"]["id"][:12] in self.units}
 
     def _divide_releases(self, wishes: PruneWishes, claimed: set[str], installed: str) -> list[Release]:
         """Puts unwanted releases in `self.releases` and returns the others. A service with no record keeps all."""
@@ -102,12 +106,18 @@ class Surplus:
         ]
 
     def _blobs(self) -> list[PruneItem]:
-        needed = {os.path.basename(store_paths.blob_file(self.store, digest)) for digest in self.digests}
+        verified, found = ledgers.read("verified"), []
+        # A tree that stays may hold only links to its blobs.
+        staying = ledgers.read("trees").keys() - {item["name"] for item in self._trees()}
+        folders = tuple(f"{store_paths.tree_folder(self.store, tree)}/" for tree in staying)
+        linked = {
+            each["digest"] for path, each in verified.items() if path.startswith(folders) and os.path.lexists(path)
+        }
+        needed = {os.path.basename(store_paths.blob_file(self.store, digest)) for digest in self.digests | linked}
         archives = {
             store_paths.blob_file(self.store, each["file"]["digest"]) for each in ledgers.read("archives").values()
         }
         needed |= {os.path.basename(path) for path in archives if self.has_work_under_way}
-        verified, found = ledgers.read("verified"), []
         leftovers = r"(sha256|git-sha1)-\w+\.(part(\.json)?|upload)"
         if not self.has_work_under_way:
             leftovers += r"|archive-\w+\.part"

@@ -6,19 +6,18 @@ The records go last, so an uninstall that was cut off can be run again.
 from __future__ import annotations
 
 import os
-import re
 import shutil
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ...shared import actions, commands, disk
+from ...shared import actions, commands, disk, file_locks
 from ...shared.failure import Failure
-from ..images import workspaces
+from ..images import unsynced_images, workspaces
 from ..runtime import kept_logs, unit_files
 from ..state import deployed, layout, ledgers, lock
 from ..store import stores
 from ..switch import journal
-from ..system import systemd
+from ..system import jobs, systemd
 from . import footprint, removal
 
 if TYPE_CHECKING:
@@ -26,34 +25,33 @@ if TYPE_CHECKING:
     from ...shared.types.pruning import Footprint, PruneItem, StoreFootprint, UninstallRequest
 
 _WEIGHTS = ("files", "weights")
-# What a build or a look at its source leaves in `builds/` if it is cut off.
-_SCRATCH = r"[0-9a-f]{12}|hostler-\w{8}"
 
 
 @actions.UNINSTALL.handler
 def run(request: UninstallRequest, progress: Progress) -> Footprint:
     ledgers.create_folder()
-    with lock.held(request["who"], "uninstall", wait=False):
-        _require_no_service()
+    claiming, starting = file_locks.exclusive(f"{layout.STATE}/claims.lock"), file_locks.exclusive(jobs.starting_lock())
+    with lock.held(request["who"], "uninstall", wait=False), claiming, starting:
         found, agreed = footprint.describe(request, progress), request["agreed"]
-        if found["units"] or found["state"]:
+        _require_unchanged(found, agreed)
+        if agreed["state"] or agreed["units"]:
             _remove_units(found["units"])
+            _remove_runtime_files()
         in_use = _remove_beside_store(_among(found["items"], agreed["items"]))
         listed = {store["folder"]: store["items"] for store in agreed["stores"]}
-        with_weights = [
+        are_empty = [
             _clear_store(store, _among(store["items"], listed.get(store["folder"], [])), request["with_weights"])
             for store in found["stores"]
         ]
-        if found["state"]:
-            _remove_runtime_files()
-        _remove_state(keeps_weights=any(with_weights))
-    return {**footprint.describe(request, progress), "items": in_use, "lent": found["lent"]}
+        _remove_state(keeps_weights=not all(are_empty))
+    left = footprint.describe(request, progress)
+    return {**found, "units": left["units"], "items": in_use, "stores": left["stores"], "state": left["state"]}
 
 
-def _require_no_service() -> None:
-    installed = [name for name, record in deployed.records().items() if record["release"]]
-    if installed or unit_files.marked_services() or journal.unfinished():
-        raise Failure("This host has changed since the list was made. Run `hostler uninstall` again.")
+def _require_unchanged(found: Footprint, agreed: Footprint) -> None:
+    has_services = any(record["release"] for record in deployed.records().values()) or unit_files.marked_services()
+    if has_services or journal.unfinished() or set(found["claims"]) - set(agreed["claims"]):
+        raise Failure("An apply has come to this host since the list was made, so nothing more was removed.")
 
 
 def _among(items: list[PruneItem], agreed: list[PruneItem]) -> list[PruneItem]:
@@ -84,31 +82,30 @@ def _remove_beside_store(items: list[PruneItem]) -> list[PruneItem]:
 
 
 def _clear_store(store: StoreFootprint, items: list[PruneItem], with_weights: bool) -> bool:
-    """Returns whether weights were kept in it."""
+    """Returns whether nothing of this account's is left in it."""
     folder = store["folder"]
-    # Links to borrowed files have no size, and are not worth keeping.
-    keeps_weights = not with_weights and any(item["size"] for item in store["items"] if item["kind"] in _WEIGHTS)
-    is_ours = stores.is_in_use(folder) and not store["sharers"]
-    if is_ours:
-        stores.register(folder)  # An older store has no list, and is known as ours only by what is about to go.
-    for item in items:
-        if not (keeps_weights and item["kind"] in _WEIGHTS):
-            removal.remove(folder, item)
-    if is_ours:
-        for name in disk.names(f"{folder}/builds"):
-            if re.fullmatch(_SCRATCH, name):
-                shutil.rmtree(f"{folder}/builds/{name}", ignore_errors=True)
-        shutil.rmtree(f"{folder}/blobs/locks", ignore_errors=True)
-        services = [f"releases/{name}" for name in disk.names(f"{folder}/releases")]
-        inner = [*services, "releases", "files", "blobs", "sources", "builds", "workspaces"]
-        _remove_if_empty(*(f"{folder}/{name}" for name in inner))
-    if keeps_weights:
+    if not stores.is_in_use(folder):
         return True
-    disk.remove(stores.own_entry(folder))
-    if is_ours:
-        disk.remove(f"{folder}/hosts/.lock")
-        _remove_if_empty(f"{folder}/hosts")
-    return False
+    if store["sharers"]:
+        return False
+    stores.register(folder)  # An older store has no list, and is known as ours only by what is about to go.
+    for item in items:
+        # Mere links to borrowed files are not worth keeping.
+        if with_weights or not store["weights"] or item["kind"] not in _WEIGHTS:
+            removal.remove(folder, item)
+    for tag in ledgers.read(unsynced_images.LEDGER):  # A build that was cut off has left its checkout.
+        shutil.rmtree(f"{folder}/builds/{tag.rpartition(':')[2]}", ignore_errors=True)
+    shutil.rmtree(f"{folder}/blobs/locks", ignore_errors=True)
+    services = [f"releases/{name}" for name in disk.names(f"{folder}/releases")]
+    inner = [*services, "releases", "files", "blobs", "sources", "builds", "workspaces"]
+    _remove_if_empty(*(f"{folder}/{name}" for name in inner))
+    blobs = [path for path in ledgers.read("verified") if path.startswith(f"{folder}/blobs/")]
+    if (store["weights"] and not with_weights) or any(map(os.path.lexists, blobs)):
+        return False
+    for path in (stores.own_entry(folder), f"{folder}/hosts/.lock"):
+        disk.remove(path)
+    _remove_if_empty(f"{folder}/hosts")
+    return True
 
 
 def _remove_runtime_files() -> None:

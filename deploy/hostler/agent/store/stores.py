@@ -73,6 +73,11 @@ def own_entry(store: str) -> str:
     return f"{store}/hosts/{identity.own()}"
 
 
+def listed_account(store: str) -> str | None:
+    """The first account of this machine that used the store. The list does not tell later ones from it."""
+    return disk.peek(own_entry(store)).rpartition("@")[0] or None
+
+
 def _is_listed(store: str) -> bool:
     return os.path.exists(own_entry(store))
 
@@ -106,12 +111,14 @@ def _other_owner(store: str) -> str | None:
 def _may_have_unlisted_hosts(store: str) -> bool:
     if _is_listed(store):
         return False
+    return (bool(disk.own_names(f"{store}/releases")) and identity.is_on_network(store)) or has_others_releases(store)
+
+
+def has_others_releases(store: str) -> bool:
     services = disk.own_names(f"{store}/releases")
     # Taken together, since a renamed service's history has the releases of its former name.
     made = {release for service in {*services, *deployed.services()} for release in deployed.releases_made(service)}
-    return (bool(services) and identity.is_on_network(store)) or any(
-        set(disk.own_names(f"{store}/releases/{service}")) - made for service in services
-    )
+    return any(set(disk.own_names(f"{store}/releases/{service}")) - made for service in services)
 
 
 def sharers(store: str) -> list[str]:

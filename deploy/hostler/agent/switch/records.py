@@ -51,6 +51,7 @@ def changed(service: ServiceStatus, change: Change, store: str, switch: Switch) 
     if release is None or (switch["action"] == "apply" and not only_stops):
         record.pop("rolled_back_from", None)
     if release is None:
+        record["store"] = before["store"]  # Its releases stay there, whatever the config says now.
         return {**record, "release": None, "proof": None, "inputs": {}, "passed": [], "takeover": None}
     record["release"] = release["id"]
     for server in switch["stop"]:

@@ -47,7 +47,7 @@ def attend(call: JobCall, progress: Progress) -> Iterator[Any]:
     """Starts a job, unless it is running or this run has started it before, and follows it to its end."""
     folder = f"{FOLDER}/{call['job']}"
     ledgers.create_folder()
-    with file_locks.exclusive(f"{FOLDER}/starting.lock"):
+    with file_locks.exclusive(starting_lock()):
         if file_locks.is_locked(f"{folder}/alive"):
             if not call["seen"] and disk.read(f"{folder}/run") != call["run"]:
                 progress("attach", f"{call['job']} is already running; following it")
@@ -58,6 +58,11 @@ def attend(call: JobCall, progress: Progress) -> Iterator[Any]:
         fcntl.flock(watching, fcntl.LOCK_SH)
         yield _follow(folder, call["seen"])
         _await_receipt(call["job"])
+
+
+def starting_lock() -> str:
+    """No job starts while this is held."""
+    return f"{FOLDER}/starting.lock"
 
 
 def _await_receipt(job: str) -> None:

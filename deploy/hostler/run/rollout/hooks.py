@@ -37,6 +37,8 @@ def around(root: Path, orders: Mapping[Host, Order]) -> Iterator[bool]:
         interruption.LEFT_UNDONE.remove(reminder)
     for host, earlier in begun.items():
         result = _result(host, earlier, any_failed(orders)) if may_switch else "untouched"
+        if orders[host].action == "uninstall" and result == "switched":
+            continue  # It has no server left to put back in a proxy.
         if error := _run(root, host, orders[host], "after", {"HOSTLER_RESULT": result}):
             _fail(host, HostlerError(f"{error.message} Your proxy may still have the host out.", error.log))
 

@@ -69,6 +69,8 @@ class StoreFootprint(TypedDict):
     items: list[PruneItem]
     # With any, there are no items.
     sharers: list[str]
+    # The size of the files among the items.
+    weights: int
 
 
 class Footprint(TypedDict):
@@ -87,6 +89,10 @@ class Footprint(TypedDict):
     aside: str | None
     # By service, the hand-written servers that it took over from.
     predecessors: dict[str, list[str]]
+    # The Docker containers that were stopped for good, each with the restart policy that it had.
+    retired: dict[str, str]
+    # The runs of applies that are under way, or were cut off lately.
+    claims: list[str]
 
 
 class UninstallRequest(FootprintRequest):
