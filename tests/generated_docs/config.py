@@ -145,6 +145,8 @@ def _section(section):
 
 
 def _default(field):
+    if field.is_required():
+        return "required"
     if field.default_factory or field.default in (None, [], {}):
         return ""
     return f"`{str(field.default).lower() if isinstance(field.default, bool) else field.default}`"

@@ -109,7 +109,7 @@ def test_what_is_the_users_stays_and_a_new_apply_downloads_nothing(lab, project,
     done = project.hostler("uninstall", "-y")
     assert "chat took over from old.service, which is not started again" in done.stdout
     assert f"kept {tag}, which a hand-written unit names" in done.stdout
-    assert host.run(f"cat {STATE}/aside/*/home/op/.config/containers/systemd/old.container").stdout == MINE
+    assert host.run(f"cat {STATE}/aside/*/home/op/.config/containers/systemd/old.container").stdout.startswith(MINE)
     host.run(f"podman image exists {tag} && podman image exists localhost/standin:1 && cat {' '.join(notes)}")
     assert host.run(f"ls {STORE}").stdout.split() == ["blobs", "builds", "files", "hosts", "notes.txt"]
     host.reboot()

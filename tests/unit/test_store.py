@@ -66,7 +66,7 @@ def test_a_copy_with_another_hash_gets_no_name(store):
 
 def test_prune_spares_what_a_builder_is_handing_on(store):
     tag = "localhost/hostler/engine:0123456789ab"
-    documents.save(ledgers.path_of("images"), {tag: {}})
+    documents.save(ledgers.path_of("images"), {tag: {"facts": {"id": "1" * 64}}})
     documents.save(ledgers.path_of("archives"), {tag: {"file": {"digest": DIGEST}}})
     (store / "blobs").mkdir()
     for name in (DIGEST.replace(":", "-"), "archive-0123456789ab.part"):
