@@ -308,8 +308,8 @@ def test_a_pinned_image_and_a_volumes_weights_are_not_fetched_again(lab, project
     url = lab.web.serve("kept/m.gguf", model)
     lab.registry.requests.clear()
     lab.web.requests.clear()
-    project.settings = {"reuse": [volume]}
-    declare(project, image={"pull": reference}, model={"url": url, "sha256": hashlib.sha256(model).hexdigest()})
+    source = {"url": url, "sha256": hashlib.sha256(model).hexdigest(), "reuse": [volume]}
+    declare(project, image={"pull": reference}, model=source)
     project.apply()
     assert serving(host) == "new" and standin(host)["env"]["BUILD"] == "pulled"
     assert not [each for each in lab.registry.requests if "/blobs/" in each.path]

@@ -243,16 +243,14 @@ def test_a_copied_image_keeps_its_name_when_docker_moves_on(project, docker):
     assert project.host.serving == {"chat": "copy"} and docker.questions == asked
 
 
-def test_a_copy_needs_room_for_the_archive_and_the_image(project, docker, monkeypatch):
+def test_a_copy_needs_room_for_all_three_on_one_disk(project, docker, monkeypatch):
     host = project.host
-    monkeypatch.setattr(host.module("agent.runtime.docker"), "data_folder", lambda path: "/proc")
-    monkeypatch.setattr(host.module("shared.disk"), "free_space", lambda path: 15 << 30)
+    monkeypatch.setattr(host.module("shared.disk"), "free_space", lambda path: 25 << 30)
     source = {"socket": str(docker.socket), "id": "big", "size": 10 << 30}
     order = {"tag": "localhost/hostler/e:1", "build": None, "pull": None, "local": None, "probes": [], "docker": source}
     store = host.module("agent.state.layout").DEFAULT_STORE
-    with pytest.raises(Exception, match=r"Copying the image from Docker needs 20\.\d GiB"):
+    with pytest.raises(Exception, match=r"Copying the image from Docker needs 30\.\d GiB"):
         host.call(actions.PROVIDE_IMAGE, {"store": store, "image": order, "was_loaded": False})
-    assert docker.questions == 0
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,8 @@ class StandInDocker:
 
     def _answer(self, route, body):
         self.questions += 1
+        if route == "/info":
+            return {"DockerRootDir": str(self.socket.parent)}
         kind, wanted, verb = re.fullmatch(r"/(\w+)/(.+)/(.+)", route).groups()
         if kind == "images":
             return {"Id": f"sha256:{self.images[wanted]}", "Size": 9} if wanted in self.images else None

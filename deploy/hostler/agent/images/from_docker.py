@@ -32,7 +32,7 @@ def is_admitted(store: str, order: ImageOrder, progress: Progress) -> bool:
 
 
 def copy(store: str, order: ImageOrder, progress: Progress) -> None:
-    """Through a file in the store. From a pipe, podman would keep two more copies in /var/tmp."""
+    """Through a file in the store. `podman load` would spool a pipe, and unpack the archive once more."""
     source, tag = order["docker"], order["tag"]
     if podman.image(source["id"]):
         commands.run(["podman", "tag", source["id"], tag])
@@ -50,7 +50,8 @@ def copy(store: str, order: ImageOrder, progress: Progress) -> None:
         # Until it has its tag, only its ID finds what a power cut has left of it.
         with unsynced_images.making({**order, "pull": image_id}):
             progress("load", "the image from Docker")
-            commands.stream(["podman", "load", "--quiet", f"--input={archive}"], lambda line: progress("load", line))
+            load = ["podman", "pull", "--quiet", f"docker-archive:{archive}"]
+            commands.stream(load, lambda line: progress("load", line))
             commands.run(["podman", "tag", image_id, tag])
         with ledgers.editing("made") as made:
             made[tag] = source["size"]
@@ -65,11 +66,13 @@ def remember(name: str, source: DockerImage, image_id: str) -> None:
 
 
 def _require_room(store: str, source: DockerImage) -> None:
-    """Docker's own scratch copy is there together with the archive, and then the archive together with the image."""
-    for folder in (store, podman.storage_folder(), docker.data_folder(source["socket"])):
-        is_beside_archive = folder != store and os.stat(disk.nearest(folder)).st_dev == os.stat(store).st_dev
-        needed = source["size"] * (2 if is_beside_archive else 1) + large_files.SPARE
-        disk.require_space(folder, needed, "Copying the image from Docker")
+    """Docker and podman each keep a scratch copy while they work, one after the other."""
+    podmans_scratch = commands.run(["podman", "info", "--format={{.Store.ImageCopyTmpDir}}"]).strip()
+    for folders in ([store, podmans_scratch, podman.storage_folder()], [store, docker.data_folder(source["socket"])]):
+        disks = [os.stat(disk.nearest(folder)).st_dev for folder in folders]
+        for folder, device in zip(folders, disks):
+            needed = source["size"] * disks.count(device) + large_files.SPARE
+            disk.require_space(folder, needed, "Copying the image from Docker")
 
 
 def _save(source: DockerImage, archive: str, progress: Progress) -> None:

@@ -134,10 +134,21 @@ def require_still_stopped(switch: Switch) -> None:
 
 
 def sync(switch: Switch) -> None:
-    """Docker does not sync a policy's change, and its folder is closed to all but root. So every disk is synced."""
-    if among(switch["stop"] + switch["start"]):
+    """Docker does not sync the folder in which it has changed a restart policy."""
+    for path in {server["docker"]["socket"] for server in among(switch["stop"] + switch["start"])}:
+        folder = _on_dockers_disk(path)
         with suppress(commands.Overdue):
-            commands.attempt(["sync"])
+            commands.attempt(["sync", "-f", folder] if folder else ["sync"])
+
+
+def _on_dockers_disk(path: str) -> str | None:
+    """A folder there that this account may open. Docker's own is closed to all but root."""
+    with suppress(Failure, OSError):
+        own = docker.data_folder(path)
+        for folder in (own, os.path.dirname(own), layout.STATE):
+            if os.access(folder, os.R_OK) and os.stat(folder).st_dev == os.stat(own).st_dev:
+                return folder
+    return None
 
 
 def await_daemon(servers: list[Server]) -> None:
