@@ -300,6 +300,7 @@ def test_a_pinned_image_and_a_volumes_weights_are_not_fetched_again(lab, project
     host.write("/etc/docker/daemon.json", json.dumps(settings))
     host.run("mkdir -p /var/lib/containers/containerd; systemctl stop docker containerd")
     host.run("mount --bind /var/lib/containers/containerd /var/lib/containerd; systemctl start docker")
+    assert ("containerd" in docker("info --format '{{.DriverStatus}}'")) == in_containerd
     reference = lab.registry.push_multi_platform("org/engine:1", env={"BUILD": "pulled"})
     docker(f"run -d --name old -v models:/models -p 127.0.0.1:8000:8080 -e EDITION=docker {reference}")
     model, volume = weights.gguf(name="kept"), "/var/lib/docker/volumes/models/_data"
