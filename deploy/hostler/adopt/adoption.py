@@ -20,7 +20,7 @@ from .proposal import Proposal
 _ESSENTIAL = ("engine", "image", "model", "command")
 # The length of a path such as unit.Container.Volume.
 _UNIT_KEY_DEPTH = 3
-_LOOKALIKES = re.compile("[\u2018\u2019\u201c\u201d\u2013\u2014\u2212\u00a0\u202f\u200b\ufeff]")
+_LOOKALIKES = re.compile("[\u2018\u2019\u201c\u201d\u2013\u2014\u2212\u00a0\u202f\u200b\ufeff\uff01-\uff5e]")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _make_valid(proposal: Proposal) -> None:
         _give_up(*complaints[0], proposal)
     for path, text in _texts(proposal.service, ()):
         if _LOOKALIKES.search(text):
-            proposal.doubt(path, "This has a typographic quote, dash or space, which is passed on as it is.")
+            proposal.doubt(path, "This has a typographic quote, dash, space or letter, which is passed on as it is.")
 
 
 def _texts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:

@@ -54,7 +54,8 @@ def quoted(path: Path, proposal: Proposal, known: Mapping[str, Word] | None = No
         if binding.key and binding.value is not None:
             typed = line.partition("=")[2].strip()
             if known is None:
-                # systemd has no comments after a value.
+                if re.match(r"""[^'"].*\s#""", typed):
+                    proposal.doubt((), f"{place.name}: systemd has no comments after a value, so those words count.")
                 word = Word(binding.value if typed.startswith(("'", '"')) else typed, (place,))
             elif typed.startswith("'"):
                 word = Word(binding.value, (place,))
