@@ -12,7 +12,7 @@ pytestmark = pytest.mark.long
 IMAGE = "ghcr.io/ggml-org/llama.cpp:server"
 PORT = 9090
 KEY = "made-up-key"
-FLAGS = "-m /models/a.gguf --host 0.0.0.0 --port 8080 --alias chat -c 512"
+FLAGS = "-m /models/a.gguf --host 0.0.0.0 --port 8080 --alias chat --ctx-size 512"
 UNITS = ".config/containers/systemd"
 COMPOSE = f"""\
 services:
@@ -71,7 +71,7 @@ def assert_takes_over(project, host, before):
 
     after = standin(host, PORT)
     assert after["started"] != before["started"] and "Paris" in answer(host, PORT, KEY)
-    assert after["argv"][after["argv"].index("-c") + 1] == "512"
+    assert after["argv"][after["argv"].index("--ctx-size") + 1] == "512"
     assert after["env"].get("NOTE") == before["env"].get("NOTE")
     assert list(after["files"].values()) == list(before["files"].values())
     project.check()

@@ -63,6 +63,7 @@ def test_a_script_as_people_write_it(tmp_path):
         'add() { A+=("$1"); [ -n "$2" ] || return; A+=("$2"); }\nadd a; add b c\n@ "${A[@]}"',
         'function main {\n  local n="${1:-x}"\n  @ "$n" $#\n}\nmain "$@"',
         'N=1\nwhile [ $# -gt 0 ]; do N=$1; shift; done\nfor a in "$@"; do N=2; done\n@ $N',
+        'for a in x "y z"; do\n  for b in 1 2; do A+=("$a$b"); done\ndone\n@ "${A[@]}"',
         "N=1\nwhile getopts n: o; do N=3; done\n@ $N",
         'case "${1:-start}" in\n  stop) N=1; @ $N;;\n  start) N=2; @ $N;;\nesac',
         'N=1\nif [ -n "$UNSET" ]; then N=2; @ $N; exit; fi\n@ $N',
@@ -114,6 +115,37 @@ def test_the_user_settles_a_variable_an_argument_and_a_branch(tmp_path):
     assert result.picked("args", "replaces") == ({"-c": "2", "-t": "8"}, ["docker:chat"])
 
 
+def test_a_loop_starts_a_server_for_each_of_its_words(tmp_path):
+    text = "for i in 0 1; do\n  docker run --gpus device=$i --name v$i -p 800$i:8000 vllm/vllm-openai a/b\ndone"
+    services = script(tmp_path, text).data["services"]
+
+    assert {name: (each["gpus"], each["port"]) for name, each in services.items()} == {
+        "v0": (["0"], "8000"),
+        "v1": (["1"], "8001"),
+    }
+    assert "a loop that only the host can decide" in script(tmp_path, text.replace("0 1", "{0..1}")).doubts
+
+
+def test_a_host_is_taken_to_have_the_gpus_that_the_script_looks_for(tmp_path):
+    result = script(tmp_path, f'GPU=""\nif command -v nvidia-smi; then GPU="--gpus all"; fi\ndocker run $GPU {SERVER}')
+
+    assert result.service["gpus"] == "all" and "decide sets $GPU." in result.doubts
+
+
+def test_a_shells_command_may_name_a_credential_and_not_hold_one(tmp_path):
+    text = "docker run --entrypoint sh image -c 'setup && export HF_TOKEN={} && server'"
+
+    assert script(tmp_path, text.format("$(cat /t)")).service["command"][2].startswith("setup && export HF_TOKEN=$(")
+    with pytest.raises(Invalid, match="holds a credential, which is not printed"):
+        script(tmp_path, text.format("c0rrect-h0rse"))
+
+
+def test_shortened_flags_are_known(tmp_path):
+    result = script(tmp_path, "docker run vllm/vllm-openai a/b --api-k c0rrect-h0rse --served-model x")
+
+    assert result.picked("api_key", "served_name", "args") == ({"env": "VLLM_API_KEY"}, "x", None)
+
+
 def test_chores_and_other_containers_are_not_adopted(tmp_path):
     text = f"docker run --rm --gpus all vllm/vllm-openai nvidia-smi\n{RUN}\ndocker run --name web nginx\n"
     result = script(tmp_path, text)
@@ -158,6 +190,12 @@ def test_the_account_and_its_folders(tmp_path, command, options, rootful, path):
         (f"docker run {SERVER}", "add `replaces: [docker:NAME]`"),
         (f"docker run --rm --name chat {SERVER}", "Docker deletes the container"),
         (f"podman run --name chat {SERVER}", "podman stop chat"),
+        (f"export DOCKER_HOST=ssh://gpu2\n{RUN}", "another host"),
+        (f"cd $D; docker run --env-file e --ipc$X=host {SERVER}", "An environment file depends on $D"),
+        (f"{RUN} --ssl-cert-file /c", "speaks plain HTTP"),
+        (f'{RUN} ${{API_KEY:+--api-key "$API_KEY"}}', "The server has no key. If the host set $API_KEY"),
+        ("docker run vllm/vllm-openai:v0.4.2 --model a/b", "too old"),
+        ("docker run -p 1:11434 --entrypoint sh ollama/ollama -c 'ollama serve & curl localhost:11434'", "is now 1."),
         (RUN.replace("/w:", "./w:"), "add --folder"),
         (RUN.replace("/w:", "~/w:"), "add --home"),
     ],

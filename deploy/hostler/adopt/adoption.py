@@ -42,6 +42,11 @@ def adopt(file: LaunchFile) -> Adopted:
             _make_valid(proposal)
     except Invalid as error:
         raise Invalid(hide(error.message)) from None
+    # What is in doubt about the whole file is said once.
+    said: set[str] = set()
+    for proposal in proposals:
+        proposal.doubts[()] = [text for text in proposal.doubts.get((), []) if text not in said]
+        said.update(proposal.doubts[()])
     proposals[-1].leftovers += whole.leftovers
     doubts = [
         f"{dotted((each.name, *path) if proposals[1:] else path) or each.name}: {text}"

@@ -5,6 +5,7 @@ import re
 
 from ..config.layers import flag_of
 from ..config.yaml_loader import Plain
+from ..errors import Invalid
 from . import command_line, variables
 from .command_line import CommandLine, Flag
 from .proposal import Proposal
@@ -15,6 +16,14 @@ _ONE_GPU = {"vllm": "tensor-parallel-size", "sglang": "tp-size"}
 # The flags that spread an engine over several GPUs. Engines accept abbreviations of them.
 _SPLIT = re.compile(r"--?(tp|pp|dp|pcp)(-size)?|--(tensor|pipeline|data|prefill-context)-par[a-z-]*|--config")
 _NAMES_A_REPO = re.compile(r'(?:^|"model":\s*")\w[\w.-]*/[\w.-]+(?:"|$)')
+_ACCESS = {
+    "--api-key-file": "The smoke check needs one of these keys. Add it as `api_key`.",
+    "--config": "This file was not read. Move its model, host, port, API key and served name to the service's keys.",
+    **dict.fromkeys(
+        ["--ssl-certfile", "--ssl-cert-file"],
+        "The smoke check speaks plain HTTP. Remove the TLS flags, and give the certificate to `gateway.tls`.",
+    ),
+}
 _NO_SECRET_FLAGS = "holds a credential, and `args` cannot. If a variable does the same, put that in `secrets`."
 
 
@@ -44,12 +53,13 @@ def carry_over(line: CommandLine, model: Word, proposal: Proposal) -> None:
     if token := command_line.last_value(line.take("--hf-token", "-hft")):
         variables.refer(("secrets", "HF_TOKEN"), "HF_TOKEN", token, proposal)
     put_flags(line.flags, proposal)
-    _doubt_flags(line.flags, proposal)
+    doubt_access(line.flags, proposal)
+    _doubt_repos(line.flags, proposal)
     one_gpu, gpus = _ONE_GPU.get(line.engine.name), proposal.service["gpus"]
     is_split = any(_SPLIT.fullmatch(flag.name.replace("_", "-")) for flag in line.flags)
     if one_gpu and (gpus == "all" or (gpus != "none" and len(gpus) > 1)) and not is_split:
         proposal.put(("args", one_gpu), Plain(1))
-        proposal.doubt(("args", one_gpu), "The engine used one GPU. Remove this to have it span all of `gpus`.")
+        proposal.note(("args", one_gpu), "The engine used one GPU. Remove this to have it span all of `gpus`.")
 
 
 def _api_keys(keys: list[Word], takes_several: bool, proposal: Proposal) -> None:
@@ -64,12 +74,17 @@ def _api_keys(keys: list[Word], takes_several: bool, proposal: Proposal) -> None
             proposal.leave(extra.places, "a second API key", "This engine takes one.")
 
 
-def _doubt_flags(flags: list[Flag], proposal: Proposal) -> None:
+def doubt_access(flags: list[Flag], proposal: Proposal) -> None:
+    """Flags that may keep the smoke check from the server."""
+    for flag in flags:
+        if why := _ACCESS.get(flag.name.replace("_", "-")):
+            proposal.doubt(("args", _key(flag.name)), why)
+
+
+def _doubt_repos(flags: list[Flag], proposal: Proposal) -> None:
     for flag in flags:
         name, text = flag.name.replace("_", "-"), " ".join(value.text for value in flag.values)
-        if name == "--api-key-file":
-            proposal.doubt(("args", _key(flag.name)), "The smoke check needs one of these keys. Add it as `api_key`.")
-        elif name.startswith(("--tokenizer", "--speculative")) and _NAMES_A_REPO.search(text):
+        if name.startswith(("--tokenizer", "--speculative")) and _NAMES_A_REPO.search(text):
             why = "The server downloads nothing. Unless a volume caches this repo, stage it with `draft` or `files`."
             proposal.doubt(("args", _key(flag.name)), why)
 
@@ -151,6 +166,9 @@ def put_command(argv: list[Word], proposal: Proposal) -> None:
             command += ["--port={port}"] if "=" in words[0].text else ["--port", "{port}"]
             if _can_be_carried(following := Flag("", flag.values[1:]), proposal):
                 command += [Plain(word.text) for word in following.values]
+        elif flag.name == "-c" and any(proposal.secrecy.is_in(value.text) for value in flag.values):
+            why = "holds a credential, which is not printed. Put it in a variable of the container."
+            raise Invalid(f"{flag.all_places[0].name}: the shell's command {why}")
         elif _can_be_carried(flag, proposal):
             command += [Plain(word.text) for word in words[: len(words) - sum(len(each.values) for each in others)]]
         for other in others:

@@ -10,6 +10,7 @@ from .words import Place, Word
 
 _PROGRAMS = {"luce_server": "lucebox", "dflash_server": "lucebox", "llama-server": "llamacpp"}
 _MODULES = {"sglang.launch_server": "sglang", "vllm.entrypoints.openai.api_server": "vllm"}
+_SHORTENED = {"--api": "--api-key", "--served": "--served-model-name"}
 
 
 @dataclass
@@ -59,8 +60,18 @@ def recognise(argv: list[Word]) -> CommandLine | None:
         return None
     # Python's own options stand between the program and `-m MODULE`, as in `python -u -m MODULE`.
     for_python = argv[1 : start - 2] if start > 3 else []
-    return CommandLine(
-        engines.named(name), binary, [*as_flags(argv[start:]), *(Flag("", [word]) for word in for_python)]
+    flags = as_flags(argv[start:])
+    if name in _MODULES.values():
+        for flag in flags:
+            flag.name = _in_full(flag.name)
+    return CommandLine(engines.named(name), binary, [*flags, *(Flag("", [word]) for word in for_python)])
+
+
+def _in_full(name: str) -> str:
+    """Python's parser takes the start of a flag for all of it."""
+    typed = name.replace("_", "-")
+    return next(
+        (full for start, full in _SHORTENED.items() if typed.startswith(start) and full.startswith(typed)), name
     )
 
 

@@ -86,10 +86,8 @@ class _Service:
         container.add("name", own if own.text else own.saying(self._of_project(f"{self.name}{joiner}1", joiner)))
         self.proposal.rootful = not is_podman
         self.proposal.defaulted += self.interpolation.defaulted
-        self.proposal.places += dict.fromkeys([node.place, *(leaf.place for leaf in node.leaves())])
-        self.proposal.doubt(
-            ("replaces",), "Once this runs, remove it from the Compose file, or `compose up` starts the old one again."
-        )
+        self.proposal.places.append(node.place)
+        self.proposal.doubt((), "After the apply, edit the Compose file, or `compose up` starts the old server again.")
         profiles = [self._text(each) for each in node["profiles"].items]
         active = project.variables.get("COMPOSE_PROFILES", Word("")).text.replace(" ", "").split(",")
         is_off = profiles and not {*profiles, "*"} & set(active)
@@ -100,7 +98,7 @@ class _Service:
             self.proposal,
             node.place,
             f"runs only with the profile {' or '.join(profiles)}" if is_off else "",
-            texts + [self._word(leaf) for leaf in node["network_mode"].leaves()],
+            [*texts, self._word(node["network_mode"])],
             aliases,
         )
 

@@ -19,6 +19,7 @@ _REPLACING_TAG = re.compile(r"(?m)^([^#\n]*?:[ \t]+)!(?:reset|override)\b")
 _REPLACED_WHOLE = {"command", "entrypoint", "test"}
 _LIST_OR_MAPPING = {"environment", "labels", "annotations", "sysctls", "networks", "depends_on"}
 _DEFAULT_NAME = re.compile(r"(docker-)?compose\.ya?ml")
+_DISABLED_LINE = re.compile(r"-|[a-z_][\w.-]*:( |$)")
 _MOST_FILES = 200
 
 
@@ -42,11 +43,6 @@ class Node:
 
     def __getitem__(self, key: str) -> "Node":
         return self.keys.get(key) or Node(None, self.place)
-
-    def leaves(self) -> list["Node"]:
-        if isinstance(self.value, dict | list):
-            return [leaf for child in self.keys.values() or self.items if child is not self for leaf in child.leaves()]
-        return self.items
 
     def word(self, interpolation: Interpolation) -> Word:
         if isinstance(self.value, dict | list):
@@ -158,7 +154,8 @@ def _comments(lines: list[str], number: int) -> list[str]:
         first -= 1
     beside = re.match(r"""(?:[^"'#]|"[^"]*"|'[^']*')*\s(#.*)""", "".join(lines[number - 1 : number]))
     comments = [*lines[first : number - 1], *([beside[1]] if beside else [])]
-    return [text for comment in comments if (text := comment.strip().lstrip("#").strip())]
+    texts = [comment.strip().lstrip("#").strip() for comment in comments]
+    return [text for text in texts if text and not _DISABLED_LINE.match(text)]
 
 
 def _merged(base: Node, over: Node, key: str = "") -> Node:

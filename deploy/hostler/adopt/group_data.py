@@ -70,8 +70,7 @@ class _Writer:
         for key, value in mapping.items():
             here = (*path, key)
             self._comments(self.proposal.places_by_key.get(here, []), indent)
-            if here in self.proposal.notes:
-                self.lines.append(_comment(self.proposal.notes[here], indent))
+            self.lines += [_comment(note, indent) for note in self.proposal.notes.get(here, [])]
             self._doubts(here, indent)
             if isinstance(value, dict) and (here[0] == "unit" or (not path and key in BY_NAME)):
                 self.lines.append(f"{indent}{flow(key)}:")

@@ -21,16 +21,19 @@ from .words import Place, Word, left_to_the_shell
 
 _SHELLS = {"sh", "bash", "dash", "zsh"}
 _CONDITIONS = {
-    None: "is in a branch or function that only the host can decide",
+    None: "is in a branch, a function or a loop that only the host can decide",
     False: "is in a branch that is not taken with these variables and arguments",
 }
+# No script can name this command.
+_LOOP = "\0for\0"
+_LONGEST_LOOP = 200
 _MOST_DEPTH = 16
 _MOST_COMMANDS = 20_000
 
 
 def read(file: LaunchFile, proposal: Proposal) -> list[Candidate]:
     variables = HostVariables(env_files.given(file, proposal), file.variables, file.host_folder, proposal)
-    script = HostScript(file, file.path.stem, variables, proposal)
+    script = HostScript(file, variables, proposal)
     variables.start(f"{file.host_folder}/{file.path.name}", [Word(text) for text in file.more])
     script.follow_file(file.path, True)
     for each in (candidates := script.finish()):
@@ -41,6 +44,22 @@ def read(file: LaunchFile, proposal: Proposal) -> list[Candidate]:
             why = "With --rm, Docker deletes the container when it stops. If the apply fails, run the script again."
             each.proposal.doubt(("ignore",), why)
     return candidates
+
+
+def _loop_end(commands: list[Command], start: int) -> int | None:
+    unclosed = 0
+    for at in range(start, min(len(commands), start + _LONGEST_LOOP)):
+        leads = [token.lead for token in commands[at].tokens]
+        if {"break", "continue"} & set(leads):
+            return None
+        unclosed += leads[:1].count("do") - leads[:1].count("done")
+        if not unclosed:
+            return at if at > start else None
+    return None
+
+
+def _names_gpus(value: list[Word]) -> bool:
+    return any(re.search("--gpus|--device|nvidia", word.text) for word in value)
 
 
 @dataclass
@@ -56,15 +75,16 @@ class _Detour:
 class HostScript(Walker):
     variables: HostVariables
 
-    def __init__(self, file: LaunchFile, name: str, variables: HostVariables, proposal: Proposal) -> None:
+    def __init__(self, file: LaunchFile, variables: HostVariables, proposal: Proposal) -> None:
         super().__init__(variables, proposal)
-        self.file, self.name = file, name
+        self.file = file
         # Where the adopted file's neighbours are on the host.
         self.beside = variables.folder
         # The unit that runs the script, if any.
         self.unit = ""
         self.candidates: list[Candidate] = []
         self.functions: dict[str, list[Command]] = {}
+        self.loops: dict[Place, list[Command]] = {}
         self.called: set[str] = set()
         self.detours: list[_Detour] = []
         self.locals: list[dict[str, list[Word] | None]] = []
@@ -94,7 +114,7 @@ class HostScript(Walker):
             return
         outer, self.depth = list(self.blocks), self.depth + 1
         self.blocks.append(Block("call", runs, True, chain=self.chain))
-        self.follow(self._without_functions(commands))
+        self.follow(self._without_loops(self._without_functions(commands)))
         self.blocks, self.depth = outer, self.depth - 1
         self._arrive(True)
 
@@ -116,6 +136,28 @@ class HostScript(Walker):
                 body = body if unclosed > 0 else None
         return rest
 
+    def _without_loops(self, commands: list[Command]) -> list[Command]:
+        """`for NAME in WORDS; do BODY; done` becomes one command, unless its body leaves it early."""
+        rest, at = [], 0
+        while at < len(commands):
+            command, at = commands[at], at + 1
+            if [token.lead for token in command.tokens[:3:2]] == ["for", "in"] and (end := _loop_end(commands, at)):
+                self.loops[command.tokens[0].place] = commands[at:end]
+                marker = Token([shell_syntax.Part(_LOOP, False)], command.tokens[0].place)
+                command, at = Command([marker, *command.tokens[1:]]), end + 1
+            rest.append(command)
+        return rest
+
+    def _loop(self, name: str, values: list[Word], place: Place, runs: Truth) -> None:
+        if not all(word.is_known and not re.search("[{*?]", word.text) for word in values):
+            values, runs = [Word(left_to_the_shell(f"${name}"), (place,))], both(runs, None)
+            self.chain = both(self.chain, None)
+        chain = self.chain
+        for word in values:
+            self.variables.put(name, [word])
+            self.chain = chain
+            self._within(self.loops[place], runs)
+
     def _arrive(self, chain: Truth) -> None:
         variables, self.chain = self.variables, chain
         path = [((block, block.branches), both(block.active, block.chain)) for block in self.blocks]
@@ -125,8 +167,10 @@ class HostScript(Walker):
         while [each.branch for each in self.detours] != [branch for branch, _ in wanted[: len(self.detours)]]:
             left = self.detours.pop()
             changed = {name for name, value in variables.values.items() if left.values.get(name) is not value}
-            # A variable keeps its earlier value. One that had none takes that of the first branch.
-            variables.values = {**variables.values, **left.values} if left.is_taken is None else left.values
+            # A variable keeps its earlier value, if any. But a host with GPUs takes the branch that passes them on.
+            gpus = {name: variables.values[name] for name in changed if _names_gpus(variables.values[name])}
+            gpus = {name: value for name, value in gpus.items() if not _names_gpus(left.values.get(name, []))}
+            variables.values = variables.values | left.values | gpus if left.is_taken is None else left.values
             variables.undecided = left.undecided | (changed - {"@"} if left.is_taken is None else set())
         for branch, is_taken in wanted[len(self.detours) :]:
             self.detours.append(_Detour(branch, is_taken, dict(variables.values), set(variables.undecided)))
@@ -189,6 +233,8 @@ class HostScript(Walker):
         variables, name, place = self.variables, argv[0].text, argv[0].places[-1]
         if name in self.functions:
             self._call(name, argv[1:], runs)
+        elif name == _LOOP:
+            self._loop(argv[1].text, argv[3:], place, runs)
         elif name == "cd":
             variables.put("PWD", [Word(absolute(argv[-1].text if argv[1:] else "~", variables.folder))])
             return True
@@ -218,7 +264,7 @@ class HostScript(Walker):
         is_shell = call.program in _SHELLS
         inline = next((at for at, text in enumerate(texts[:-1]) if re.fullmatch(r"-[a-z]*c[a-z]*", text)), None)
         script = [word for word in call.argv[is_shell:] if not word.text.startswith("-")][:1]
-        if found := run_command.candidate(call, self.name, self.proposal):
+        if found := run_command.candidate(call, self.proposal):
             self._add(found, runs)
         elif is_shell and inline:
             self._follow_text(texts[inline + 1], place, runs)
@@ -230,7 +276,7 @@ class HostScript(Walker):
                 fix += f"\nThen keep {self.unit} from starting that server: if it runs no other, add it to `replaces`."
             self.advice.insert(0, f"{place.name}: starts Compose. {fix}")
             self.proposal.leave((place,), "Compose", fix)
-        elif call.argv and runs is not False:
+        elif call.argv and runs is not False and call.program != "command":
             is_tool = call.program in ("docker", "podman") and texts[1:] and texts[1].isalpha()
             what = shown(f"{call.program} {texts[1]}" if is_tool else call.program)
             self.proposal.leave((place,), what, "Hostler runs only the server.")

@@ -102,6 +102,11 @@ def carry_over(
         outer = str(int(outer) + 1)
     address = (main[1]["address"] or "0.0.0.0").strip("[]") if main else "127.0.0.1"
     _put(Word(address, host.places if host else ()), Word(outer, places), proposal)
+    if outer != inner:
+        old = re.compile(rf"(localhost|127\.0\.0\.1|0\.0\.0\.0):{re.escape(inner)}\b")
+        for word in [*container.all("entrypoint"), *container.command, *container.all("env")]:
+            if old.search(word.text) and word.places and not word.text.startswith("OLLAMA_HOST="):
+                proposal.doubt(("port",), f"{word.places[0].name} names the port {inner}, which is now {outer}.")
     if main and _is_behind_dockers_firewall(container, address, proposal):
         if engine != "custom" or address == "0.0.0.0" or usual == ("0.0.0.0", _DEFAULTS["ollama"][1]):
             return _use_the_hosts_network([word for word, _ in published if word is not main[0]], proposal)
@@ -125,9 +130,7 @@ def _is_behind_dockers_firewall(container: Container, address: str, proposal: Pr
 
 def _use_the_hosts_network(other_ports: list[Word], proposal: Proposal) -> None:
     proposal.put(("network",), "host")
-    proposal.doubt(
-        ("network",), f"{_FIREWALL} On the host's network, any other port that the server opens is open too."
-    )
+    proposal.note(("network",), f"{_FIREWALL} On the host's network, any other port that the server opens is open too.")
     for word in other_ports:
         proposal.leave(
             word.places, "a further port", "On the host's network, a port has the number that it has inside."

@@ -18,6 +18,9 @@ _READ = {"Environment", "EnvironmentFile", "WorkingDirectory", "User", "ExecStar
 _KEPT = re.compile(
     r"Description|Documentation|After|Before|Wants|Requires|Conflicts|\w+MountsFor|(Condition|Assert)\w+"
 )
+_HOSTLERS_OWN = re.compile(
+    r"Type|(Restart|ExecStop|Timeout|Kill|Notify|StartLimit|Standard)\w*|RemainAfterExit|PIDFile"
+)
 _OF_THE_RUNTIME = re.compile(r"(snap\.)?(docker|containerd|podman)[\w.]*\.(service|socket)|%t/containers")
 # The account that Ollama's installer makes.
 _HOMES = {"root": "/root", "ollama": "/usr/share/ollama"}
@@ -36,7 +39,7 @@ def read(file: LaunchFile, proposal: Proposal) -> list[Candidate]:
     typed = unit_syntax.specify(own["WorkingDirectory"][-1].value, name) if own["WorkingDirectory"] else ""
     folder = absolute(typed.removeprefix("-"), "/") if typed else "/" if is_system else HOME
     env = _environment(own, name, file, proposal)
-    script = HostScript(file, name, HostVariables(env, file.variables, folder, proposal), proposal)
+    script = HostScript(file, HostVariables(env, file.variables, folder, proposal), proposal)
     script.unit = f"{name}.service"
     script.beside = file.host_folder if file.folder or not typed else folder
     for entry in own["ExecStartPre"] + own["ExecStart"]:
@@ -53,6 +56,9 @@ def read(file: LaunchFile, proposal: Proposal) -> list[Candidate]:
             each.proposal.doubt(
                 ("image",), f"Only root can replace this unit, and root's podman lacks {user}'s images."
             )
+        if container.runtime == "docker" and not is_system:
+            why = "Only a rootless service can replace a user's unit, and it cannot write to files that root owns."
+            each.proposal.doubt((), f"{why} If Docker made such files in a volume, `chown` them.")
         # Only a service of the same manager can stop the unit.
         each.proposal.rootful = is_system
         each.proposal.places[:0] = proposal.places
@@ -123,4 +129,5 @@ def _other_keys(entries: list[Entry], proposal: Proposal) -> None:
                 proposal.keep("Unit", entry.key, " ".join(names), entry.places)
         elif entry.key not in _READ:
             shown = entry.key if entry.key in KEYS.get(entry.section, ()) else "this line"
-            proposal.leave(entry.places, shown, "Hostler writes its own unit. Add it under `unit` if it matters.")
+            fix = "" if _HOSTLERS_OWN.fullmatch(entry.key) else " Add it under `unit` if it matters."
+            proposal.leave(entry.places, shown, f"Hostler writes its own unit.{fix}")

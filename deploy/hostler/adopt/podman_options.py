@@ -24,7 +24,7 @@ _WITHOUT_VALUE |= {"disable-content-trust", "use-api-socket"}
 _READ = {"env", "env-file", "volume", "mount", "publish", "network", "device", "gpus", "group-add", "secret"}
 _READ |= {"entrypoint", "stop-timeout", "name", "workdir", "rm"}
 # These say for themselves what becomes of a value that is not known.
-_READ_IF_UNKNOWN = {"env", "volume", "mount", "entrypoint", "name"}
+_READ_IF_UNKNOWN = {"env", "env-file", "volume", "mount", "entrypoint", "name"}
 _WRITTEN_ANYWAY = {"detach", "replace"}
 _REPLACED = {
     **dict.fromkeys(
@@ -57,7 +57,7 @@ def parse(words: list[Word], container: Container, proposal: Proposal) -> list[W
         word = rest.popleft()
         if word.text == "--":
             break
-        if not word.text.startswith("-"):
+        if "\0" in word.text.partition("=")[0] and not re.match(r"-[a-z]", word.text):
             proposal.leave(word.places, "options of the container", word.why_unknown())
             proposal.doubt((), f"Some of the container's options are missing. A word {word.why_unknown()}")
             continue
@@ -90,7 +90,7 @@ def take(name: str, value: Word, container: Container, proposal: Proposal) -> No
     elif container.runtime == "docker" and (why := next(reasons, None)):
         proposal.leave(places, f"--{name}", why)
     elif name in _REPLACED:
-        proposal.leave(places, f"--{name}", _REPLACED[name])
+        proposal.leave(places, "-i and -t" if name in ("interactive", "tty") else f"--{name}", _REPLACED[name])
     elif "\0?" in text and name not in _READ_IF_UNKNOWN:
         proposal.leave(places, f"--{name}", value.why_unknown())
         if name in ("gpus", "device", "runtime"):

@@ -65,7 +65,9 @@ def _env(container: Container, proposal: Proposal) -> dict[str, Word]:
     for word in container.all("env"):
         name, equals, value = word.text.partition("=")
         if not re.fullmatch(r"[A-Za-z_][\w.-]*", name) or not (equals or name.isupper() or name in container.variables):
-            proposal.leave(word.places, "a word of Environment", "is not NAME=VALUE. Quote a value that has spaces.")
+            proposal.leave(
+                word.places, "a word among the variables", "is not NAME=VALUE. Quote a value that has spaces."
+            )
         else:
             # Podman hands a bare name on from its own environment.
             value = value if equals else container.variables.get(name, words.left_to_systemd(f"${{{name}}}"))

@@ -16,7 +16,7 @@ class Proposal:
         self.places_by_key: dict[KeyPath, list[Place]] = {}
         self.doubts: dict[KeyPath, list[str]] = {}
         # Comments that need no review.
-        self.notes: dict[KeyPath, str] = {}
+        self.notes: dict[KeyPath, list[str]] = {}
         self.leftovers: list[str] = []
         self.places: list[Place] = []
         # The file's variables that have no value here, and whose default was taken.
@@ -48,6 +48,9 @@ class Proposal:
     def doubt(self, path: KeyPath, text: str) -> None:
         if text not in self.doubts.setdefault(path, []):
             self.doubts[path].append(text)
+
+    def note(self, path: KeyPath, text: str) -> None:
+        self.notes.setdefault(path, []).append(text)
 
     def leave(self, places: Sequence[Place], what: str, why: str) -> None:
         """`what` is a name and never a value, which could be a credential that nothing recognises."""

@@ -26,6 +26,8 @@ _COMPOSE_VARIABLES = {
     "--project-name": "COMPOSE_PROJECT_NAME",
     "--profile": "COMPOSE_PROFILES",
 }
+_ELSEWHERE = ("DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST")
+_REMOTE = ("-H", "--host", "--context", "--url", "--remote")
 _TOOLS = {"docker", "nvidia-docker", "podman"}
 _GLOBAL_WITH_VALUE = {
     "-H",
@@ -88,10 +90,9 @@ def adopting_compose(call: Invocation) -> str:
     return shlex.join(["hostler", "adopt", *names, "--folder", "FOLDER" if "\0" in folder else folder, *options])
 
 
-def candidate(call: Invocation, name: str, whole: Proposal) -> Candidate | None:
-    """`name` is for a container that has none."""
+def candidate(call: Invocation, whole: Proposal) -> Candidate | None:
     if call.program not in _TOOLS:
-        return uncontained.candidate(call.argv, call.env, call.folder, name, whole)
+        return uncontained.candidate(call.argv, call.env, call.folder, whole)
     rest, own = call.argv[1:], []
     while rest and rest[0].text.startswith("-"):
         own.append(rest[0])
@@ -100,13 +101,16 @@ def candidate(call: Invocation, name: str, whole: Proposal) -> Candidate | None:
     if not rest or rest[0].text not in ("run", "create"):
         return None
     proposal = whole.fork()
-    container = Container(name, call.folder, runtime="podman" if call.program == "podman" else "docker")
+    container = Container("server", call.folder, runtime="podman" if call.program == "podman" else "docker")
     for word in own:
         proposal.leave(word.places, word.text.partition("=")[0], f"is an option of {call.program} itself.")
+    if any(name in call.env for name in _ELSEWHERE) or any(word.text.startswith(_REMOTE) for word in own):
+        proposal.doubt((), f"{call.program} may be told to use another host. This group data is for that one.")
     if call.program == "nvidia-docker":
         container.add("runtime", call.argv[0])
     if after := podman_options.parse(rest[1:], container, proposal):
         container.image, container.command = after[0], after[1:]
+        container.name = re.split("[:@\0]|-openai", posixpath.basename(after[0].text))[0] or container.name
     container.options["env"] = [_with_value(word, call.env) for word in container.all("env")]
     if (given := container.last("name")) and given.is_known:
         container.name = given.text

@@ -13,6 +13,8 @@ _PROSE = re.compile(
     r"|\s+(?=\S*\d)(?=\S{8}))|authorization:\s*(?:basic |bearer |token )?|(?:\s-u|--user|--creds)[ =](?=\S+:\D))"
     r"(?!\[hidden\])(?:\"[^\"]*\"|'[^']*'|[^\s\"']+)"
 )
+# In a shell's text, this says where a credential is and does not hold it.
+_BY_REFERENCE = re.compile(r"""(?<![\w-])[\w-]+[= ]("?)\$(?:\w+|\{\w+\}|\((?:cat |< ?)[\w./-]+\))\1(?![^\s;])""")
 # Below this length, a value is likely to be part of other text by chance.
 _DISTINCT_LENGTH = 6
 
@@ -43,8 +45,9 @@ class Secrecy:
                 self.notice(*value.split("=", 1))
 
     def is_in(self, value: str) -> bool:
+        literal = _BY_REFERENCE.sub("", value)
         return (
-            credentials.hide(value) != value
+            credentials.hide(literal) != literal
             or any(secret in value for secret in self._private() if len(secret) >= _DISTINCT_LENGTH)
             or bool(re.search(r"(?i)(?:authorization|api-key):\s*\S|curl\b.*\s(?:-u|--user)[ =]\S+:", value))
         )

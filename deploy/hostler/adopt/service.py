@@ -87,6 +87,9 @@ def _read_env_files(unit: Container, file: LaunchFile, proposal: Proposal) -> No
         path = word.saying(absolute(word.text, unit.folder or file.host_folder))
         if copy := file.copy_of(path, unit.folder or file.host_folder, proposal):
             settings += env_files.literal(copy, proposal)
+        elif "\0?" in path.text:
+            proposal.leave(word.places, "--env-file", path.why_unknown())
+            proposal.doubt((), f"An environment file {path.why_unknown()}")
         else:
             unit.add("env-file", word)
     unit.options["env"] = settings + unit.all("env")
@@ -101,7 +104,7 @@ def _image(unit: Container, proposal: Proposal) -> str:
     if unit.runtime == "docker":
         name = docker_habits.image_name(name)
         if not unit.is_built:
-            proposal.notes["image",] = "Copied from Docker's store. On a host that does not have it, write `pull`."
+            proposal.note(("image",), "Copied from Docker's store. On a host that does not have it, write `pull`.")
     proposal.put(("image",), {"local" if unit.has_image else "pull": name}, image.places)
     proposal.secrecy.public += [name, unit.name]
     return name
@@ -123,6 +126,10 @@ def _known_engine(
         proposal.doubt(
             ("engine",), f"From its name, the image's ENTRYPOINT is taken to be {' '.join(image.entrypoint)}."
         )
+    if line.engine.name in ("vllm", "sglang") and "HF_HUB_OFFLINE" not in started.env:
+        proposal.note(("model",), "Hostler fetches the weights. The server downloads nothing (HF_HUB_OFFLINE=1).")
+    if line.engine.name == "vllm" and _may_lack_vllm_serve(unit, image, argv):
+        proposal.doubt(("engine",), "Hostler starts `vllm serve`. If the image is too old to have it, use a newer one.")
     if line.binary and "/" in line.binary.text:
         line.binary = line.binary.saying(volumes.absolute(line.binary.text))
     weights.take_companions(line, started.env, volumes, proposal)
@@ -130,6 +137,12 @@ def _known_engine(
     network.carry_over(unit, host, port, network.default_address(line.engine.name, image, started.env), proposal)
     arguments.carry_over(line, model, proposal)
     return line.engine
+
+
+def _may_lack_vllm_serve(unit: Container, image: Known | None, argv: list[Word]) -> bool:
+    if image and image.is_official and unit.image:
+        return bool(re.search(r":v0\.[0-5]\.", unit.image.text))
+    return any(word.text.startswith("vllm.entrypoints") for word in argv)
 
 
 def _flags_from_variables(line: CommandLine, started: Process) -> list[str]:
@@ -151,6 +164,7 @@ def _custom_engine(image: Known | None, started: Process, unit: Container, propo
     if moves and recognised and not any(word.text.startswith("--port") for word in argv):
         argv = [*argv, Word("--port"), Word(moves[1])]
     line = CommandLine(engines.named("custom"), None, command_line.as_flags(argv))
+    arguments.doubt_access(line.flags, proposal)
     host, port = last_value(line.take("--host")), last_value(line.take("--port"))
     if moves and not port and server in network.PORT_VARIABLES:
         network.carry_over(unit, host, Word(moves[1]), usual, proposal)

@@ -1,5 +1,7 @@
 """What a file leaves to whoever runs it: its folder, the home folder, and variables that have a default."""
 
+import re
+
 from .container import Container
 from .launch_file import LaunchFile
 from .proposal import Proposal
@@ -20,7 +22,10 @@ def settle_home(container: Container, file: LaunchFile, proposal: Proposal) -> N
         return
     if proposal.rootful and container.runtime != "quadlet" and not file.home and home != "/root":
         whose = home or "root's home"
-        proposal.doubt((), f"~ is taken to be {whose}. If another account started the server, add --home FOLDER.")
+        proposal.doubt(
+            (),
+            f"~ is taken to be {whose}. If the server's files are in another, add --home FOLDER, or they are missed.",
+        )
     if home:
 
         def settled(words: list[Word]) -> list[Word]:
@@ -38,6 +43,9 @@ def doubt_guesses(container: Container, file: LaunchFile, proposal: Proposal) ->
     is_used = folder in printed or (parent.count("/") > 1 and parent in printed)
     if container.runtime != "quadlet" and not file.folder and is_used:
         proposal.doubt((), f"Relative paths start at {folder}, as here. If the host differs, add --folder FOLDER.")
+    keys = [name for name in proposal.defaulted if re.search("API_?KEY", name)]
+    if keys and "api_key" not in proposal.service:
+        proposal.doubt(("listen",), f"The server has no key. If the host set ${keys[0]}, add `api_key`.")
     if names := [f"${name}" for name in dict.fromkeys(proposal.defaulted)]:
         proposal.doubt(
             (), f"Nothing here sets {', '.join(names)}, so the defaults count. If the host does, add --env NAME=VALUE."

@@ -22,14 +22,14 @@ _OF_THE_HOST = re.compile(r"\w*PATH|HOME|PWD|USER|VIRTUAL_ENV|CONDA_\w+|(CUDA|RO
 _PATH = re.compile(rf"(/|{HOME}|\.\.?/)[^:,]*|[^:,\s]+\.(gguf|jinja|ya?ml|ini)")
 
 
-def candidate(argv: list[Word], env: Mapping[str, Word], folder: str, name: str, whole: Proposal) -> Candidate | None:
+def candidate(argv: list[Word], env: Mapping[str, Word], folder: str, whole: Proposal) -> Candidate | None:
     texts = [posixpath.basename(word.text) for word in argv]
     line = command_line.recognise(argv)
     server = line.engine.name if line else "ollama" if texts[:2] == ["ollama", "serve"] else ""
     if server not in _IMAGES or {"--version", "--help", "--list-devices"} & set(texts):
         return None
     proposal, places = whole.fork(), argv[0].places
-    container = Container(name, folder, Word(_IMAGES[server], places), runtime="none", has_image=False)
+    container = Container(server, folder, Word(_IMAGES[server], places), runtime="none", has_image=False)
     container.add("network", Word("host"))
     container.add("gpus", Word("all"))
     # The image has the program in a place of its own.

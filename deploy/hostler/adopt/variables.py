@@ -65,7 +65,8 @@ def carry_over(container: Container, env: dict[str, Word], engine: Engine, propo
 
 def refer(key: tuple[str, ...], variable: str, word: Word, proposal: Proposal) -> None:
     proposal.put(key, {"env": variable}, word.places)
-    where = f" to the value from {word.places[0].name}" if word.places else ""
+    places = " and ".join(list(dict.fromkeys(place.name for place in word.places))[:3])
+    where = f" to the value from {places}" if places and word.is_known else " to what the old server had"
     proposal.doubt(key, f"Before you apply, set {variable} on this machine{where}.")
 
 
@@ -73,9 +74,7 @@ def _tuning(env: dict[str, Word], proposal: Proposal) -> None:
     names = [name for name in (_ALL, *_FEATURES, _FRACTION) if name in env]
     if not names:
         proposal.put(("tuning",), False)
-        proposal.doubt(
-            ("tuning",), "Off, to keep the engine's flags and variables. Remove this for Hostler's defaults."
-        )
+        proposal.note(("tuning",), "Off, to keep the engine's flags and variables. Remove this for Hostler's defaults.")
         return
     given = {name: env.pop(name) for name in names}
     is_off = _ALL in given and _SWITCH.get(given[_ALL].text.lower()) is False

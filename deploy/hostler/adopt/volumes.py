@@ -133,7 +133,9 @@ class Volumes:
             elif is_in_the_way or (volume.holds_weights and volume.is_read_only and not is_worked_in):
                 proposal.places_by_key.setdefault(("model",), []).extend(volume.word.places)
                 if not volume.holds_weights:
-                    proposal.leave(volume.word.places, volume.key, "is where Hostler mounts its own files.")
+                    proposal.leave(
+                        volume.word.places, f"the volume at {volume.shown}", "Hostler mounts its own files there."
+                    )
                 for path in named:
                     if self._holder(path) is volume:
                         self._as_file(path, volume)

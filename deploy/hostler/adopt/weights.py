@@ -32,6 +32,8 @@ def take_model(line: CommandLine, env: Mapping[str, Word], volumes: Volumes, pro
     source = _source(word, ("model",), env, volumes, proposal, caches) if word else None
     if word is None or source is None:
         why = word.why_unknown() if word and not word.is_known else "is in no volume."
+        if word and word.is_known and not volumes.absolute(word.text).startswith("/"):
+            why = "has a relative path, and the image's working folder is not known here."
         proposal.doubt(("engine",), f"This is {line.engine.name}, but the model {why if word else 'is not named.'}")
         return None
     for key, names in {"revision": ["--revision"], "file": ["-hff", "--hf-file"]}.items():
@@ -58,7 +60,7 @@ def take_companions(line: CommandLine, env: Mapping[str, Word], volumes: Volumes
         if source := _source(word, key, env, volumes, proposal):
             proposal.put(key, source, word.places)
         else:
-            proposal.leave(word.places, key[0], f"is in no volume. Add it as `{key[0]}`.")
+            proposal.leave(word.places, f"the path for `{key[0]}`", f"is in no volume. Add it as `{key[0]}`.")
 
 
 def _adapters(text: str) -> list[tuple[str, str]]:
@@ -94,7 +96,7 @@ def _source(
     cache = next(filter(None, [*found, *(volumes.on_host(path, key) for path in inside)]), None)
     source = {"hub": repo[0].removesuffix(":latest")}
     if cache:
-        proposal.doubt(key, "Files in `reuse` are used where they are. Set `revision` if the repo has changed since.")
+        proposal.note(key, "Files in `reuse` are used where they are. Set `revision` if the repo has changed since.")
         return {**source, "reuse": [cache]}
     proposal.doubt(key, "No Hub cache is kept on the host, so the first apply downloads this.")
     return source
