@@ -40,7 +40,7 @@ def describe(request: FootprintRequest, progress: Progress) -> Footprint:
         "items": main.beside_store() if has_podman_items else [],
         "stores": [each.footprint() for each in found.values()],
         "lent": [
-            *sorted(main.images),
+            *sorted(main.images_in_units()),
             *(name for kind in ("secrets", "trees") for name in ledgers.read(kind) if name in main.units),
         ],
         "state": layout.STATE if has_state else None,
@@ -94,7 +94,7 @@ class _Belongings(Surplus):
     def __init__(self, store: str, paths: list[str]) -> None:
         needs: Needs = {"releases": [], "trees": [], "digests": [], "images": [], "sources": [], "paths": [*paths]}
         super().__init__({"store": store, "keep": 0, "services": [], "declared": needs, "spared": []}, {})
-        self.images = self.images_in_units()
+        self.images = set()
         account = stores.listed_account(store)
         if account not in (None, layout.user()):
             self.sharers.append(f"the account {account}")
@@ -113,8 +113,9 @@ class _Belongings(Surplus):
 
     def _images(self) -> list[PruneItem]:
         """One that `operations.image` has named loses only Hostler's name for it, and so frees nothing."""
-        named = ledgers.read("named").values()
-        return [{**item, "size": 0} if item["name"] in named else item for item in super()._images()]
+        named, lent = ledgers.read("named").values(), self.images_in_units()
+        items = [item for item in super()._images() if item["name"] not in lent]
+        return [{**item, "size": 0} if item["name"] in named else item for item in items]
 
     def _installed_units(self) -> str:
         installed = [name for name, record in deployed.records().items() if record["release"]]
