@@ -96,9 +96,8 @@ def test_a_compose_file(project, docker_host):
     assert standin(host, PORT)["argv"] == before["argv"]
 
 
-@pytest.mark.parametrize("lifetime", ["--restart always", "--rm"])
-def test_a_script_with_docker(project, docker_host, lifetime):
-    run = f'docker run -dit {lifetime} --name chat -p "$PORT":8080 -e NOTE="a b" -v "$PWD"/models:/models {IMAGE}'
+def test_a_script_with_docker(project, docker_host):
+    run = f'docker run -dit --restart always --name chat -p "$PORT":8080 -e NOTE="a b" -v "$PWD"/models:/models {IMAGE}'
     docker_host.write("/srv/llm/run.sh", f'cd "$(dirname "$0")"\n. ./.env\n{run} \\\n  {FLAGS}\necho started\n')
     docker_host.write("/srv/llm/.env", f"PORT={PORT}\n")
     docker_host.run("sh /srv/llm/run.sh")
@@ -125,15 +124,12 @@ def test_a_users_plain_unit_with_podman(project, new_host):
     assert_takes_over(project, host, adopt(project, host, ".config/systemd/user", "llm.service"))
 
 
-def test_a_script_with_podman_needs_the_printed_steps_first(project, new_host):
+def test_a_script_with_podman(project, new_host):
     prepare(host := new_host())
     host.write("llm/run.sh", f"podman run -d --name chat -p {PORT}:8080 -v ~/models:/models:ro {IMAGE} {FLAGS}\n")
     host.run("sh llm/run.sh")
-    before = adopt(project, host, "llm", "run.sh")
 
-    printed = (project.folder / f"group_data/{host.name}.yaml").read_text()
-    host.run(printed.partition("before you apply: ")[2].partition("\n")[0])
-    assert_takes_over(project, host, before)
+    assert_takes_over(project, host, adopt(project, host, "llm", "run.sh"))
 
 
 def start_quadlet(host, files):

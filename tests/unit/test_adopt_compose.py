@@ -349,6 +349,7 @@ def test_what_is_not_carried_over_is_listed(tmp_path, keys, listed):
         (LLAMA.replace(":server", ":$TAG"), {}, r":3: the image depends on \$TAG"),
         (LLAMA.replace("a.gguf", "${A%.b}"), {}, ":6: has a .* that Compose cannot read"),
         (LLAMA.replace("a.gguf", "'a"), {}, ":6: the closing ' of the command is missing"),
+        (LLAMA + "    environment: {A: , B: 1}\n", {}, ":7: .*has an entry with no value"),
         (LLAMA + "    extends: chat\n", {}, ":7: extends itself"),
         (LLAMA + "include: [compose.yaml]\n", {}, "includes itself"),
         (LLAMA, {"services": ["chta"]}, "has no chta. Did you mean chat?"),

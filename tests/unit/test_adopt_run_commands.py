@@ -188,10 +188,12 @@ def test_the_account_and_its_folders(tmp_path, command, options, rootful, path):
     ("text", "doubt"),
     [
         (f"docker run {SERVER}", "add `replaces: [docker:NAME]`"),
-        (f"docker run --rm --name chat {SERVER}", "Docker deletes the container"),
-        (f"podman run --name chat {SERVER}", "podman stop chat"),
+        (f"docker run --rm --name chat {SERVER}", "the apply refuses"),
+        (f"podman run {SERVER}", "stop it yourself"),
         (f"export DOCKER_HOST=ssh://gpu2\n{RUN}", "another host"),
         (f"cd $D; docker run --env-file e --ipc$X=host {SERVER}", "An environment file depends on $D"),
+        ("docker run vllm/vllm-openai a/b --nnodes 2", "`nodes`"),
+        (f"{RUN}\n  --jinja", ":2: starts with a flag"),
         (f"{RUN} --ssl-cert-file /c", "speaks plain HTTP"),
         (f'{RUN} ${{API_KEY:+--api-key "$API_KEY"}}', "The server has no key. If the host set $API_KEY"),
         ("docker run vllm/vllm-openai:v0.4.2 --model a/b", "too old"),
@@ -244,6 +246,13 @@ def test_a_users_unit_that_runs_podman(tmp_path, lines):
     assert result.picked("replaces", "args", "unit") == (["llm.service"], {"-c": "1"}, None)
 
 
+def test_another_accounts_podman_in_a_system_unit(tmp_path):
+    result = unit(tmp_path, f"User=llm\nExecStart=podman run {SERVER.replace('/w:', 'w:')}")
+
+    assert result.data["rootful"] is True and result.service["image"] == {"pull": IMAGE}
+    assert result.service["model"] == {"path": "/home/llm/.local/share/containers/storage/volumes/w/_data/a.gguf"}
+
+
 def test_an_engine_with_no_container_gets_its_usual_image(tmp_path):
     lines = """\
 User=ann
@@ -272,6 +281,7 @@ ExecStart=/opt/llama/build/llama-server -m models/a.gguf --chat-template-file %h
         ({"a.service": f"[Service]\nExecStart={RUN.replace('a.gguf', '${M}')}"}, r"the model depends on \$M"),
         ({"a.sh": "docker run -p 1:1 $IMAGE --model a/b"}, r"the image depends on \$IMAGE"),
         ({"a.sh": f"docker run --env-file e {SERVER}", "e": "export A=1"}, "e:1: is not NAME=VALUE"),
+        ({"a.sh": "docker run --entrypoint sleep vllm/vllm-openai infinity"}, "only waits"),
         ({"a.sh": "f() { f; f; f; f; }\nf"}, "runs more than 20,000 commands"),
     ],
 )

@@ -18,6 +18,7 @@ _SPLIT = re.compile(r"--?(tp|pp|dp|pcp)(-size)?|--(tensor|pipeline|data|prefill-
 _NAMES_A_REPO = re.compile(r'(?:^|"model":\s*")\w[\w.-]*/[\w.-]+(?:"|$)')
 _ACCESS = {
     "--api-key-file": "The smoke check needs one of these keys. Add it as `api_key`.",
+    "--nnodes": "One server on several hosts needs `nodes`, or its workers fail the smoke check.",
     "--config": "This file was not read. Move its model, host, port, API key and served name to the service's keys.",
     **dict.fromkeys(
         ["--ssl-certfile", "--ssl-cert-file"],

@@ -141,7 +141,7 @@ class _Service:
             self.proposal.leave(line.places, f"what follows {rest[0]}", "Compose runs no shell, and stops there.")
             self.proposal.doubt((), f"{node.place.name}: the command ends at its {rest[0]}, as it does for Compose.")
         if any(re.match(r"\s+(-|$)|#", word.text) for word in words):
-            why = "Compose passes on # and what follows a backslash as words, so they are kept. Remove them."
+            why = "this command has no shell, so a # or a backslash spoils the word after it. Remove them."
             self.proposal.doubt((), f"{node.place.name}: {why}")
         return words
 

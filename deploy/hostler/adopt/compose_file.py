@@ -122,8 +122,8 @@ class Project:
         lines = text.split("\n")
         tagged = {number for number, line in enumerate(lines, 1) if _REPLACING_TAG.match(line)}
         document = yaml_loader.load_text(_REPLACING_TAG.sub(r"\1", text), str(path))
-        # Compose has a use for `{NAME: }`, which Hostler's own files refuse.
-        if problems := [each for each in document.problems if "with no value" not in each.message]:
+        # The loader drops the entry in `{name: }`, which means nothing for a volume or a network.
+        if problems := [each for each in document.problems if each.path[-1:] not in (("volumes",), ("networks",))]:
             raise BadConfig(problems)
         places = {number: Place(f"{path}:{number}", _comments(lines, number)) for number in document.lines.values()}
 

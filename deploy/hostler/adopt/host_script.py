@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Invalid
-from ..shared.switch_terms import NO_WAY_BACK
 from . import env_files, run_command, shell_syntax, words
 from .container import Candidate
 from .host_variables import HostVariables
@@ -39,10 +38,9 @@ def read(file: LaunchFile, proposal: Proposal) -> list[Candidate]:
     for each in (candidates := script.finish()):
         if not each.proposal.rootful:
             each.proposal.doubt((), "If root runs the script, add `rootful: true` above `services`.")
-        if each.container.runtime == "docker" and each.container.all("rm") and each.container.all("name"):
-            each.proposal.put(("ignore",), [NO_WAY_BACK])
-            why = "With --rm, Docker deletes the container when it stops. If the apply fails, run the script again."
-            each.proposal.doubt(("ignore",), why)
+        if each.container.runtime == "docker" and each.container.all("rm"):
+            why = "With --rm, a stop deletes the container, so the apply refuses. Start it again without --rm."
+            each.proposal.doubt((), why)
     return candidates
 
 
@@ -270,6 +268,10 @@ class HostScript(Walker):
             self._follow_text(texts[inline + 1], place, runs)
         elif script and (is_shell or call.program.endswith(".sh")):
             self._other_script(script[0], call.argv[call.argv.index(script[0]) + 1 :], place, runs)
+        elif call.argv and texts[0].startswith("-"):
+            why = "starts with a flag, so it is no part of the command above. Check the backslash that ends that line."
+            for proposal in [self.proposal, *(each.proposal for each in self.candidates[-1:])]:
+                proposal.doubt((), f"{place.name}: {why}")
         elif call.starts_compose:
             fix = f"Adopt its file instead: {run_command.adopting_compose(call)}"
             if self.unit:

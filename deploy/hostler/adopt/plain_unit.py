@@ -22,6 +22,7 @@ _HOSTLERS_OWN = re.compile(
     r"Type|(Restart|ExecStop|Timeout|Kill|Notify|StartLimit|Standard)\w*|RemainAfterExit|PIDFile"
 )
 _OF_THE_RUNTIME = re.compile(r"(snap\.)?(docker|containerd|podman)[\w.]*\.(service|socket)|%t/containers")
+_USERS_VOLUME = rf"{HOME}/.local/share/containers/storage/volumes/\g<0>/_data"
 # The account that Ollama's installer makes.
 _HOMES = {"root": "/root", "ollama": "/usr/share/ollama"}
 
@@ -52,7 +53,10 @@ def read(file: LaunchFile, proposal: Proposal) -> list[Candidate]:
         container.name = container.name if candidates[1:] else name
         container.home = _HOMES.get(user, f"/home/{user}") if is_system else None
         if container.runtime == "podman" and is_system and user != "root" and not each.proposal.rootful:
-            container.has_image = False
+            container.has_image = not container.image or container.image.text.startswith("localhost/")
+            container.options["volume"] = [
+                word.saying(re.sub(r"^\w[\w.-]*(?=:)", _USERS_VOLUME, word.text)) for word in container.all("volume")
+            ]
             each.proposal.doubt(
                 ("image",), f"Only root can replace this unit, and root's podman lacks {user}'s images."
             )

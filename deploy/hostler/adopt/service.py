@@ -30,6 +30,7 @@ from .volumes import Volumes
 from .words import Word
 
 _LONGEST_NAME = 63
+_WAITS = re.compile(r"(/[\w/]+/)?(sleep \S+|tail -f /dev/null|(ba)?sh)")
 # llama.cpp reads these in place of flags that Hostler passes.
 _FLAG_VARIABLES = {
     "LLAMA_ARG_MODEL": "--model",
@@ -69,12 +70,9 @@ def _name(unit: Container, proposal: Proposal) -> None:
     elif unit.runtime == "docker" and not replaces:
         why = "The container's name is not known here. Find it with `docker ps`, and add `replaces: [docker:NAME]`."
         proposal.doubt((), why)
-    elif unit.runtime == "podman" and not replaces:
-        old = name.text if name and name.is_known else "NAME"
-        steps = f"podman stop {old}" + (f" && podman rename {old} {old}-old" if old == proposal.name else "")
-        proposal.doubt((), f"No unit runs the old container, so stop it yourself before you apply: {steps}")
-    elif not replaces:
-        proposal.doubt((), "No unit runs the old server, so stop it yourself before you apply.")
+    elif not replaces and not (name and name.text == proposal.name):
+        # The switch itself takes over from a podman container that has the service's name.
+        proposal.doubt((), "The old server has no unit and not this name, so stop it yourself before you apply.")
     elif name and name.text != proposal.name:
         proposal.leave(name.places, "ContainerName", f"The container has the service's name, {proposal.name}.")
     proposal.put(("replaces",), replaces)
@@ -156,6 +154,9 @@ def _custom_engine(image: Known | None, started: Process, unit: Container, propo
     argv = images.completed(started, image) if image and image.is_official and started.argv else started.argv
     recognised = command_line.recognise(argv)
     server = recognised.engine.name if recognised else image.server if image and image.is_official else ""
+    if unit.runtime != "quadlet" and _WAITS.fullmatch(" ".join(word.text for word in argv)):
+        fix = "If `exec` starts the server in it, give the container that command instead."
+        raise Invalid(f"{argv[0].places[0].name}: the container only waits. {fix}")
     proposal.put(("engine",), "custom")
     proposal.doubt(("engine",), "As `custom`, the server gets no check of its flags or its model.")
     usual = network.default_address(server, image, started.env)

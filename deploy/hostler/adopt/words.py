@@ -36,9 +36,8 @@ class Word:
 
     def why_unknown(self) -> str:
         names = dict.fromkeys(name.removeprefix("?") for name in UNKNOWN.findall(self.text))
-        return (
-            f"depends on {' and '.join(names)}, which only the host knows. Write the value in, or add --env NAME=VALUE."
-        )
+        other = ", or add --env NAME=VALUE" if any(re.match(r"\$\{?[A-Za-z_]", name) for name in names) else ""
+        return f"depends on {' and '.join(names)}, which only the host knows. Write the value in{other}."
 
 
 def left_to_systemd(source: str) -> str:
