@@ -64,6 +64,7 @@ def test_a_script_as_people_write_it(tmp_path):
         'function main {\n  local n="${1:-x}"\n  @ "$n" $#\n}\nmain "$@"',
         'N=1\nwhile [ $# -gt 0 ]; do N=$1; shift; done\nfor a in "$@"; do N=2; done\n@ $N',
         'for a in x "y z"; do\n  for b in 1 2; do A+=("$a$b"); done\ndone\n@ "${A[@]}"',
+        "mkdir -p sub && cd sub && cd ..\nmkdir -p sub && N=1\n@ $N",
         "N=1\nwhile getopts n: o; do N=3; done\n@ $N",
         'case "${1:-start}" in\n  stop) N=1; @ $N;;\n  start) N=2; @ $N;;\nesac',
         'N=1\nif [ -n "$UNSET" ]; then N=2; @ $N; exit; fi\n@ $N',
@@ -140,6 +141,12 @@ def test_a_shells_command_may_name_a_credential_and_not_hold_one(tmp_path):
         script(tmp_path, text.format("c0rrect-h0rse"))
 
 
+def test_a_credential_after_a_stray_space_is_not_shown_as_a_command(tmp_path):
+    result = script(tmp_path, f". ./.env\n{RUN}", {".env": "HF_TOKEN= c0rrect-h0rse\n"})
+
+    assert ".env:1: the command [hidden]" in result.leftovers and "c0rrect" not in result.text
+
+
 def test_shortened_flags_are_known(tmp_path):
     result = script(tmp_path, "docker run vllm/vllm-openai a/b --api-k c0rrect-h0rse --served-model x")
 
@@ -194,6 +201,7 @@ def test_the_account_and_its_folders(tmp_path, command, options, rootful, path):
         (f"cd $D; docker run --env-file e --ipc$X=host {SERVER}", "An environment file depends on $D"),
         ("docker run vllm/vllm-openai a/b --nnodes 2", "`nodes`"),
         (f"{RUN}\n  --jinja", ":2: starts with a flag"),
+        (f"git pull && cd sub\n{RUN}", "decide sets $PWD"),
         (f"{RUN} --ssl-cert-file /c", "speaks plain HTTP"),
         (f'{RUN} ${{API_KEY:+--api-key "$API_KEY"}}', "The server has no key. If the host set $API_KEY"),
         ("docker run vllm/vllm-openai:v0.4.2 --model a/b", "too old"),

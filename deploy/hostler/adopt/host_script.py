@@ -13,7 +13,8 @@ from .host_variables import HostVariables
 from .launch_file import LaunchFile, absolute
 from .proposal import Proposal
 from .run_command import Invocation
-from .shell_flow import KEYWORDS, MESSAGES, Block, Truth, Walker, both, is_a_test, shown, split_assignments
+from .shell_bodies import LOOP, Bodies
+from .shell_flow import MESSAGES, Block, Truth, Walker, both, is_a_test, shown, split_assignments
 from .shell_state import ASSIGNMENT
 from .shell_syntax import Command, Token
 from .words import Place, Word, left_to_the_shell
@@ -23,9 +24,6 @@ _CONDITIONS = {
     None: "is in a branch, a function or a loop that only the host can decide",
     False: "is in a branch that is not taken with these variables and arguments",
 }
-# No script can name this command.
-_LOOP = "\0for\0"
-_LONGEST_LOOP = 200
 _MOST_DEPTH = 16
 _MOST_COMMANDS = 20_000
 
@@ -42,18 +40,6 @@ def read(file: LaunchFile, proposal: Proposal) -> list[Candidate]:
             why = "With --rm, a stop deletes the container, so the apply refuses. Start it again without --rm."
             each.proposal.doubt((), why)
     return candidates
-
-
-def _loop_end(commands: list[Command], start: int) -> int | None:
-    unclosed = 0
-    for at in range(start, min(len(commands), start + _LONGEST_LOOP)):
-        leads = [token.lead for token in commands[at].tokens]
-        if {"break", "continue"} & set(leads):
-            return None
-        unclosed += leads[:1].count("do") - leads[:1].count("done")
-        if not unclosed:
-            return at if at > start else None
-    return None
 
 
 def _names_gpus(value: list[Word]) -> bool:
@@ -81,8 +67,7 @@ class HostScript(Walker):
         # The unit that runs the script, if any.
         self.unit = ""
         self.candidates: list[Candidate] = []
-        self.functions: dict[str, list[Command]] = {}
-        self.loops: dict[Place, list[Command]] = {}
+        self.bodies = Bodies()
         self.called: set[str] = set()
         self.detours: list[_Detour] = []
         self.locals: list[dict[str, list[Word] | None]] = []
@@ -93,7 +78,7 @@ class HostScript(Walker):
         self.depth = self.count = 0
 
     def finish(self) -> list[Candidate]:
-        for name in list(self.functions):
+        for name in list(self.bodies.functions):
             if not self.candidates and name not in self.called:
                 self._call(name, [], None)
         if not self.candidates:
@@ -112,39 +97,9 @@ class HostScript(Walker):
             return
         outer, self.depth = list(self.blocks), self.depth + 1
         self.blocks.append(Block("call", runs, True, chain=self.chain))
-        self.follow(self._without_loops(self._without_functions(commands)))
+        self.follow(self.bodies.take_from(commands))
         self.blocks, self.depth = outer, self.depth - 1
         self._arrive(True)
-
-    def _without_functions(self, commands: Sequence[Command]) -> list[Command]:
-        rest: list[Command] = []
-        body: list[Command] | None = None
-        unclosed = 0
-        for command, following in zip(commands, [*commands[1:], Command()], strict=False):
-            leads = [token.lead for token in command.tokens]
-            has_brackets = len(leads) == 1 and command.end == "(" and not following.tokens and leads[0] not in KEYWORDS
-            if body is None and (has_brackets or (leads[:1] == ["function"] and leads[1:])):
-                body = self.functions[leads[0 if has_brackets else 1]] = []
-                command, leads = Command(command.tokens[2:]), leads[2:]
-            if body is None:
-                rest.append(command)
-            elif unclosed or leads:
-                body.append(command)
-                unclosed += leads.count("{") - leads.count("}")
-                body = body if unclosed > 0 else None
-        return rest
-
-    def _without_loops(self, commands: list[Command]) -> list[Command]:
-        """`for NAME in WORDS; do BODY; done` becomes one command, unless its body leaves it early."""
-        rest, at = [], 0
-        while at < len(commands):
-            command, at = commands[at], at + 1
-            if [token.lead for token in command.tokens[:3:2]] == ["for", "in"] and (end := _loop_end(commands, at)):
-                self.loops[command.tokens[0].place] = commands[at:end]
-                marker = Token([shell_syntax.Part(_LOOP, False)], command.tokens[0].place)
-                command, at = Command([marker, *command.tokens[1:]]), end + 1
-            rest.append(command)
-        return rest
 
     def _loop(self, name: str, values: list[Word], place: Place, runs: Truth) -> None:
         if not all(word.is_known and not re.search("[{*?]", word.text) for word in values):
@@ -154,7 +109,7 @@ class HostScript(Walker):
         for word in values:
             self.variables.put(name, [word])
             self.chain = chain
-            self._within(self.loops[place], runs)
+            self._within(self.bodies.loops[place], runs)
 
     def _arrive(self, chain: Truth) -> None:
         variables, self.chain = self.variables, chain
@@ -205,6 +160,9 @@ class HostScript(Walker):
             return None if any(part.source for token in tokens for part in token.parts) else name != "false"
         argv = [Word(word.text, (*word.places, place)) for word in self.variables.words(rest[:1])]
         argv += self.variables.words(rest[1:])
+        if argv and assignments and assignments[-1].lead.endswith("=") and not assignments[-1].parts[1:]:
+            # After a stray space, as in `HF_TOKEN= value`, the shell takes the value for a command.
+            self.proposal.secrecy.notice(assignments[-1].lead[:-1], argv[0].text)
         before = dict(self.variables.values), dict(self.variables.exported)
         self._declare(assignments, True, tokens[0])
         status = self.run(argv, runs) if argv else None
@@ -229,9 +187,9 @@ class HostScript(Walker):
     def run(self, argv: list[Word], runs: Truth) -> Truth:
         """Takes a command whose words are expanded, and returns whether it succeeds."""
         variables, name, place = self.variables, argv[0].text, argv[0].places[-1]
-        if name in self.functions:
+        if name in self.bodies.functions:
             self._call(name, argv[1:], runs)
-        elif name == _LOOP:
+        elif name == LOOP:
             self._loop(argv[1].text, argv[3:], place, runs)
         elif name == "cd":
             variables.put("PWD", [Word(absolute(argv[-1].text if argv[1:] else "~", variables.folder))])
@@ -253,7 +211,7 @@ class HostScript(Walker):
             self.has_exited |= runs is True and any(not each.condition for each in self.candidates)
         else:
             self._program(run_command.unwrapped(argv, variables.env(), variables.folder), place, runs)
-        return None
+        return name == "mkdir" or None
 
     def _program(self, call: Invocation, place: Place, runs: Truth) -> None:
         texts = [word.text for word in call.argv]
@@ -300,7 +258,7 @@ class HostScript(Walker):
         self.called.add(name)
         self.locals.append({"@": self.variables.values["@"]})
         self.variables.values["@"] = arguments
-        self._within(self.functions[name], runs)
+        self._within(self.bodies.functions[name], runs)
         for variable, value in self.locals.pop().items():
             self.variables.values.pop(variable, None)
             self.variables.values |= {} if value is None else {variable: value}

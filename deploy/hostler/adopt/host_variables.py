@@ -28,7 +28,7 @@ class HostVariables(Variables):
 
     @property
     def folder(self) -> str:
-        return "".join(word.text for word in self.values.get("PWD", []))
+        return "".join(word.text for word in self._lookup("PWD") or [])
 
     def start(self, script: str, arguments: Sequence[Word]) -> None:
         self.values |= {"0": [Word(script)], "BASH_SOURCE": [Word(script)], "@": list(arguments)}
