@@ -375,7 +375,7 @@ def test_a_declared_service_is_counted_unless_it_is_replaced(site):
     assert offer("org/M-GGUF", "hosts.py") == ("Q8_0", 7168)
     assert "It fits without chat" in said("org/M-GGUF", "hosts.py", "--context", "16k", code=1)
     output = said("org/M-GGUF", "hosts.py", "--name", "chat")
-    assert "port: 8001" in output and "ctx-size: 19456" in output
+    assert "port: 8001" in output and "ctx-size: 19456" in output and "in place of the `chat`" in output
     assert (site.root / "hostler.lock").read_bytes() == locked
 
 

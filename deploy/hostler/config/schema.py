@@ -68,7 +68,7 @@ class Image(OneOf):
         None, description="The host that builds or pulls this image. It overrides the top-level `builder`."
     )
     pull: v.ImageName | None = Field(None, description="Pull this image. Its tag is pinned to a digest.")
-    local: v.ImageName | None = Field(None, description="Use this image, which is already on the host.")
+    local: v.ImageName | None = Field(None, description="Use this image, which podman or Docker has on the host.")
 
 
 class Source(OneOf):

@@ -190,7 +190,10 @@ def _comments(offers: Sequence[Offer], has_rooms: bool) -> list[str]:
     rooms = [offer.placement.room for offer in offers]
     where = f" for {', '.join(room.name for room in rooms)}" if has_rooms else ""
     stem = rooms[0].name if rooms[0].is_host and len(rooms) == 1 else "GROUP"
-    lines = [f"{placement.variant.name}{where}. Add it to group_data/{stem}.yaml."]
+    how = f"Add it to group_data/{stem}.yaml."
+    if any(room.declares_it for room in rooms):
+        how = f"Put it in place of the `{placement.outline.name}` in your group data, or the two are merged."
+    lines = [f"{placement.variant.name}{where}. {how}"]
     if rooms[0].hardware.gpus and not (rooms[0].is_host or placement.outline.backend):
         lines.append("The image is for NVIDIA. For other GPUs, add --backend.")
     lines += (f"To check: {verdict}" for verdict in placement.objections(context))

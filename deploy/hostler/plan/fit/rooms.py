@@ -1,7 +1,7 @@
 """Where a model might run: a host as it is, or hardware that the command line describes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import cast
 
@@ -45,6 +45,8 @@ class Room:
     # The services whose memory is counted, and those with a model whose memory is not known.
     beside: Sequence[str] = ()
     uncounted: Sequence[str] = ()
+    # Whether the config has a service of that name already.
+    declares_it: bool = False
 
     def __str__(self) -> str:
         gpus, ram = self.hardware.gpus, amount(self.hardware.machine["ram"])
@@ -95,7 +97,8 @@ def of_host(declared: Declared, plan: HostPlan, outline: Outline) -> Room:
     beside = {*(each.name for each in neighbours if each.engine.footprint(each)), *measured} - {name, *leaving}
     uncounted = [each.name for each in neighbours if each.service.model and each.name not in beside]
     port = _port(declared, snapshot, name)
-    return Room(declared.name, chosen, snapshot, True, port, neighbours, leaving, sorted(beside), uncounted)
+    room = Room(declared.name, chosen, snapshot, True, port, neighbours, leaving, sorted(beside), uncounted)
+    return replace(room, declares_it=name in declared.config.services)
 
 
 def _port(declared: Declared, snapshot: Snapshot, name: str) -> int:
