@@ -124,6 +124,19 @@ def test_it_reads_one_header_for_all_and_that_of_its_offer(hub, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_row_says_which_model_it_is_and_a_stub_is_no_quantisation(hub):
+    hub.publish("org/odd", {"m-1B-Q4_0.gguf": model(), "m-8B-Q8_0.gguf": model(3), "m-8B-Q2_K.gguf": b"<html>"})
+
+    problems = {each["name"]: bool(each["problem"]) for each in document("org/odd", "--vram", "24")["quantisations"]}
+    assert problems == {"8B-Q2_K": True, "1B-Q4_0": False, "8B-Q8_0": False}
+
+
+def test_sixteen_bits_are_told_by_the_whole_path(hub):
+    hub.publish("org/folders", {"q4/m.gguf": model(), "f16/m.gguf": model(4), "m-f16-big.gguf": model(5)})
+
+    assert "q4" in offer("org/folders", "--vram", "24")[0]
+
+
 def test_each_model_of_a_repo_has_its_own_figures(hub):
     hub.publish("org/two", {"m-1B-Q4_0.gguf": model(block_count=16), "m-8B-Q4_0.gguf": model(2)})
 
@@ -272,6 +285,11 @@ def test_a_revision_is_kept(hub):
         ("org/M --context 64k", "trained for 32768 tokens"),
         ("org/M --context -1", "no number of tokens"),
         ("org/M --vram 24576", "Give its unit"),
+        ("org/M --vram 4096", "Give its unit"),
+        ("org/M --vram 24x2", "The count comes first: 2x24"),
+        ("org/M 24GiB", "write --vram 24GiB"),
+        ("org/M --ram 16 --backend rocm", "give --vram"),
+        (f"org/M --revision {TOKEN}", "A token goes in HF_TOKEN"),
         ("org/M --vram 99x24", "more than 64 cards"),
         *((f"org/M --vram={text}", "no amount of VRAM") for text in ("", "0", "0x24", "24,5", "nan", "2x", "-8", "8+")),
         ("org/M --ram much", "no amount of RAM"),
@@ -345,7 +363,7 @@ def site(tmp_path, monkeypatch):
             raise Unreachable("No route to host.")
         return site._call(site.hosts[name], action, request)
 
-    def session(scope):
+    def session(scope, may_be_empty):
         fleet = site.fleet()
         for name, host in fleet.hosts.items():
             host.link = SimpleNamespace(call=lambda *words, name=name, **how: call(name, *words))

@@ -34,7 +34,8 @@ class Options:
     asks: bool = False
     # Nothing is planned, so a part of a group of nodes may be selected.
     viewing: bool = False
-    uninstalling: bool = False
+    # The hosts need declare no service.
+    may_be_empty: bool = False
 
 
 def selection_of(state: Any, options: Options) -> Selection:
@@ -44,7 +45,7 @@ def selection_of(state: Any, options: Options) -> Selection:
     for note in strays.notes(root, Path(options.inventory), members.values()):
         terminal.tell(note, "yellow")
     chosen = [members[host.name] for host in inventories.selected(state)]
-    return Selection(root, chosen, options.data, options.services, members, may_be_empty=options.uninstalling)
+    return Selection(root, chosen, options.data, options.services, members, may_be_empty=options.may_be_empty)
 
 
 def _with_whole_groups(selection: Selection) -> Selection:

@@ -17,9 +17,6 @@ if TYPE_CHECKING:
     from ..config.schema import Backend
     from ..plan.fit.rooms import Outline, Room
 
-# A project has to declare a service, and these hosts may have none yet.
-_PLACEHOLDER = "services.placeholder-of-fit.state=absent"
-
 
 @click.command()
 @click.argument("model")
@@ -73,6 +70,9 @@ def fit(
     """
     if (vram or gpus) and backend == "cpu":
         raise click.UsageError("--backend cpu uses no GPU. Give --ram in the place of --vram, and no --gpus.")
+    if ram and not (vram or inventory) and backend not in (None, "cpu"):
+        raise click.UsageError(f"--ram is for a machine with no GPU. For --backend {backend}, give --vram.")
+    fit_options.require_no_amount(inventory)
     if inventory is None and not (vram or ram) and len(found := completion.project_inventories()) == 1:
         inventory = found[0]
     if inventory is None and (limit or exclude or gpus):
@@ -81,7 +81,7 @@ def fit(
     repo = source.repo or ""
     service_name, chosen_gpus = fit_options.service_name(name, repo), fit_options.gpus(gpus)
     # First, since pyinfra has to patch the sockets before anything that uses them is imported.
-    session = None if inventory is None else Scope(inventory, limit, exclude, (), [_PLACEHOLDER]).session()
+    session = None if inventory is None else Scope(inventory, limit, exclude, (), ()).session(may_be_empty=True)
     from ..pins import hub
     from ..plan.fit import rooms, variants
     from ..run.prepare import fitting

@@ -14,7 +14,9 @@ from ..shared.sizes import GIB
 if TYPE_CHECKING:
     from ..config.schema import Source
 
-_MOST_CARDS = 64
+_MOST_CARDS, _USUAL_MOST_CARDS = 64, 8
+# A larger number with no unit is nvidia-smi's MiB.
+_LARGEST_CARD = 1023
 _LONGEST_NAME = 63
 # Memory is sold in GB and counted in GiB.
 _AMOUNT = re.compile(r"(?ai)(\d{1,7}(?:\.\d{1,6})?) *(?:([mgt])(?:i?b)?)?")
@@ -23,12 +25,17 @@ _CARDS = re.compile(r"(?ai)(?:(\d{1,7}) *[x*\u00d7] *)?(.*)", re.DOTALL)
 _LARGEST = 64 << 40
 
 
-def _bytes(text: str) -> int | None:
+def _bytes(text: str, most_with_no_unit: int = 4096) -> int | None:
     found = _AMOUNT.fullmatch(text.strip())
     size = round(float(found[1]) * _UNITS[(found[2] or "g").lower()]) if found else 0
-    if found and not found[2] and size > GIB << 12:
+    if found and not found[2] and size > most_with_no_unit * GIB:
         raise click.BadParameter(f"{found[1]} would be GiB. Give its unit, as in {found[1]}MiB.")
     return size if 0 < size <= _LARGEST else None
+
+
+def require_no_amount(inventory: str | None) -> None:
+    if inventory and _AMOUNT.fullmatch(_CARDS.findall(inventory)[0][1]) and not os.path.exists(inventory):
+        raise click.UsageError(f"There is no inventory {inventory}. For an amount of VRAM, write --vram {inventory}.")
 
 
 def cards(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, list[int]]:
@@ -37,11 +44,13 @@ def cards(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> 
     for text in dict.fromkeys(map(str.strip, texts)):
         sizes = found[f"{text}GiB" if text[-1:].isdigit() else text] = []
         for count, amount in (_CARDS.findall(term.strip())[0] for term in text.split("+")):
-            size = _bytes(amount)
+            size = _bytes(amount, _LARGEST_CARD)
             if size is None or int(count or 1) == 0:
                 raise click.BadParameter(f"{text!r} is no amount of VRAM. Write 24GiB, or 2x24 or 24+16 for two cards.")
             if len(sizes) + int(count or 1) > _MOST_CARDS:
                 raise click.BadParameter(f"{text!r} is more than {_MOST_CARDS} cards. The count comes first: 2x24.")
+            if amount.isdigit() and int(count or 1) > max(int(amount), _USUAL_MOST_CARDS):
+                raise click.BadParameter(f"{text!r} would be {count} cards. The count comes first: {amount}x{count}.")
             sizes += [size] * int(count or 1)
     return found
 
@@ -70,6 +79,8 @@ def model(text: str, revision: str | None) -> tuple["Source", str | None]:
 
     if text.endswith(".py") or text.startswith(("/", ".", "~")) or os.path.isfile(text):
         raise Invalid("MODEL is a repo on the Hub, such as Qwen/Qwen3-8B-GGUF, and not a path. It comes first.")
+    if revision and credentials.hide_tokens(revision) != revision:
+        raise Invalid("--revision takes a branch, a tag or a commit. A token goes in HF_TOKEN.")
     named, in_address, path = values.hub_address(text)
     repo, _, after_colon = named.partition(":")
     if after_colon.endswith(".gguf") and not after_colon.startswith("/") and "@" not in after_colon:

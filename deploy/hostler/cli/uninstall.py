@@ -27,7 +27,7 @@ def uninstall(scope: Scope, yes: bool, weights: bool, dry: bool) -> None:
         raise click.UsageError(
             "This removes Hostler from whole hosts. To remove one service, give it `state: absent` and apply."
         )
-    session = scope.session(uninstalling=True)
+    session = scope.session(may_be_empty=True)
     from ..console import interruption
     from ..run import ending
     from ..run.fleet.host import any_failed

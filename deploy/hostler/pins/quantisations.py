@@ -54,9 +54,11 @@ def choose(names: Collection[str], quantisation: str, is_draft: bool = False) ->
     raise Invalid(f"It has no quantisation {quantisation}.{hint} It has {', '.join(known)}.")
 
 
-def name_of(model: str, names: Collection[str]) -> str | None:
-    """The shortest that chooses this model, if any does."""
-    usable = filter(QUANTISATION_NAME.fullmatch, _ever_longer_names(model))
+def name_of(model: str, names: Collection[str], is_bare_enough: bool = True) -> str | None:
+    """The shortest that chooses this model, if any does. The bare precision does not say which model it is of."""
+    usable = list(filter(QUANTISATION_NAME.fullmatch, _ever_longer_names(model)))
+    if not is_bare_enough:
+        usable.sort(key=lambda each: each == precision_of(model))
     return next((each for each in usable if _named(names, each) == [model]), None)
 
 
@@ -74,21 +76,21 @@ def _named(names: Collection[str], quantisation: str, is_draft: bool = False) ->
     if not found and (_NAMES_A_SIDE_FILE.search(quantisation) or not whole):
         found = matching
     # Q4_K_M is the plain one, where there is a UD-Q4_K_M too.
-    return [name for name in found if _precision(name).lower() == quantisation.lower()] or found
+    return [name for name in found if precision_of(name).lower() == quantisation.lower()] or found
 
 
 def _stem(name: str) -> str:
     return split["stem"] if (split := SPLIT_GGUF.fullmatch(name)) else name.removesuffix(".gguf")
 
 
-def _precision(name: str) -> str:
+def precision_of(name: str) -> str:
     """The last, since an earlier one is what it was made from."""
     found: list[str] = PRECISION.findall(_stem(name))
     return found[-1] if found else ""
 
 
 def _ever_longer_names(model: str) -> Iterator[str]:
-    stem, precision = PurePosixPath(_stem(model)).name, _precision(model)
+    stem, precision = PurePosixPath(_stem(model)).name, precision_of(model)
     yield precision
     starts = [word.start() for word in re.finditer(r"[^.-]+", stem)]
     yield from (stem[start:] for start in reversed(starts) if precision in stem[start:] and (precision or not start))

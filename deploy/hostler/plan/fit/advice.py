@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from ...pins import quantisations
 from ...shared.sizes import amount
 from . import rooms
 from .rooms import Outline, Room
@@ -102,7 +103,11 @@ def _usual(placements: Sequence[Placement]) -> Placement:
     return next((named[name] for name in _USUAL_QUANTISATIONS if name in named), middle)
 
 
+def _precision(variant: Variant) -> str:
+    return quantisations.precision_of(variant.mount.entry or "").upper()
+
+
 def _most_precise(placements: Sequence[Placement]) -> Placement:
     """Twice the size of Q8_0 buys next to nothing, so 16 bits are a last resort."""
-    quantised = [each for each in placements if not each.variant.name.upper().endswith(_UNQUANTISED)]
+    quantised = [each for each in placements if not _precision(each.variant).endswith(_UNQUANTISED)]
     return quantised[-1] if quantised else placements[0]

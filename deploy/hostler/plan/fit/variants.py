@@ -74,7 +74,7 @@ def of(source: Source, pin: Pin, path: str | None, engine: Engine) -> list[Varia
         )
     found = []
     for file in files:
-        name = quantisations.name_of(file, names)
+        name = quantisations.name_of(file, names, is_bare_enough=count == 1)
         keys = {"hub": f"{repo}:{name}", **revision} if name else {"hub": repo, **revision, "file": file}
         try:
             mount, problem = _mount(keys, pin, engine), None

@@ -21,7 +21,7 @@ class Selection:
     # Every host of the inventory, since a builder may be outside the selection.
     inventory: Mapping[str, project.Member] = field(default_factory=dict)
     variant: Sequence[Layer] = ()
-    # An uninstall has work on hosts that declare nothing.
+    # `fit` and `uninstall` have work on hosts that declare nothing.
     may_be_empty: bool = False
 
     def load(self, demands: project.Demands = lambda service: ()) -> project.Project:

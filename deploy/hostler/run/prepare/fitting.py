@@ -17,6 +17,8 @@ from ..fleet.host import Host
 from . import model_reading
 
 _HEADERS_AT_ONCE = 8
+# From 32 bits a weight to one. A file that is smaller still is no quantisation of its family, and is read itself.
+_MOST_SHRINKING = 32
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,10 @@ def _read(outline: Outline, variants: Sequence[Variant], due: Collection[Variant
     families = {each.family: each.facts for each in read.values() if each.facts and not each.problem}
 
     def now(each: Variant) -> Variant:
-        is_blank = not (each.facts or each.problem)
-        return read.get(each) or (each.like(families[each.family]) if is_blank and each.family in families else each)
+        like = None if each.facts or each.problem else families.get(each.family)
+        if like and each.size * _MOST_SHRINKING >= (like["weight_bytes"] or 0):
+            return read.get(each) or each.like(like)
+        return read.get(each, each)
 
     return list(map(now, variants))
 
