@@ -208,6 +208,23 @@ def test_overrides_anchors_extends_and_includes(tmp_path):
     }
 
 
+def test_an_included_file_has_its_own_variables(tmp_path):
+    server = "services: {{{}: {{image: vllm/vllm-openai, command: '${{M:-o/main}}'}}}}\n"
+    files = {"compose.yaml": "include: [a/c.yaml, b/c.yaml]\n" + server.format("main")}
+    for name in "ab":
+        files |= {f"{name}/c.yaml": server.format(name), f"{name}/.env": f"M=o/{name}"}
+
+    services = adopt_files(tmp_path, files).data["services"]
+    assert {name: each["model"]["hub"] for name, each in services.items()} == {"a": "o/a", "b": "o/b", "main": "o/main"}
+
+
+def test_a_password_that_is_a_common_word_spoils_no_path_or_name(tmp_path):
+    text = LLAMA.replace("./models", "/home/robert").replace("a.gguf", "a.gguf --alias secret-model")
+    result = adopt(tmp_path, files={".env": "DB_PASSWORD=robert\nUI_KEY=secret\n"}, text=text)
+
+    assert result.picked("model", "served_name") == ({"path": "/home/robert/a.gguf"}, "secret-model")
+
+
 def test_named_files_replace_the_usual_override(tmp_path):
     files = {"compose.override.yaml": "services: {chat: {user: a}}", "gpu.yaml": "services: {chat: {gpus: all}}"}
     result = adopt(tmp_path, files=files, more=[tmp_path / "gpu.yaml"])
@@ -350,6 +367,7 @@ def test_what_is_not_carried_over_is_listed(tmp_path, keys, listed):
         (LLAMA.replace("a.gguf", "${A%.b}"), {}, ":6: has a .* that Compose cannot read"),
         (LLAMA.replace("a.gguf", "'a"), {}, ":6: the closing ' of the command is missing"),
         (LLAMA + "    environment: {A: , B: 1}\n", {}, ":7: .*has an entry with no value"),
+        (LLAMA + "include: [{path: a.yaml, env_file: e}]\n", {}, "env_file is not read"),
         (LLAMA + "    extends: chat\n", {}, ":7: extends itself"),
         (LLAMA + "include: [compose.yaml]\n", {}, "includes itself"),
         (LLAMA, {"services": ["chta"]}, "has no chta. Did you mean chat?"),

@@ -65,6 +65,7 @@ def test_a_script_as_people_write_it(tmp_path):
         'N=1\nwhile [ $# -gt 0 ]; do N=$1; shift; done\nfor a in "$@"; do N=2; done\n@ $N',
         'for a in x "y z"; do\n  for b in 1 2; do A+=("$a$b"); done\ndone\n@ "${A[@]}"',
         "mkdir -p sub && cd sub && cd ..\nmkdir -p sub && N=1\n@ $N",
+        'A=(x y)\n@ $A "${A[@]}"',
         "N=1\nwhile getopts n: o; do N=3; done\n@ $N",
         'case "${1:-start}" in\n  stop) N=1; @ $N;;\n  start) N=2; @ $N;;\nesac',
         'N=1\nif [ -n "$UNSET" ]; then N=2; @ $N; exit; fi\n@ $N',
@@ -93,6 +94,7 @@ def test_words_are_those_that_bash_gives_docker(tmp_path, text):
     ("text", "context", "doubt"),
     [
         (f"if docker start chat; then :; else C=1; {RUN} -c $C; fi", "1", "only the host can decide"),
+        (f"menu() {{ read A; if [ $A = 1 ]; then {RUN} -c 1; else menu; fi; }}\nmenu", "1", "only the host can"),
         (f"start() {{ {RUN} -c 1; }}\n$1", "1", "only the host can decide"),
         (f'case "$1" in start) {RUN} -c 1;; esac', "1", "not taken with these variables and arguments"),
         (f"if nvidia-smi; then C=1; else C=2; fi\n{RUN} -c $C", "1", "decide sets $C."),
@@ -141,10 +143,36 @@ def test_a_shells_command_may_name_a_credential_and_not_hold_one(tmp_path):
         script(tmp_path, text.format("c0rrect-h0rse"))
 
 
-def test_a_credential_after_a_stray_space_is_not_shown_as_a_command(tmp_path):
-    result = script(tmp_path, f". ./.env\n{RUN}", {".env": "HF_TOKEN= c0rrect-h0rse\n"})
+@pytest.mark.parametrize(
+    ("text", "env"),
+    [
+        (f". ./.env\n{RUN}", "HF_TOKEN= @"),
+        (f"{RUN} --api-key\n@", ""),
+        (f"{RUN} --api-key -@", ""),
+        (f"# docker login -u a -p @\n{RUN}", ""),
+        (f"docker run --env-file .env {SERVER}", "HF_TOKEN_READ=@"),
+        (f"docker run --env-file .env {SERVER}", "PROXY=bob:@" + "\0proxy:3128"),
+        (f"docker run --env-file .env {SERVER}", "export HF_TOKEN=@"),
+    ],
+)
+def test_credentials_are_never_printed(tmp_path, text, env):
+    text, env = (each.replace("@", "c0rrect-h0rse").replace("\0", "@") for each in (text, env))
+    result = script(tmp_path, text, {".env": env})
 
-    assert ".env:1: the command [hidden]" in result.leftovers and "c0rrect" not in result.text
+    assert "c0rrect" not in result.text + result.doubts + result.leftovers
+
+
+def test_arguments_that_a_loop_reads_are_pointed_out(tmp_path):
+    text = f"while [ $# -gt 0 ]; do case $1 in -c) C=$2; shift;; esac; shift; done\n{RUN}"
+
+    assert "reads its arguments in a loop" in script(tmp_path, text, more=["-c", "1"]).doubts
+
+
+def test_an_environment_file_is_read_as_systemd_reads_it(tmp_path):
+    files = {"e": 'A=a\\ b\nB="a\\nb \\"c\\""\nC=1 \\\n2\nD="open\n'}
+    result = unit(tmp_path, f"EnvironmentFile=/e\nExecStart=docker run -e A -e B -e C {SERVER}", files)
+
+    assert result.service["env"] == {"A": "a b", "B": 'a\\nb "c"', "C": "1 2"} and "e:5: this line" in result.leftovers
 
 
 def test_shortened_flags_are_known(tmp_path):
@@ -182,6 +210,8 @@ def test_gpus(tmp_path, command, gpus):
         ("podman run -v w", {}, None, "~/.local/share/containers/storage/volumes/w/_data"),
         ("sudo podman run -v $HOME/w", {"home": "/users/ann"}, True, "/users/ann/w"),
         ("docker run -v ./w", {"folder": "~/llm", "home": "/home/ann"}, True, "/home/ann/llm/w"),
+        ("sudo -u llm podman run -v ~/w", {}, None, "~/w"),
+        ("pushd /data; pushd /x; popd; docker run -v $(pwd)/w", {}, True, "/data/w"),
         ("cd /data && docker run -v $PWD/w", {}, True, "/data/w"),
     ],
 )
@@ -288,9 +318,9 @@ ExecStart=/opt/llama/build/llama-server -m models/a.gguf --chat-template-file %h
         ({"a.service": "[Unit]\nDescription=x"}, "has no ExecStart"),
         ({"a.service": f"[Service]\nExecStart={RUN.replace('a.gguf', '${M}')}"}, r"the model depends on \$M"),
         ({"a.sh": "docker run -p 1:1 $IMAGE --model a/b"}, r"the image depends on \$IMAGE"),
-        ({"a.sh": f"docker run --env-file e {SERVER}", "e": "export A=1"}, "e:1: is not NAME=VALUE"),
+        ({"a.sh": "docker run -d \\ \n  image"}, ":1: has a space after its backslash"),
         ({"a.sh": "docker run --entrypoint sleep vllm/vllm-openai infinity"}, "only waits"),
-        ({"a.sh": "f() { f; f; f; f; }\nf"}, "runs more than 20,000 commands"),
+        ({"a.sh": ". ./a.sh\n. ./a.sh"}, "more than 16 levels deep"),
     ],
 )
 def test_bad_files(tmp_path, files, message):

@@ -100,6 +100,7 @@ def _served_name(line: CommandLine, model: Word, proposal: Proposal) -> None:
     # vLLM takes the words of the flag's last use, and llama.cpp those of each.
     used = flags if line.engine.name == "llamacpp" else flags[-1:]
     names = {value.text: value.is_known for flag in used for value in flag.values}
+    proposal.secrecy.paths += [*names, model.text]
     if len(names) > 1 and line.engine.takes_several_names and all(names.values()):
         return proposal.put(("served_name",), list(names), [place for flag in flags for place in flag.all_places])
     for flag in flags:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from .. import engines
+from ..console import credentials
 from ..engines.api.engine import Engine
 from .words import Place, Word
 
@@ -84,7 +85,9 @@ def _beside(program: Word, name: str) -> Word:
 def as_flags(words: list[Word]) -> list[Flag]:
     flags = [Flag("")]
     for word in words:
-        if found := re.fullmatch(r"(--?[A-Za-z][\w.+-]*)(?:=(.*))?", word.text, re.DOTALL):
+        if credentials.names_one(flags[-1].name) and not flags[-1].values and re.match(r"-\w.{8}", word.text):
+            flags[-1].values.append(word)  # A random key may start with a dash.
+        elif found := re.fullmatch(r"(--?[A-Za-z][\w.+-]*)(?:=(.*))?", word.text, re.DOTALL):
             flags.append(Flag(found[1], [] if found[2] is None else [word.saying(found[2])], word.places))
         elif not word.is_known and (flags[-1].values or re.fullmatch(r"\0.*(ARGS|FLAGS|OPT\w*S)\}?\0", word.text)):
             # An unknown word may expand to more flags. It stands alone, so that the flag before it can still be kept.

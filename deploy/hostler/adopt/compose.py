@@ -164,7 +164,7 @@ class _Service:
             raise Invalid(f"{environment.place.name}: must be a list of NAME=VALUE, or a mapping. Do not mix the two.")
         for name, node in environment.keys.items():
             unset = Word(left_to_the_shell(f"${name}"))
-            word = variables.get(name, unset) if node.value is None else self._word(node)
+            word = variables.get(name, node.variables.get(name, unset)) if node.value is None else self._word(node)
             name = self.interpolation.word(name, node.place).text
             yield "env", Word(f"{name}={word.text}", (node.place, *word.places))
 

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from .launch_file import LaunchFile, is_file
 from .proposal import Proposal
 from .words import HOME, Place, Word
 
-_REPLACING_TAG = re.compile(r"(?m)^([^#\n]*?:[ \t]+)!(?:reset|override)\b")
+_REPLACING_TAG = re.compile(r"(?m)^([ \t]*[\w.\"'-]+:[ \t]+)!(?:reset|override)\b")
 _REPLACED_WHOLE = {"command", "entrypoint", "test"}
 _LIST_OR_MAPPING = {"environment", "labels", "annotations", "sysctls", "networks", "depends_on"}
 _DEFAULT_NAME = re.compile(r"(docker-)?compose\.ya?ml")
@@ -31,6 +32,8 @@ class Node:
     folder: str = "."
     # Tagged `!reset` or `!override`.
     replaces: bool = False
+    # From the `.env` of an included file. The project's own variables beat them.
+    variables: Mapping[str, Word] = field(default_factory=dict)
 
     @property
     def keys(self) -> dict[str, "Node"]:
@@ -47,7 +50,7 @@ class Node:
     def word(self, interpolation: Interpolation) -> Word:
         if isinstance(self.value, dict | list):
             raise Invalid(f"{self.place.name}: must be text. Quote a value that has `: ` or starts with a bracket.")
-        return interpolation.word(self.value or "", self.place)
+        return interpolation.word(self.value or "", self.place, self.variables)
 
 
 class Project:
@@ -56,7 +59,8 @@ class Project:
         self.variables = {"HOME": Word(HOME), "PWD": Word(file.host_folder), **env_files.given(file, proposal)}
         self.interpolation = Interpolation(self.variables, proposal.secrecy)
         if not file.env_files:
-            self._add_variables(file.path.parent / ".env")
+            self.variables.update(self._dotenv(file.path.parent) | self.variables)
+        self.included_variables: dict[str, Word] = {}
         self.root = self._project([file.path, *self._overrides()], ".")
         if not self.root["services"].keys:
             raise Invalid(f"{file.path}: has no `services`, so it is not a Compose file. Check the name.")
@@ -64,9 +68,8 @@ class Project:
     def text(self, node: Node) -> str:
         return node.word(self.interpolation).text
 
-    def _add_variables(self, path: Path) -> None:
-        if is_file(path):
-            self.variables.update(env_files.quoted(path, self.proposal, self.variables) | self.variables)
+    def _dotenv(self, folder: Path) -> dict[str, Word]:
+        return env_files.quoted(folder / ".env", self.proposal, self.variables) if is_file(folder / ".env") else {}
 
     def _overrides(self) -> list[Path]:
         path = self.file.path
@@ -87,14 +90,21 @@ class Project:
             own = self._read(path, folder)
             services = {name: self._extended(own, name, path, folder) for name in own["services"].keys}
             for entry in own["include"].items:
-                names = [self.text(each) for each in (entry["path"] if entry.keys else entry).items]
-                files = [self._beside(path, name, entry) for name in names]
-                for first in names[:1]:
-                    self._add_variables(files[0].parent / ".env")
-                    included = self._project(files, posixpath.join(folder, posixpath.dirname(first)))
-                    root = _merged(root, replace(included, value={**included.keys, "name": root["name"]}))
+                included = self._included(entry, path, folder)
+                root = _merged(root, replace(included, value={**included.keys, "name": root["name"]}))
             root = _merged(root, replace(own, value={**own.keys, "services": replace(own["services"], value=services)}))
         return root
+
+    def _included(self, entry: Node, path: Path, folder: str) -> Node:
+        names = [self.text(each) for each in (entry["path"] if entry.keys else entry).items]
+        if (others := [key for key in entry.keys if key != "path"]) or not names:
+            what = f"its {others[0]} is not read" if others else "it names no file"
+            raise Invalid(f"{entry.place.name}: {what}. Adopt the included file itself, with --folder and --env-file.")
+        files, outer = [self._beside(path, name, entry) for name in names], self.included_variables
+        self.included_variables = self._dotenv(files[0].parent) | outer
+        included = self._project(files, posixpath.join(folder, posixpath.dirname(names[0])))
+        self.included_variables = outer
+        return included
 
     def _extended(self, root: Node, name: str, path: Path, folder: str, depth: int = 0) -> Node:
         service = root["services"][name]
@@ -112,6 +122,8 @@ class Project:
     def _beside(self, path: Path, name: str, node: Node) -> Path:
         if "\0" in name:
             raise Invalid(f"{node.place.name}: the file's name {Word(name).why_unknown()}")
+        if not is_file(path.parent / name):
+            raise Invalid(f"{node.place.name}: {path.parent / name} is not here. Copy it from the host.")
         return path.parent / name
 
     def _read(self, path: Path, folder: str) -> Node:
@@ -137,7 +149,9 @@ class Project:
             elif isinstance(value, bool | yaml_loader.Plain) and str(value).lower() in ("true", "false"):
                 value = str(value).lower()
             number = document.lines.get(at)
-            return Node(value, places[number] if number else Place(str(path)), folder, number in tagged)
+            return Node(
+                value, places[number] if number else Place(str(path)), folder, number in tagged, self.included_variables
+            )
 
         return node(document.data, ())
 

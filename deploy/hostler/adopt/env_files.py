@@ -27,12 +27,16 @@ def literal(path: Path, proposal: Proposal) -> list[Word]:
             place = Place(f"{path}:{number}")
             name, _, value = line.partition("=")
             if not _NAME.fullmatch(name):
-                raise Invalid(f"{place.name}: is not NAME=VALUE. An --env-file has no `export`, and no space before =.")
+                proposal.secrecy.notice_all(line)
+                proposal.leave(
+                    (place,), "this line", "is not NAME=VALUE. Here there is no `export`, and no space before =."
+                )
+                continue
             if re.search(r"""^["']|\s#|\s$""", value):
                 why = "quotes, a comment and spaces are part of the value in an --env-file, and are kept."
                 proposal.doubt((), f"{place.name}: {why}")
             proposal.secrecy.notice(name, value.strip("\"' "))
-            found.append(Word(line, (place,)))
+            found.append(Word(line if "=" in line else f"{name}={words.left_to_the_shell(f'${name}')}", (place,)))
     return found
 
 
@@ -50,13 +54,15 @@ def quoted(path: Path, proposal: Proposal, known: Mapping[str, Word] | None = No
         number = binding.original.line + binding.original.string.removesuffix(line).count("\n")
         place = Place(f"{path}:{number}")
         if binding.error or (binding.key and not _NAME.fullmatch(binding.key)):
-            raise Invalid(f"{place.name}: {_NO_SETTING}")
-        if binding.key and binding.value is not None:
+            if known is not None:
+                raise Invalid(f"{place.name}: {_NO_SETTING}")
+            proposal.leave((place,), "this line", _NO_SETTING)
+        elif binding.key and binding.value is not None:
             typed = line.partition("=")[2].strip()
             if known is None:
                 if re.match(r"""[^'"].*\s#""", typed):
                     proposal.doubt((), f"{place.name}: systemd has no comments after a value, so those words count.")
-                word = Word(binding.value if typed.startswith(("'", '"')) else typed, (place,))
+                word = Word(_as_systemd_reads(typed), (place,))
             elif typed.startswith("'"):
                 word = Word(binding.value, (place,))
             else:
@@ -64,6 +70,14 @@ def quoted(path: Path, proposal: Proposal, known: Mapping[str, Word] | None = No
             proposal.secrecy.notice(binding.key, word.text)
             found[binding.key] = word
     return found
+
+
+def _as_systemd_reads(typed: str) -> str:
+    if found := re.match(r"'([^']*)'", typed):
+        return found[1]
+    if found := re.match(r'(?s)"((?:\\.|[^"\\])*)"', typed):
+        return re.sub(r'\\(["\\`$])', r"\1", found[1])
+    return re.sub(r"\\(.)", r"\1", typed)
 
 
 def given(file: LaunchFile, proposal: Proposal) -> dict[str, Word]:

@@ -68,7 +68,9 @@ class HostScript(Walker):
         self.unit = ""
         self.candidates: list[Candidate] = []
         self.bodies = Bodies()
+        self.folders: list[str] = []
         self.called: set[str] = set()
+        self.calling: set[str] = set()
         self.detours: list[_Detour] = []
         self.locals: list[dict[str, list[Word] | None]] = []
         # What to tell the user if no server is found.
@@ -94,7 +96,8 @@ class HostScript(Walker):
 
     def _within(self, commands: Sequence[Command], runs: Truth) -> None:
         if self.depth >= _MOST_DEPTH:
-            return
+            why = f"calls functions or files more than {_MOST_DEPTH} levels deep. Adopt only its `run` line."
+            raise Invalid(f"{self.file.path}: {why}")
         outer, self.depth = list(self.blocks), self.depth + 1
         self.blocks.append(Block("call", runs, True, chain=self.chain))
         self.follow(self.bodies.take_from(commands))
@@ -130,12 +133,12 @@ class HostScript(Walker):
 
     def _test(self, words: Sequence[Word]) -> Truth:
         texts = [word.text for word in words]
-        if texts[-2:-1] in (["-f"], ["-e"], ["-r"]) and texts[:-2] in ([], ["!"]) and self._copy(words[-1], Proposal()):
+        if texts[-2:-1] in (["-f"], ["-e"], ["-r"]) and texts[:-2] in ([], ["!"]) and self._copy(words[-1]):
             return not texts[:-2]
         return super()._test(words)
 
-    def _copy(self, path: Word, proposal: Proposal) -> Path | None:
-        return self.file.copy_of(path.saying(absolute(path.text, self.variables.folder)), self.beside, proposal)
+    def _copy(self, path: Word) -> Path | None:
+        return self.file.copy_of(path.saying(absolute(path.text, self.variables.folder)), self.beside, self.proposal)
 
     def _command(self, tokens: list[Token], command: Command, runs: Truth, is_last: bool) -> Truth:
         self.count += 1
@@ -148,8 +151,11 @@ class HostScript(Walker):
             return None
         if is_a_test(rest):
             return self._tested(rest)
-        if name in MESSAGES:
+        if name in MESSAGES and not (name == "printf" and rest[1:] and rest[1].lead == "-v"):
             return True
+        if name in ("shift", "getopts") and self.file.more and any(block.kind == "while" for block in self.blocks):
+            why = "the script reads its arguments in a loop, which is not followed. Give their values with --env."
+            self.proposal.doubt((), f"{self.file.path}: {why}")
         self._substitutions(tokens, name, runs)
         if name == "local" and self.locals:
             for token in rest[1:]:
@@ -160,9 +166,6 @@ class HostScript(Walker):
             return None if any(part.source for token in tokens for part in token.parts) else name != "false"
         argv = [Word(word.text, (*word.places, place)) for word in self.variables.words(rest[:1])]
         argv += self.variables.words(rest[1:])
-        if argv and assignments and assignments[-1].lead.endswith("=") and not assignments[-1].parts[1:]:
-            # After a stray space, as in `HF_TOKEN= value`, the shell takes the value for a command.
-            self.proposal.secrecy.notice(assignments[-1].lead[:-1], argv[0].text)
         before = dict(self.variables.values), dict(self.variables.exported)
         self._declare(assignments, True, tokens[0])
         status = self.run(argv, runs) if argv else None
@@ -191,7 +194,10 @@ class HostScript(Walker):
             self._call(name, argv[1:], runs)
         elif name == LOOP:
             self._loop(argv[1].text, argv[3:], place, runs)
-        elif name == "cd":
+        elif name == "popd" and self.folders:
+            variables.put("PWD", [Word(self.folders.pop())])
+        elif name in ("cd", "pushd"):
+            self.folders += [variables.folder] if name == "pushd" else []
             variables.put("PWD", [Word(absolute(argv[-1].text if argv[1:] else "~", variables.folder))])
             return True
         elif name in (".", "source") and argv[1:]:
@@ -200,8 +206,8 @@ class HostScript(Walker):
             self._follow_text(" ".join(word.text for word in argv[1:]), place, runs)
         elif name == "getopts":
             return None if variables.values["@"] else False
-        elif name == "read":
-            for word in argv[1:]:
+        elif name in ("read", "printf"):
+            for word in argv[1:] if name == "read" else argv[2:3]:
                 if word.text.isidentifier():
                     variables.put(word.text, [word.saying(left_to_the_shell(f"${word.text}"))])
         elif name == "return":
@@ -255,17 +261,21 @@ class HostScript(Walker):
         self._within(shell_syntax.commands(text, place.name, Proposal(), numbered=False), runs)
 
     def _call(self, name: str, arguments: list[Word], runs: Truth) -> None:
+        if name in self.calling:
+            return  # It tries again, or shows its menu again.
         self.called.add(name)
+        self.calling.add(name)
         self.locals.append({"@": self.variables.values["@"]})
         self.variables.values["@"] = arguments
         self._within(self.bodies.functions[name], runs)
         for variable, value in self.locals.pop().items():
             self.variables.values.pop(variable, None)
             self.variables.values |= {} if value is None else {variable: value}
+        self.calling.remove(name)
         self.has_returned = False
 
     def _source(self, path: Word, runs: Truth) -> None:
-        if copy := self._copy(path, self.proposal):
+        if copy := self._copy(path):
             self.follow_file(copy, runs)
         elif posixpath.basename(path.text) in ("activate", "conda.sh"):
             self.proposal.leave(path.places, "a Python environment", "The image has its own.")
@@ -275,8 +285,9 @@ class HostScript(Walker):
             self.proposal.doubt((), f"{path.places[-1].name}: {why}")
 
     def _other_script(self, script: Word, arguments: list[Word], place: Place, runs: Truth) -> None:
-        name = shown(posixpath.basename(script.text))
-        if (copy := self._copy(script, self.proposal)) and copy != self.file.path:
+        name = posixpath.basename(script.text) if script.text.endswith(".sh") else "a script"
+        name = re.sub("\0\\??", "", name)
+        if (copy := self._copy(script)) and copy != self.file.path:
             variables = self.variables
             before = dict(variables.values)
             variables.start(absolute(script.text, variables.folder), arguments)

@@ -16,9 +16,11 @@ class Interpolation:
         self.variables, self.secrecy = variables, secrecy
         # The variables that have no value here, and whose default was taken.
         self.defaulted: dict[str, None] = {}
+        self._others: Mapping[str, Word] = {}
 
-    def word(self, text: str, place: Place) -> Word:
-        places = [place]
+    def word(self, text: str, place: Place, others: Mapping[str, Word] | None = None) -> Word:
+        """`others` are variables that count only for this text."""
+        places, self._others = [place], others or {}
         return Word(self._text(text, places, 0), tuple(dict.fromkeys(places)))
 
     def _text(self, text: str, places: list[Place], depth: int) -> str:
@@ -38,7 +40,7 @@ class Interpolation:
         return result + text[at:]
 
     def _value(self, name: str, operator: str, operand: str, places: list[Place], depth: int) -> str:
-        word = self.variables.get(name)
+        word = self.variables.get(name, self._others.get(name))
         is_set = word is not None and (bool(word.text) or ":" not in operator)
         if word is None and operator.endswith(("-", "+")):
             self.defaulted[name] = None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from ..errors import Invalid
 from . import podman_options, uncontained
 from .container import Candidate, Container
 from .launch_file import absolute
@@ -15,7 +16,7 @@ from .words import HOME, Word, left_to_the_shell
 
 # Programs that start the rest of their line, with their options that take a value.
 _WRAPPERS = {
-    "sudo": ("-u", "-g"),
+    "sudo": ("-u", "--user", "-g"),
     "doas": ("-u",),
     "env": ("-u",),
     "nice": ("-n",),
@@ -48,7 +49,8 @@ class Invocation:
     argv: list[Word]
     env: dict[str, Word] = field(default_factory=dict)
     folder: str = ""
-    as_root: bool = False
+    # The one that sudo changes to.
+    account: str = ""
 
     @property
     def program(self) -> str:
@@ -66,7 +68,10 @@ def unwrapped(argv: list[Word], env: Mapping[str, Word], folder: str) -> Invocat
     while (name := call.program) in _WRAPPERS or ([word.text for word in call.argv[1:2]] == ["run"] and name == "uv"):
         if name == "command" and call.argv[1:] and call.argv[1].text.startswith("-"):
             break
-        call.as_root |= name in ("sudo", "doas")
+        if name in ("sudo", "doas"):
+            own = " ".join(word.text for word in call.argv[1:4])
+            call.account = found[1] if (found := re.match(r"(?:-\S+ )?(?:-u ?|--user[ =])(\S+)", own)) else "root"
+            call.env = call.env if re.match(r"(-u \S+ )?(-\w*E|--preserve-env)", own) else {}
         del call.argv[: 2 if name == "uv" else 1]
         while call.argv and (found := re.fullmatch(r"(?s)-.*|(\w+)=(.*)", call.argv[0].text)):
             if found[1]:
@@ -109,12 +114,18 @@ def candidate(call: Invocation, whole: Proposal) -> Candidate | None:
     if call.program == "nvidia-docker":
         container.add("runtime", call.argv[0])
     if after := podman_options.parse(rest[1:], container, proposal):
+        if after[0].text == " ":
+            raise Invalid(
+                f"{after[0].places[0].name}: has a space after its backslash, which ends the command. Remove it."
+            )
         container.image, container.command = after[0], after[1:]
         container.name = re.split("[:@\0]|-openai", posixpath.basename(after[0].text))[0] or container.name
     container.options["env"] = [_with_value(word, call.env) for word in container.all("env")]
     if (given := container.last("name")) and given.is_known:
         container.name = given.text
-    proposal.rootful = container.runtime == "docker" or call.as_root
+    proposal.rootful = container.runtime == "docker" or call.account == "root"
+    if call.account and not proposal.rootful:
+        proposal.doubt((), "sudo runs podman as another account. Name it in `run_as`, and check what ~ means.")
     proposal.places += dict.fromkeys(place for word in call.argv for place in word.places)
     mentions = [*container.command, *container.all("env")]
     return Candidate(container, proposal, call.argv[0].places[-1], mentions=mentions)

@@ -20,7 +20,6 @@ MESSAGES = {"echo", "printf"}
 NOTHING = {":", "true", "false"}
 _COMPARISONS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
-_LONGEST_SHOWN_NAME = 39
 
 Truth = bool | None
 
@@ -204,7 +203,8 @@ def is_a_test(rest: list[Token]) -> bool:
 
 
 def shown(name: str) -> str:
-    return f"the command {name}" if name.isprintable() and 0 < len(name) <= _LONGEST_SHOWN_NAME else "a command"
+    """A stray word may be a credential, so only one that looks like a program's name is shown."""
+    return f"the command {name}" if re.fullmatch(r"[a-z._/ -]{1,38}\d?", name) else "a command"
 
 
 def _test_of_text(words: Sequence[Word]) -> Truth:

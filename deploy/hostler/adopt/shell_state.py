@@ -135,6 +135,7 @@ class Variables:
             self.secrecy.notice(name, "".join(each.text for each in part.operand if not each.is_parameter))
         if values is None:
             return [Word(left_to_the_shell(f"${name}"))]
+        values = values if part.is_array or name in ("@", "*") else values[:1]
         if name == "*" and part.quoted:
             return [Word(" ".join(word.text for word in values))]
         pieces: list[Word | None] = []

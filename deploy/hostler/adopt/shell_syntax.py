@@ -27,6 +27,8 @@ class Part:
     operand: list["Part"] = field(default_factory=list)
     # As it was typed, for what only a shell can compute, such as `$(pwd)`.
     source: str = ""
+    # Written as `${NAME[@]}`. Without that, an array stands for its first word.
+    is_array: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -181,7 +183,7 @@ class _Lexer:
             operand = self._parts("}", quoted, depth + 1)
             self._close("}", place)
             if found:
-                return Part(found[1], quoted, True, found[3], operand)
+                return Part(found[1], quoted, True, found[3], operand, is_array=bool(found[2]))
             return Part(left_to_the_shell("${...}"), True, source=self.text[start : self.at])
         unclosed = int(opening == "(")
         while unclosed:

@@ -40,6 +40,7 @@ class Volumes:
         self.working_folder = working_folder.text if working_folder else ""
         self.all = [*map(self._volume, container.all("volume")), *map(self._mount, container.all("mount"))]
         self.weights: list[str] = []
+        proposal.secrecy.paths += [volume.word.text for volume in self.all]
 
     def _volume(self, word: Word) -> Volume:
         fields = word.text.split(":", 2)
