@@ -193,7 +193,7 @@ class Composer:
         status = systemd.status(unit)
         self._note_stopping(unit, way_back.of_unit(unit, status), status)
         self.leaving.setdefault(unit, None)
-        quadlet = [status["source"]] if status["source"].endswith(".container") else []
+        quadlet = [status["source"]] if status["source"].endswith((".container", ".pod")) else []
         for path in [
             *quadlet,
             *unit_files.quadlet_dropins(unit.removesuffix(".service")),
