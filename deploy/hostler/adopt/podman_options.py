@@ -57,7 +57,7 @@ def parse(words: list[Word], container: Container, proposal: Proposal) -> list[W
         word = rest.popleft()
         if word.text == "--":
             break
-        if "\0" in word.text.partition("=")[0] and not re.match(r"-[a-z]", word.text):
+        if "\0" in word.text.partition("=")[0] and not re.match(r"-[evpuwmlh]", word.text):
             proposal.leave(word.places, "options of the container", word.why_unknown())
             proposal.doubt((), f"Some of the container's options are missing. A word {word.why_unknown()}")
             continue
