@@ -21,7 +21,7 @@ services:
     image: vllm/vllm-openai
     restart: always
     ports: ["127.0.0.1:8000:8080"]
-    environment: {EDITION: docker, HF_TOKEN: hf_only-docker-knows}
+    environment: {EDITION: docker, HF_TOKEN: hf_only-docker-knows, STANDIN_LOAD_SECONDS: 1}
 """
 UNIT = """\
 [Unit]
@@ -199,6 +199,8 @@ def test_clients_in_mid_answer_get_all_of_it(project, docker_host, user, network
     host.run("systemctl restart docker", "root")
     docker(f"run -d --name old {network} -e EDITION=docker -e STANDIN_TOKEN_SECONDS=0.1 {IMAGE} standin --port 8000")
     await_edition(host, "docker")
+    declare(project)
+    assert "Set `listen: 0.0.0.0`" in project.apply(code=1).text
     declare(project, drain=300, listen="0.0.0.0")
     if user == "root":
         assert "Set `network: host`" in project.apply(code=1).text
@@ -254,6 +256,8 @@ def test_exactly_one_serves_after_a_cut_at_any_step(project, docker_host, user, 
             outcomes.append((goal, now := settle()))
             if now == goal:
                 undo("hostler").finish(0)
+        else:
+            pytest.fail("The switch has more steps than were tried.")
     assert set(outcomes) == {(goal, now) for goal in ("new", "docker") for now in ("new", "docker")}
 
 

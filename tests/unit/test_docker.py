@@ -10,7 +10,7 @@ from hostler.shared import actions
 from unit_support.stand_in_docker import SECRET, StandInDocker
 from unit_support.stand_in_hosts import Project, output, service
 
-FAILED, DRIFT = 1, 3
+FAILED, DRIFT, DOWN = 1, 3, 4
 TAKER = {"replaces": ["docker:old"]}
 
 
@@ -170,20 +170,60 @@ def test_a_container_that_is_started_during_the_trial_fails_the_switch(project, 
     assert project.host.serving == {"docker:old": "theirs"}
 
 
-def test_a_recovery_after_a_cut_in_the_trial_brings_it_back(project, docker, monkeypatch):
+@pytest.mark.parametrize(("module", "before"), [("runtime.docker", "set_restart"), ("switch.docker_servers", "sync")])
+def test_a_recovery_after_a_cut_brings_it_back(project, docker, monkeypatch, module, before):
     class PowerCut(BaseException):
         pass
 
-    def cut(switch):
+    def cut(*_):
         raise PowerCut
 
     docker.run(restart="unless-stopped")
     with monkeypatch.context() as patch, pytest.raises(PowerCut):
-        patch.setattr(project.host.module("agent.switch.docker_servers"), "sync", cut)
+        patch.setattr(project.host.module(f"agent.{module}"), before, cut)
         take_over(project)
-    assert docker.state() == ("exited", "no")
+    assert docker.state()[0] == "exited"
     project.host.call(actions.RECOVER, "recover")
     assert project.host.serving == {"docker:old": "theirs"} and docker.state() == ("running", "unless-stopped")
+
+
+@pytest.mark.parametrize("misses", range(1, 6))
+def test_a_short_outage_in_a_restore_does_not_leave_it_stopped(project, docker, misses):
+    docker.run()
+    left = iter(["silence"] * misses)
+    docker.fault = lambda route: "stop chat bad" in project.host.events and next(left, None)
+    take_over(project, "bad", code=FAILED if misses < 3 else DOWN)
+    project.host.call(actions.RECOVER, "recover")
+    assert project.host.serving == {"docker:old": "theirs"} and docker.state() == ("running", "always")
+
+
+def test_a_refused_update_does_not_keep_it_down(project, docker):
+    docker.run()
+    docker.fault = lambda route: route.endswith("/update") and "error"
+    assert "No room." in take_over(project, code=FAILED)
+    assert project.host.serving == {"docker:old": "theirs"} and docker.state() == ("running", "always")
+
+
+def test_a_slow_docker_does_not_fail_a_container_that_answers(project, docker):
+    docker.run()
+    take_over(project)
+    left = iter(["silence"])
+    docker.fault = lambda route: "start" in docker.orders and next(left, None)
+    project.run("rollback")
+    assert project.host.serving == {"docker:old": "theirs"}
+
+
+def test_a_container_with_no_port_is_not_called_answering(project, docker):
+    docker.run(port=8001)["NetworkSettings"]["Ports"] = {}
+    said = take_over(project, "bad", code=FAILED)
+    assert "docker:old was started, and not checked" in said and "answering" not in said
+
+
+def test_an_image_that_podman_has_lost_is_not_replaced_by_dockers(project, docker):
+    project.apply(chat=service("v1"))
+    project.host.untag("v1")
+    docker.images = {"localhost/v1:1": "older"}
+    assert "has no image localhost/v1:1" in project.run("apply", code=FAILED)
 
 
 def test_a_docker_that_is_down_blocks_only_the_takeover(project, docker):
@@ -246,7 +286,7 @@ def test_a_copied_image_keeps_its_name_when_docker_moves_on(project, docker):
 def test_a_copy_needs_room_for_all_three_on_one_disk(project, docker, monkeypatch):
     host = project.host
     monkeypatch.setattr(host.module("shared.disk"), "free_space", lambda path: 25 << 30)
-    source = {"socket": str(docker.socket), "id": "big", "size": 10 << 30}
+    source = {"socket": str(docker.socket), "id": "big", "size": 3 << 30}
     order = {"tag": "localhost/hostler/e:1", "build": None, "pull": None, "local": None, "probes": [], "docker": source}
     store = host.module("agent.state.layout").DEFAULT_STORE
     with pytest.raises(Exception, match=r"Copying the image from Docker needs 30\.\d GiB"):

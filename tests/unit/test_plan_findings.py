@@ -68,16 +68,18 @@ def replaced_secret(site):
     site.host["secrets"] = dict.fromkeys(site.host["secrets"], "changed")
 
 
-def in_docker(*problems, runner=None, neighbours=(), drops_forwarding=False, **facts):
+def in_docker(*problems, runner=None, neighbours=(), listening=(), drops_forwarding=False, **facts):
     """`replaces` names a container. With no `facts`, Docker does not have it."""
-    container = {"state": "running", "restart": "no", "auto_remove": False, **facts}
+    container = {"state": "running", "restart": "no", "auto_remove": False, "host_network": False, **facts}
     survey = {
         "has_daemon": True,
         "problem": next(iter(problems), None),
         "containers": {"docker:old": container} if facts else {},
         "runners": {"docker:old": runner} if runner else {},
         "neighbours": {"docker:old": list(neighbours)},
-        "images": {},
+        "listening": {"docker:old": list(listening)},
+        "images": {"org/engine": {"id": "tagged"}},
+        "copied": ["org/engine"],
         "drops_forwarding": drops_forwarding,
     }
 
@@ -360,6 +362,7 @@ FROM_REQUESTS = [
     ("started-on-request config-changed", "restart", config(state="stopped", env={"NEW": 1}), interim()),
     ("started-on-request stopped", "restart", config(state="stopped"), interim(), down),
 ]
+LOCAL = {"image": {"local": "org/engine"}}
 RETIRED = part("record", retired={"docker:old": "always"})
 WITH_ITS_UNIT = config(replaces=["old.service"]), host(replaced={"old.service": LIVE})
 BEHIND_DOCKERS_FIREWALL = in_docker(state="running", drops_forwarding=True)
@@ -374,6 +377,18 @@ FROM_DOCKER = [
     ("not-installed docker-absent", "restart", never_deployed, in_docker()),
     ("takeover docker-neighbours", "write", in_docker(state="running", neighbours=["web"])),
     ("takeover", "write", config(replaces=["docker:web"]), in_docker(state="running", neighbours=["web"])),
+    *(
+        (f"not-installed takeover {kind}", work, never_deployed, config(**keys), in_docker(**facts))
+        for kind, work, keys, facts in [
+            ("docker-listen", "blocked", {}, {"state": "running", "listening": [(9000, "0.0.0.0")]}),
+            ("", "restart", {"listen": "127.0.0.1"}, {"state": "running", "listening": [(8000, "0.0.0.0")]}),
+            ("", "restart", {}, {"state": "running", "listening": [(8000, "127.0.0.1")]}),
+            ("docker-listen", "blocked", {}, {"host_network": True, "listening": [(8000, "::")]}),
+            ("", "restart", {}, {"host_network": True, "listening": [(22, "0.0.0.0")]}),
+            ("docker-other-image", "blocked", LOCAL, {"image_name": "org/engine:latest", "image_id": "sha256:ran"}),
+            ("", "copy restart", LOCAL, {"image_name": "org/engine:latest", "image_id": "sha256:tagged"}),
+        ]
+    ),
     ("docker-unavailable", "blocked", in_docker("It is down.")),
     ("docker-unchecked", "nothing", RETIRED, in_docker("It is down.")),
     ("takeover docker-auto-remove", "blocked", in_docker(auto_remove=True)),

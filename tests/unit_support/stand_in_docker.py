@@ -22,6 +22,8 @@ class StandInDocker:
         # Those that are no question, such as "stop?t=10" and "update no".
         self.orders = []
         self.questions = 0
+        # Given a route: None, "silence" or "error".
+        self.fault = lambda route: None
         self.start()
 
     def start(self):
@@ -30,6 +32,9 @@ class StandInDocker:
         class Exchange(BaseHTTPRequestHandler):
             def do_GET(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                if fault := docker.fault(self.path):
+                    self.wfile.write(b"" if fault == "silence" else b'HTTP/1.0 500 x\r\n\r\n{"message": "No room."}')
+                    return
                 found = docker._answer(self.path, body and json.loads(body))
                 status, reply = (404, {"message": "No such thing"}) if found is None else (200, found)
                 self.wfile.write(f"HTTP/1.0 {status} x\r\n\r\n{json.dumps(reply)}".encode())
@@ -66,6 +71,8 @@ class StandInDocker:
         if route == "/info":
             return {"DockerRootDir": str(self.socket.parent)}
         kind, wanted, verb = re.fullmatch(r"/(\w+)/(.+)/(.+)", route).groups()
+        if verb == "history":
+            return [{"Size": 6 << 30}, {"Size": 4 << 30}]
         if kind == "images":
             return {"Id": f"sha256:{self.images[wanted]}", "Size": 9} if wanted in self.images else None
         name = next(

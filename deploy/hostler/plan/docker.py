@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..config.schema import Service
 from ..release.listening import has_own_network
-from ..shared.docker_terms import describe_deletion, is_live
+from ..shared.docker_terms import describe_deletion, full_name, is_live
 from ..shared.switch_terms import DOCKER, NO_WAY_BACK
 from ..shared.types.docker import DockerContainer, DockerSurvey
 from ..shared.types.hosts import Snapshot
@@ -30,6 +30,9 @@ def findings(name: str, service: Service, snapshot: Snapshot, starts: bool) -> I
             yield from _obstacles(name, each, service, survey, snapshot)
             if each not in retired:
                 yield from _neighbours(name, each, service, survey)
+            if each not in retired and starts:
+                yield from _narrowing(name, each, service, survey)
+                yield from _other_image(name, each, service, survey)
         elif container is None and survey["problem"] and each in retired:
             yield Finding(name, Kind.DOCKER_UNCHECKED, f"{each} was not looked at. {survey['problem']}")
         elif container is None and survey["problem"]:
@@ -75,6 +78,33 @@ def _neighbours(name: str, replaced: str, service: Service, survey: DockerSurvey
         detail = f"{replaced} shares a Docker network with {', '.join(others)}, and its name there will lead nowhere."
         advice = f"Point any client of it to this host's address and port {service.port}, and have `listen` cover that."
         yield Finding(name, Kind.DOCKER_NEIGHBOURS, f"{detail} {advice}")
+
+
+def _narrowing(name: str, replaced: str, service: Service, survey: DockerSurvey) -> Iterator[Finding]:
+    """Docker's default is every address, and Hostler's is this host alone."""
+    # In the host's network, an account cannot tell the container's ports from root's others.
+    is_published = not survey["containers"][replaced]["host_network"]
+    addresses = [
+        each or "0.0.0.0" for port, each in survey["listening"][replaced] if is_published or port == service.port
+    ]
+    outward = [each for each in addresses if not ipaddress.ip_address(each).is_loopback]
+    if outward and "listen" not in service.model_fields_set:
+        yield Finding(
+            name,
+            Kind.DOCKER_LISTEN,
+            f"{replaced} listens on {outward[0]}, and the new server would answer only this host. "
+            f"Set `listen: {outward[0]}` to keep its clients, or `listen: {service.listen}` if that is meant.",
+        )
+
+
+def _other_image(name: str, replaced: str, service: Service, survey: DockerSurvey) -> Iterator[Finding]:
+    """A name means one image on a host, and two containers may have got it at different times."""
+    local, container = service.image.local if service.image else None, survey["containers"][replaced]
+    if local and local in survey["images"] and full_name(local) == full_name(container["image_name"]):
+        own = container["image_id"].removeprefix("sha256:")
+        if survey["images"][local]["id"] != own:
+            detail = f"{local} means another image on this host than the one that {replaced} runs."
+            yield Finding(name, Kind.DOCKER_OTHER_IMAGE, f"{detail} Name that by its ID: `local: {own}`.")
 
 
 def _absence(replaced: str, survey: DockerSurvey) -> str:

@@ -92,6 +92,12 @@ class Kind(Enum):
     DOCKER_UNAVAILABLE = "host", _BLOCKS, "`replaces` names a container, and Docker is down or closed to the account."
     DOCKER_AUTO_REMOVE = "host", _BLOCKS, "A container in `replaces` has `--rm`, so a stop would delete it."
     DOCKER_UNIT = "config", _BLOCKS, "A unit runs a container in `replaces`, and is not named there too."
+    DOCKER_LISTEN = "config", _BLOCKS, "A container in `replaces` serves other machines, and `listen` is not set."
+    DOCKER_OTHER_IMAGE = (
+        "config",
+        _BLOCKS,
+        "`local` means another image than the container in `replaces` runs.",
+    )
     DOCKER_FIREWALL = "host", _BLOCKS, "Docker's firewall rules would keep other machines from the new server."
     CANNOT_RUN = "host", _BLOCKS, "The host cannot run the service as declared, as with a missing GPU."
     STORE_MISSING = "host", _BLOCKS, "The store is not there, as when its disk is not mounted."

@@ -36,7 +36,10 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
     docker = snapshot["docker"]
     if docker and image.local and (theirs := docker["images"].get(image.local)):
         copied: ImageOrder = {**blank, "tag": _tag(image.local, theirs["id"]), "docker": theirs}
-        return copied if image.local in docker["copied"] else {**copied, "docker_name": image.local}
+        if image.local in docker["copied"]:
+            return copied
+        if not _means_podmans(inputs, image.local, copied["tag"], snapshot):
+            return {**copied, "docker_name": image.local}
     if image.local:
         facts = snapshot["local_images"].get(image.local)
         if variables := snapshot["login_images"].get(image.local):
@@ -77,6 +80,15 @@ def order(inputs: Inputs, hardware: Hardware, snapshot: Snapshot) -> ImageOrder 
         build["options"] = image.build_options
     made_of = {**build, "git": None, "patches": [content for _, content in inputs.patches]}
     return {**blank, "tag": _tag(build["git"], made_of), "build": build}
+
+
+def _means_podmans(inputs: Inputs, name: str, tag: str, snapshot: Snapshot) -> bool:
+    """An image that podman has lost, or has in another store, is not replaced by a namesake of Docker's."""
+    status = snapshot["services"].get(inputs.name)
+    installed = status["release"] if status else None
+    if installed and installed["origins"].get("image") == name:
+        return installed["image"] != tag
+    return bool(snapshot["login_images"].get(name))
 
 
 def pinned_pull(inputs: Inputs) -> str | None:

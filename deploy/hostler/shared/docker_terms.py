@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from .switch_terms import NO_WAY_BACK
@@ -16,6 +17,12 @@ NEVER = "no"
 def is_live(container: DockerContainer) -> bool:
     """Whether it runs, or Docker may start it again."""
     return container["state"] != "removing" and (container["state"] != "stopped" or container["restart"] != NEVER)
+
+
+def full_name(image: str) -> str:
+    """One spelling for `vllm/vllm-openai` and `docker.io/vllm/vllm-openai:latest`."""
+    name = re.sub(r"^((index\.)?docker\.io/)?(library/)?", "", image)
+    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
 def describe_deletion(name: str) -> str:

@@ -21,17 +21,25 @@ if TYPE_CHECKING:
     from ...shared.types.progress import Progress
 
 
-def is_admitted(store: str, order: ImageOrder, progress: Progress) -> bool:
-    """An image of `pull` is held to the rules that its pull would meet. If they object, podman has to pull it."""
-    objection = order["pull"] and admission.find_objection(
+def provide(store: str, order: ImageOrder, progress: Progress) -> bool:
+    """False if the image is to be pulled after all. One of `pull` is held to the rules that its pull would meet."""
+    if not order["pull"]:
+        _copy(store, order, progress)
+        return True
+    obstacle = admission.find_objection(
         {"store": store, "tag": order["tag"], "pull": order["pull"], "transport": "docker-archive"}, progress
     )
-    if objection:
-        progress("note", f"{objection} So Docker's copy is not used.")
-    return not objection
+    try:
+        if not obstacle:
+            _copy(store, order, progress)
+    except Failure as failure:
+        obstacle = failure.message
+    if obstacle:
+        progress("note", f"{obstacle} So the image is pulled, and not copied from Docker.")
+    return not obstacle
 
 
-def copy(store: str, order: ImageOrder, progress: Progress) -> None:
+def _copy(store: str, order: ImageOrder, progress: Progress) -> None:
     """Through a file in the store. `podman load` would spool a pipe, and unpack the archive once more."""
     source, tag = order["docker"], order["tag"]
     if podman.image(source["id"]):
@@ -54,7 +62,7 @@ def copy(store: str, order: ImageOrder, progress: Progress) -> None:
             commands.stream(load, lambda line: progress("load", line))
             commands.run(["podman", "tag", image_id, tag])
         with ledgers.editing("made") as made:
-            made[tag] = source["size"]
+            made[tag] = int(commands.run(["podman", "image", "inspect", "--format={{.Size}}", tag]))
     finally:
         disk.remove(archive)
 
@@ -67,11 +75,12 @@ def remember(name: str, source: DockerImage, image_id: str) -> None:
 
 def _require_room(store: str, source: DockerImage) -> None:
     """Docker and podman each keep a scratch copy while they work, one after the other."""
+    size = docker.unpacked_size(source)
     podmans_scratch = commands.run(["podman", "info", "--format={{.Store.ImageCopyTmpDir}}"]).strip()
     for folders in ([store, podmans_scratch, podman.storage_folder()], [store, docker.data_folder(source["socket"])]):
         disks = [os.stat(disk.nearest(folder)).st_dev for folder in folders]
         for folder, device in zip(folders, disks):
-            needed = source["size"] * disks.count(device) + large_files.SPARE
+            needed = size * disks.count(device) + large_files.SPARE
             disk.require_space(folder, needed, "Copying the image from Docker")
 
 

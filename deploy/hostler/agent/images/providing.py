@@ -40,9 +40,7 @@ def provide(job: ImageJob, progress: Progress) -> None:
         commands.run(["podman", "tag", earlier["facts"]["id"], tag])
     elif own := order["local"] or (order["pull"] and podman.image(order["pull"]) and order["pull"]):
         commands.run(["podman", "tag", "--", own, tag])
-    elif "docker" in order and from_docker.is_admitted(job["store"], order, progress):
-        from_docker.copy(job["store"], order, progress)
-    else:
+    elif not ("docker" in order and from_docker.provide(job["store"], order, progress)):
         if not job["was_loaded"]:
             with unsynced_images.making(order):
                 _make(job["store"], order, progress)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Callable, TypeVar
 
 from ...shared import commands
-from ...shared.docker_terms import is_live
+from ...shared.docker_terms import full_name, is_live
 from ...shared.failure import Failure
 from ...shared.switch_terms import DOCKER
 from ..runtime import docker, podman
@@ -29,6 +29,7 @@ def take(replaces: list[str], images: list[str], has_podman: bool) -> DockerSurv
         "containers": {},
         "runners": {},
         "neighbours": {},
+        "listening": {},
         "images": dict(copied),
         "copied": list(copied),
         "drops_forwarding": False,
@@ -36,6 +37,7 @@ def take(replaces: list[str], images: list[str], has_podman: bool) -> DockerSurv
     for name in replaces:
         if found := _find(survey, partial(docker.container, name_or_id=name.removeprefix(DOCKER))):
             survey["containers"][name] = found
+            survey["listening"][name] = list(docker.listening_ports(found).items())
             if unit := docker_runners.runner_of(found):
                 survey["runners"][name] = unit
             with suppress(Failure):
@@ -70,14 +72,8 @@ def _copied(names: list[str]) -> dict[str, DockerImage]:
 
 def _as_run(name: str, containers: list[DockerContainer]) -> str:
     """The ID of the image that a container has by this name, since the tag may have moved. Else the name."""
-    alike = [each for each in containers if _in_full(each["image_name"]) == _in_full(name)]
+    alike = [each for each in containers if full_name(each["image_name"]) == full_name(name)]
     return min(alike, key=lambda each: each["state"] != "running")["image_id"] if alike else name
-
-
-def _in_full(name: str) -> str:
-    """One spelling for `vllm/vllm-openai` and `docker.io/vllm/vllm-openai:latest`."""
-    name = re.sub(r"^((index\.)?docker\.io/)?(library/)?", "", name)
-    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
 def _drops_forwarding() -> bool:

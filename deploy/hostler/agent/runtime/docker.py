@@ -19,6 +19,7 @@ from ...shared import commands
 from ...shared.docker_terms import NEVER
 from ...shared.failure import Failure
 from ..state import layout
+from ..system import ports
 
 if TYPE_CHECKING:
     from ...shared.types.docker import ContainerState, DockerContainer, DockerImage
@@ -44,8 +45,12 @@ class Unavailable(Failure):
     """The daemon cannot be asked, so nothing is known of what it has."""
 
 
+class _NotRunning(Unavailable):
+    """Nothing listens at its socket."""
+
+
 class _Missing(Failure):
-    """The daemon has no such container or image, or Docker is not installed."""
+    """The daemon has no such container or image."""
 
 
 def sockets() -> list[str]:
@@ -67,7 +72,9 @@ def find(look: Callable[[str], T | None]) -> T | None:
             if found := look(path):
                 return found
         except Unavailable as problem:
-            problems.append(problem)
+            # A socket stays until the next boot when Docker is uninstalled.
+            if _is_installed() or not isinstance(problem, _NotRunning):
+                problems.append(problem)
     if problems:
         raise problems[0]
     return None
@@ -104,6 +111,19 @@ def image(path: str, reference: str) -> DockerImage | None:
         item = _ask(path, "GET", f"/images/{reference}/json")
         return {"socket": path, "id": item["Id"].removeprefix("sha256:"), "size": item["Size"]}
     return None
+
+
+def unpacked_size(source: DockerImage) -> int:
+    """With containerd, an image's own `Size` is that of its packed layers, or that of both forms."""
+    layers = _ask(source["socket"], "GET", f"/images/sha256:{source['id']}/history", _START_SECONDS)
+    return sum(layer["Size"] for layer in layers) or source["size"]
+
+
+def listening_ports(found: DockerContainer) -> dict[int, str]:
+    if found["host_network"]:
+        return ports.of_process(found["pid"]) if found["pid"] else {}
+    # Docker lists a port that is published on every address for IPv4 first, and then for IPv6.
+    return {each["port"]: each["address"] for each in reversed(found["ports"])}
 
 
 def data_folder(path: str) -> str:
@@ -189,9 +209,7 @@ def _response(
         except PermissionError:
             raise Unavailable(_denial(path)) from None
         except (FileNotFoundError, ConnectionRefusedError):
-            if not _is_installed():
-                raise _Missing("This host has no Docker.") from None
-            raise Unavailable(_NOT_RUNNING.format(path)) from None
+            raise _NotRunning(_NOT_RUNNING.format(path)) from None
         except (OSError, http.client.HTTPException) as error:
             raise Unavailable(f"Docker's daemon gave no whole answer ({error}). See `journalctl -u docker`.") from None
 

@@ -81,6 +81,7 @@ class Attempt:
             self.progress("reload" if server.get("reloads") else "start", trial.name)
             servers.start(server)
         proof = trial.prove()
+        docker_servers.note_if_unchecked(server, self.progress)
         if "variables" in server:
             reloading.require_reach(server, self.reached, self.progress)
         if proof["figures"] and self.switch["action"] == "apply":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Callable
 from ...shared import disk, documents, store_paths
 from ...shared.concealing import conceal
 from ...shared.failure import Failure
-from ..runtime import podman, secrets, unit_files
+from ..runtime import docker, podman, secrets, unit_files
 from ..state import history, ledgers, prepared
 from ..system import systemd
 from . import announcing, docker_servers, draining, journal, overrides, records, resume_timer, room, servers
@@ -74,11 +74,11 @@ def resume(switch: Switch, progress: Progress) -> Outcome:
         return put_off(switch, outcome, error)
     starting = [server["unit"] for server in switch["start"]]
     try:
-        # A Docker container lost its restart policy before the commit began, so no boot has started it.
         leaving = [server for server in switch["stop"] if server["unit"] not in starting and "docker" not in server]
         draining.clear(switch, leaving, progress)
         for server in leaving:
             servers.halt(server)
+        docker_servers.halt_what_units_started(switch)
         for server in switch["start"]:
             running = podman.container(server["container"]) if server["container"] else None
             trial = Trial(server, progress)
@@ -89,6 +89,8 @@ def resume(switch: Switch, progress: Progress) -> Outcome:
                 servers.halt(server)
                 servers.start(server)
             trial.prove()
+    except docker.Unavailable as outage:
+        return put_off(switch, outcome, outage)
     except Failure as failure:
         outcome = outcome_of(switch, "down", Failure(f"It had passed, and fails after a reboot. {failure.message}"))
     return close(switch, outcome)

@@ -102,8 +102,11 @@ class Composer:
                     raise Failure(f"Release {server['release']} of {name} has been pruned, so it cannot come back.")
                 fragment = generator.convert(name, release["unit"])
             self.switch["start"].append({**server, "fragment": fragment, "obstacle": None, "reloads": False})
-        for server in docker_servers.among(done["stop"]):
+        for server in docker_servers.among(self.switch["start"]):
             self._expect_container(server)
+            had_our_port = any(server["checks"]["port"] == each["checks"]["port"] for each in done["start"])
+            if docker_servers.is_unchecked(server) and had_our_port:
+                server["standard"] = "listens"  # It was still loading.
         self.switch["renames"] = servers.reverse(done.get("renames", []))
         return self._finish()
 

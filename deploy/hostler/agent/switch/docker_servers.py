@@ -13,19 +13,21 @@ from typing import TYPE_CHECKING
 from ...shared import commands, disk
 from ...shared.docker_terms import NEVER
 from ...shared.failure import Failure
-from ...shared.switch_terms import DOCKER
+from ...shared.switch_terms import DOCKER, was_running
 from ..runtime import docker
 from ..state import layout
 from ..system import ports
 
 if TYPE_CHECKING:
     from ...shared.types.docker import DockerContainer
+    from ...shared.types.progress import Progress
     from ...shared.types.switches import Server, Switch
 
 # On top of its own time to stop, for Docker to kill it and clear its network away.
 _GRACE_SECONDS = 30
 # For the daemon after a boot, and for a unit to make its container.
 _PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.2
+_UNITS_TURN_SECONDS = 10
 
 
 def among(servers: list[Server]) -> list[Server]:
@@ -41,13 +43,6 @@ def now(server: Server) -> DockerContainer | None:
     """The container that was saved or, if a unit or Compose has made it anew, the one with its name."""
     path = server["docker"]["socket"]
     return docker.container(path, server["docker"]["id"]) or docker.container(path, server["unit"].removeprefix(DOCKER))
-
-
-def listening_ports(found: DockerContainer) -> dict[int, str]:
-    if found["host_network"]:
-        return ports.of_process(found["pid"]) if found["pid"] else {}
-    # Docker lists a port that is published on every address for IPv4 first, and then for IPv6.
-    return {each["port"]: each["address"] for each in reversed(found["ports"])}
 
 
 def lost_mount(found: DockerContainer) -> str | None:
@@ -67,6 +62,11 @@ def _stop_mark(server: Server) -> str:
 
 
 def halt(server: Server) -> None:
+    if (found := _stop(server)) and found["restart"] != NEVER:
+        docker.set_restart(found, NEVER)
+
+
+def _stop(server: Server) -> DockerContainer | None:
     if (found := now(server)) and found["state"] != "stopped":
         with suppress(Failure, OSError):  # A full disk must not keep it running.
             disk.write(_stop_mark(server), "")
@@ -75,38 +75,61 @@ def halt(server: Server) -> None:
     deadline = time.monotonic() + _GRACE_SECONDS
     while (found := now(server)) and found["auto_remove"] and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
-    if found and found["restart"] != NEVER:
-        docker.set_restart(found, NEVER)
     disk.remove(_stop_mark(server))
+    return found
 
 
 def put_policy_back(server: Server) -> None:
     """Before anything starts it: an update of a running container can take its NVIDIA GPUs away."""
-    if os.path.exists(_stop_mark(server)):
-        halt(server)
-    found, policy = now(server), server["docker"]["restart"]
+    found, policy = _stop(server) if os.path.exists(_stop_mark(server)) else now(server), server["docker"]["restart"]
     if found and found["restart"] == NEVER != policy:
         docker.set_restart(found, policy)
 
 
 def start(server: Server) -> None:
     """One that was stopped already only gets its policy back, and one that runs is left as it is."""
-    put_policy_back(server)
+    with suppress(Failure):  # Serving comes first. The end of a restore tries again.
+        put_policy_back(server)
     if server["docker"]["state"] == "stopped":
         return
-    deadline = time.monotonic() + (_PATIENCE_SECONDS if server["docker"]["has_unit"] else 0)
-    while (found := now(server)) is None:
-        if time.monotonic() >= deadline:
-            raise Failure("Docker no longer has that container.")
+    began = time.monotonic()
+    while (found := now(server)) is None or found["state"] == "stopped":
+        # Its unit goes first, as that may be about to make it anew.
+        patience = (_UNITS_TURN_SECONDS if found else _PATIENCE_SECONDS) if server["docker"]["has_unit"] else 0
+        if time.monotonic() - began >= patience:
+            if found is None:
+                raise Failure("Docker no longer has that container.")
+            return docker.start(found)
         time.sleep(_POLL_SECONDS)
-    if found["state"] == "stopped":
-        docker.start(found)
 
 
-def run_of(server: Server) -> str | None:
-    """What tells one run of it from the next. None unless it runs."""
-    found = now(server)
-    return f"{found['id']} {found['started']}" if found and found["state"] == "running" else None
+class Run:
+    """One run of a container. Its restart policy would hide a crash."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        # By the container's ID, since a unit may make it anew.
+        self._started: dict[str, str] = {}
+
+    def goes_on(self) -> bool:
+        """One that was not running before the switch is held to nothing."""
+        try:
+            found = now(self._server)
+        except docker.Unavailable:
+            return True  # A load may make Docker slow, and the container's port still has to answer.
+        is_running = found is not None and found["state"] == "running"
+        is_first = found is not None and self._started.setdefault(found["id"], found["started"]) == found["started"]
+        return not was_running(self._server) or (is_running and is_first)
+
+
+def is_unchecked(server: Server) -> bool:
+    """Whether it is started with no port to ask."""
+    return "docker" in server and server["docker"]["state"] != "stopped" and server["standard"] == "runs"
+
+
+def note_if_unchecked(server: Server, progress: Progress) -> None:
+    if is_unchecked(server):
+        progress("note", f"{server['unit']} was started, and not checked: it answered at no port before its stop.")
 
 
 def last_lines(server: Server) -> list[str]:
@@ -121,7 +144,7 @@ def last_lines(server: Server) -> list[str]:
 def open_connections(found: DockerContainer, port: int) -> int:
     """Counted in the container's own network, since NAT takes clients there past every socket of the host."""
     inside = next((each["inside"] for each in found["ports"] if each["port"] == port), port)
-    return ports.connections_open(found["pid"], inside)
+    return ports.connections_open(found["pid"], inside) if inside or not found["host_network"] else 0
 
 
 def require_still_stopped(switch: Switch) -> None:
@@ -131,6 +154,14 @@ def require_still_stopped(switch: Switch) -> None:
             if (found := now(server)) and found["state"] not in ("stopped", "removing"):
                 advice = "If that is a unit, name it in `replaces` too."
                 raise Failure(f"Something has started {server['unit']} again. {advice}")
+
+
+def halt_what_units_started(switch: Switch) -> None:
+    """The others lost their restart policy before the commit began, so no boot has started them."""
+    for server in among(switch["stop"]):
+        if server["docker"]["has_unit"]:
+            with suppress(docker.Unavailable):
+                halt(server)
 
 
 def sync(switch: Switch) -> None:

@@ -37,6 +37,7 @@ def clear(
     has_gateway = rotation.is_asked() or any("variables" in server for server in stopping)
     limit = switch.get("drain", DRAIN_SECONDS if has_gateway else 0)
     listening = [server for server in stopping if server["checks"]["port"] and not is_headless(server["checks"])]
+    listening += [server for server in docker_servers.among(stopping) if not server["checks"]["port"]]
     if limit and listening:
         _await_requests(listening, limit, progress, meanwhile)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...shared.failure import Failure
 from ...shared.switch_terms import DOCKER
-from ..runtime import podman
+from ..runtime import docker, podman
 from ..system import ports, systemd
 from . import docker_servers, way_back
 
@@ -45,6 +45,6 @@ def require_free(server: Server, leaving: dict[str, str | None]) -> None:
 def _ports_of(unit: str, container: str | None) -> dict[int, str]:
     if unit.startswith(DOCKER):
         in_docker = docker_servers.named(unit)
-        return docker_servers.listening_ports(in_docker) if in_docker and in_docker["state"] != "stopped" else {}
+        return docker.listening_ports(in_docker) if in_docker and in_docker["state"] != "stopped" else {}
     found = podman.container(container) if container else podman.container_of(unit)
     return way_back.listening_ports(found, None if found and found["running"] else systemd.status(unit))

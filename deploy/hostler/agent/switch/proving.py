@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from ...shared.failure import Failure
 from ...shared.smoke import smoke_check
 from ...shared.smoke.patience import Busy
-from ...shared.switch_terms import was_running
 from ..observe import answering, last_lines, local_http
 from ..runtime import kept_logs, podman
 from ..system import ports, systemd
@@ -48,6 +47,7 @@ class Trial:
         self.began = time.monotonic()
         self.began_at = time.time()
         self.invocation: str | None = None
+        self.docker_run = docker_servers.Run(server)
         self.client = local_http.SmokeClient(self.checks, self.name, progress)
 
     def prove(self) -> Proof:
@@ -184,10 +184,7 @@ class Trial:
         deadline = time.monotonic() + patience
         while True:
             if "docker" in self.server:
-                run = docker_servers.run_of(self.server)
-                self.invocation = self.invocation or run
-                # One that was not running before the switch is held to nothing.
-                alive = not was_running(self.server) or (run is not None and run == self.invocation)
+                alive = self.docker_run.goes_on()
             elif self.server["parked_as"]:
                 found = podman.container(self.name)
                 alive = bool(found and found["running"])

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from ...shared import disk, documents
 from ...shared.failure import Failure
 from ...shared.switch_terms import was_running
+from ..runtime import docker
 from ..state import ledgers
 from ..store import stores
 from ..system import systemd
-from . import commit, docker_servers, draining, gpu_memory, journal, overrides, records, room, servers
+from . import announcing, commit, docker_servers, draining, gpu_memory, journal, overrides, records, room, servers
 from .proving import Trial
 
 if TYPE_CHECKING:
@@ -42,13 +43,16 @@ def after(switch: Switch, failure: Failure | None, ceilings: dict[str, int], pro
             errors.append(Failure.of(error).message)
     _await_gpu_memory(switch, ceilings if switch["stop"] else {}, progress)
     proofs: dict[str, Proof] = {}
+    outage = None
     for server in switch["stop"]:
         name = servers.name_of(server)
         try:
             proofs[server["unit"]] = bring_back(switch, server, progress)
-            if was_running(server):
+            docker_servers.note_if_unchecked(server, progress)
+            if was_running(server) and not docker_servers.is_unchecked(server):
                 outcome["restored"].append(f"{name} {server['release']}" if server["release"] else name)
         except Exception as error:
+            outage = error if isinstance(error, docker.Unavailable) else outage
             errors.append(f"{name}: {commit.concealed(switch, Failure.of(error)).message}")
             if server["serving"]:
                 outcome["result"] = "down"
@@ -62,6 +66,9 @@ def after(switch: Switch, failure: Failure | None, ceilings: dict[str, int], pro
         genuine = any(server["release"] and server["container"] == name for server in switch["stop"])
         proof = proofs.get(f"{name}.service") if genuine else None
         switch["records_before"][name] = records.after_failure(switch["records_before"][name], wanted, at_fault, proof)
+    if outage:  # The journal stays, so that the recovery starts the container once Docker answers.
+        announcing.tell(switch, outcome)
+        return commit.put_off(switch, outcome, outage)
     return finish(switch, outcome)
 
 
@@ -141,11 +148,14 @@ def bring_back(switch: Switch, server: Server, progress: Progress) -> Proof:
                 # A boot may have started it from files that are not what ran.
                 draining.clear(switch, [server], progress)
                 servers.halt(server)
-            servers.define([server])
+            if "docker" not in server:
+                servers.define([server])
             servers.start(server)
         if server["parked_as"] and not server["container_id"]:
             return records.blank_proof()
         return trial.prove()
+    except docker.Unavailable:
+        raise
     except Failure as failure:
         raise Failure(" ".join([failure.message, *trial.log()[-_QUOTED_LOG_LINES:]])) from None
 

@@ -12,7 +12,7 @@ from ...shared.failure import Failure
 from ...shared.smoke.patience import Busy
 from ...shared.switch_terms import DOCKER, is_headless
 from ..observe import answering, local_http, services
-from ..runtime import generator, podman, secrets
+from ..runtime import docker, generator, podman, secrets
 from ..state import layout, ledgers
 from ..store import weights
 from ..system import ports
@@ -184,7 +184,7 @@ def of_docker(found: DockerContainer, successors_port: int | None) -> Server:
         server["checks"]["stop_timeout"] = seconds
     if found["state"] == "running":
         server["obstacle"] = docker_servers.lost_mount(found)
-        listening = docker_servers.listening_ports(found)
+        listening = docker.listening_ports(found)
         if found["host_network"] and not layout.ROOTFUL:
             # This account cannot tell its sockets from the others that root has.
             listening = {port: address for port, address in listening.items() if port == successors_port}

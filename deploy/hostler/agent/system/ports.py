@@ -80,11 +80,12 @@ def of_process(pid: int) -> dict[int, str]:
 
 
 def connections_open(pid: int, port: int) -> int:
-    """To a port in the network namespace of a process. Any account may read that, unless /proc hides the process."""
+    """To a port, or with 0 to any, in the network namespace of a process. Any account may read that table."""
     rows = [line.split() for table in ("tcp", "tcp6") for line in disk.peek(f"/proc/{pid}/net/{table}").splitlines()]
     if not rows:
         raise OSError(f"The connections of process {pid} cannot be read.")
-    return sum(row[3] == _ESTABLISHED and row[1].endswith(f":{port:04X}") for row in rows)
+    wanted = {f"{port:04X}"} if port else {row[1][-4:] for row in rows if row[3] == _LISTENING}
+    return sum(row[3] == _ESTABLISHED and row[1][-4:] in wanted for row in rows)
 
 
 def connections_accepted(pid: int) -> int:

@@ -54,12 +54,14 @@ class DockerSurvey(TypedDict):
     has_daemon: bool
     # Why Docker could not be asked, and the fix. What is missing below may then be there all the same.
     problem: str | None
-    # These three are by the name in `replaces`.
+    # These four are by the name in `replaces`.
     containers: dict[str, DockerContainer]
     # The systemd unit that runs a container.
     runners: dict[str, str]
     # The running containers that can call one by its name.
     neighbours: dict[str, list[str]]
+    # A container's ports on the host, each with its address.
+    listening: dict[str, list[tuple[int, str]]]
     # By the name in `local`, or the pinned one of `pull`.
     images: dict[str, DockerImage]
     # Those of `images` that podman has, and that Docker was therefore not asked for.
