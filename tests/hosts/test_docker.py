@@ -3,11 +3,13 @@
 import hashlib
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from driving import answer, edition, serving, standin, wait_until
 from driving.faults import STATE, PausedApply, add_pausing, cut_power, kill_job
+from driving.servers import QUESTION
 from driving.streams import from_standin
 from lab import released
 from lab.docker import Docker, docker_overlay
@@ -214,6 +216,20 @@ def test_clients_in_mid_answer_get_all_of_it(project, docker_host, user, network
     client.join()
     assert verdicts == ["whole"] and serving(host) == "new"
     assert from_standin(host.address, 8000)(0) == "whole"
+
+
+@long
+def test_a_container_with_no_published_port_is_drained_too(project, docker_host):
+    host, docker = docker_host()
+    docker(f"run -d --name old -e STANDIN_TOKEN_SECONDS=0.1 {IMAGE}")
+    url = f"http://{docker.inspect('old')['NetworkSettings']['IPAddress']}:8080"
+    wait_until(lambda: host.run(f"curl -sf {url}/health", check=False).returncode == 0)
+    request = json.dumps({**QUESTION, "max_tokens": 400, "ignore_eos": True, "stream": True})
+    declare(project, drain=300)
+    with ThreadPoolExecutor() as pool:
+        stream = pool.submit(host.run, f"curl -sN {url}/v1/chat/completions --json '{request}'")
+        assert "docker:old: 1 in flight" in project.apply().text
+    assert stream.result().stdout.rstrip().endswith("[DONE]")
 
 
 @long

@@ -187,6 +187,28 @@ def test_a_recovery_after_a_cut_brings_it_back(project, docker, monkeypatch, mod
     assert project.host.serving == {"docker:old": "theirs"} and docker.state() == ("running", "unless-stopped")
 
 
+def test_a_rollback_that_is_cut_in_its_commit_ends_once_docker_is_up(project, docker, monkeypatch):
+    class PowerCut(BaseException):
+        pass
+
+    def cut(*_):
+        raise PowerCut
+
+    docker.run()
+    take_over(project)
+    with monkeypatch.context() as patch, pytest.raises(PowerCut):
+        patch.setattr(project.host.module("agent.switch.commit"), "write", cut)
+        project.run("rollback")
+    docker._answer("/containers/old/stop", None)
+    docker.stop()
+    monkeypatch.setattr(project.host.module("agent.switch.docker_servers"), "_PATIENCE_SECONDS", 0)
+    with pytest.raises(Exception, match="Docker"):
+        project.host.call(actions.RECOVER, "recover")
+    docker.start()
+    project.host.call(actions.RECOVER, "recover")
+    assert project.host.serving == {"docker:old": "theirs"} and docker.state() == ("running", "always")
+
+
 @pytest.mark.parametrize("misses", range(1, 6))
 def test_a_short_outage_in_a_restore_does_not_leave_it_stopped(project, docker, misses):
     docker.run()
@@ -281,6 +303,18 @@ def test_a_copied_image_keeps_its_name_when_docker_moves_on(project, docker):
     docker.images, asked = {"org/engine:1": "newer"}, docker.questions
     output("check")
     assert project.host.serving == {"chat": "copy"} and docker.questions == asked
+
+
+def test_a_pull_goes_on_where_docker_cannot_give_its_copy(project, docker, monkeypatch):
+    host, notes = project.host, []
+    monkeypatch.setattr(host.module("agent.images.admission"), "find_objection", lambda *_: None)
+    monkeypatch.setattr(host.module("shared.disk"), "free_space", lambda path: 1 << 40)
+    docker.fault = lambda route: route.endswith("/get") and "error"
+    order = {"tag": "localhost/hostler/e:1", "pull": "e.org/e@sha256:1"}
+    order["docker"] = {"socket": str(docker.socket), "id": "big", "size": 3}
+    store = host.module("agent.state.layout").DEFAULT_STORE
+    assert not host.module("agent.images.from_docker").provide(store, order, lambda _, detail: notes.append(detail))
+    assert "No room. So the image is pulled" in notes[-1] and not list(Path(store, "blobs").iterdir())
 
 
 def test_a_copy_needs_room_for_all_three_on_one_disk(project, docker, monkeypatch):
