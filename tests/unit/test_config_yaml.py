@@ -83,7 +83,7 @@ UNREADABLE = [
     ("a: 1\nb: \x07", 2, "control character"),
     ("a: 1\nb: Köln".encode("cp1252"), 2, "Save the file as UTF-8."),
     ("a: 1\n---\nb: 2", 3, "second YAML document"),
-    ("a: *b", 1, "names no anchor"),
+    ("a: *b", 1, "a: starts with `*`, and names no anchor"),
     ("a: &a [*a]", 1, "names no anchor"),
     ("a: !vault x", 1, "tags are not supported"),
     ("a: {{ b }}", 1, "Quote a value that starts with `{`"),

@@ -139,7 +139,8 @@ class _Reader:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise self.refusal(line, f"*{event.anchor} names no anchor above. Quote it if it is text.", path)
+                # Its text is not repeated, as it may be a password.
+                raise self.refusal(line, "starts with `*`, and names no anchor above. Quote it if it is text.", path)
             node = self.anchors[event.anchor]
         elif event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             raise self.refusal(line, "YAML tags are not supported. Quote a value that starts with `!`.", path)
