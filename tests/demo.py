@@ -1,5 +1,5 @@
-"""`make demo`: deploy real llama.cpp to a lab host with the plain pyinfra command, ask it a question, and change
-a flag while clients stream through its gateway."""
+"""`make demo`: deploy real llama.cpp to a lab host, ask it a question, and make a good change and a bad one while
+clients stream through its gateway."""
 
 import multiprocessing
 import signal
@@ -49,23 +49,31 @@ def fill_caches():
         raise LabError("The demo could not fetch what it needs. Run `make demo` again to keep what did arrive.")
 
 
-def deploy(project, config):
+def deploy(project, config, command="hostler apply -y", expected=0):
     project.write("group_data/all.yaml", yaml.safe_dump(config, sort_keys=False))
-
-    arguments = [INVENTORY, "deploy.py", "-y"]
-    say(f"pyinfra {' '.join(arguments)}")
-    if code := subprocess.run([BIN / "pyinfra", *arguments], cwd=project.folder, env=project.env).returncode:
-        raise LabError(f"pyinfra exited with {code}.")
+    say(f"$ {command}")
+    program, *arguments = command.split()
+    code = subprocess.run([BIN / program, *arguments], cwd=project.folder, env=project.env).returncode
+    if code != expected:
+        raise LabError(f"{program} exited with {code}, not {expected}.")
 
 
 def change_under_clients(project, config, host):
     url, flags = f"http://{host.address}:4000/v1", config["services"]["chat"]["args"]
-    say(f"Starting {CLIENTS} clients that stream from {url} with no retries")
+    say(
+        f"Starting {CLIENTS} clients with no retries. They stream from {url}, a gateway that holds requests in a restart"
+    )
     with Streams(from_real_engine(url, CLIENT_KEY, "chat"), CLIENTS) as clients:
         clients.await_more()
         say(f"Changing ctx-size from {flags['ctx-size']} to 1024, which restarts the only server")
         flags["ctx-size"] = 1024
-        deploy(project, config)
+        say("This time through pyinfra, which Hostler is built on. It makes the same apply")
+        deploy(project, config, f"pyinfra {INVENTORY} deploy.py -y")
+        clients.await_more()
+        say("Now a bad change: a chat template of another model. The server will start, and talk nonsense")
+        flags["chat-template"] = "llama2"
+        deploy(project, config, expected=1)
+        say(f"The previous server is back, and answers: {answer(host)}")
         clients.await_more()
     whole, total = clients.tally["whole"], clients.tally.total()
     if whole < total:
@@ -93,6 +101,7 @@ def demonstrate():
         say(f"The model answers: {reply}")
         change_under_clients(project, config, host)
     say(f"The host is removed. Only the downloads in {cache_root()} are kept, for the next run.")
+    say('For a host that stays, see "On your own host" in README.md.')
 
 
 def main():

@@ -57,7 +57,7 @@ def test_only_the_weights_stay_and_they_go_when_asked_for(lab, project, new_host
     keys = {"image": built(lab, f"uninstalled-{user}"), "model": model(lab, "uninstalled"), "api_key": {"env": "KEY"}}
     project.services = {
         "chat": replica("1", watchdog=True, draft={"path": "~/mine.gguf"}, **keys),
-        "chat2": edition("2", port=8001),
+        "chat2": edition("2", port=8001, image={"pull": lab.registry.push_standin(f"uninstalled/{user}:1")}),
     }
     project.apply()
     project.hostler("stop", "--service", "chat2", "--for", "1h", "-y")

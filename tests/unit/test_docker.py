@@ -85,7 +85,8 @@ def test_a_rollback_goes_through_the_releases_and_then_to_the_container(project,
     take_over(project, "v2")
     project.run("rollback")
     assert project.host.serving == {"chat": "v1"} and docker.state() == ("exited", "no")
-    assert "back to docker:old" in project.run("rollback")
+    said = project.run("rollback")
+    assert "back to docker:old" in said and "docker:old runs again" in said
     assert project.host.serving == {"docker:old": "theirs"} and docker.state() == ("running", "unless-stopped")
 
 

@@ -37,6 +37,12 @@ def test_the_only_inventory_is_taken(run):
     assert run(plain, "", "hosts.py", "__init__.py", ".#hosts.py", "notes.md") == (0, "inventories/hosts.py")
 
 
+def test_it_is_found_from_the_folder_of_the_group_data(run, tmp_path, monkeypatch):
+    (tmp_path / "group_data").mkdir()
+    monkeypatch.chdir(tmp_path / "group_data")
+    assert run(plain, "", "hosts.py") == (0, "../inventories/hosts.py")
+
+
 def test_one_that_is_named_counts(run):
     assert run(plain, "other.py", "hosts.py") == (0, "other.py")
 

@@ -1,6 +1,7 @@
 """What people read of plans, steps and results, beside what programs get of the same runs. The hosts are stand-ins."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -285,3 +286,18 @@ def test_a_change_that_nobody_watched_is_retold_plainly(tmp_path):
 def test_help_cuts_no_command_short():
     listing = CliRunner().invoke(main, ["--help"], terminal_width=78).output.partition("Commands:\n")[2].splitlines()
     assert len(listing) == len(main.commands) and [line for line in listing if line.endswith("...")] == []
+
+
+def test_a_terminal_gets_sentences_broken_between_words(monkeypatch):
+    monkeypatch.setattr(terminal, "is_live", lambda stream: True)
+    monkeypatch.setattr(os, "get_terminal_size", lambda descriptor: os.terminal_size((20, 5)))
+    with open(os.devnull, "w") as stream:
+        folded = terminal.folded("  it is to run on the CPU [gpu-choice]\nshort  line", stream)
+    assert folded == "  it is to run on\n    the CPU\n    [gpu-choice]\nshort  line"
+
+
+def test_a_source_that_is_not_pinned_yet_hides_no_other_change(project):
+    project.apply(chat=service("v1"))
+    declare(project, chat={**service("v1", env={"A": "1"}), "model": {"hub": "org/model"}})
+    said = output("check", code=DRIFT)
+    assert "env.A: (unset) -> 1" in said and "only if the content differs" not in said

@@ -37,6 +37,9 @@ def rollback_command(scope: Scope, yes: bool, to: str | None) -> None:
         return terminal.say(f"Release {to} is the current one already.")
     code = ordering.carry_out(session, orders, "Roll back?", yes)
     if not code:
+        for host, order in orders.items():
+            for unit in (unit for name in order.undone for unit in host.pasts[name]["predecessors"]):
+                terminal.say(f"{host.name}: {unit} runs again. It is not Hostler's, so `status` does not show it.")
         ending.tell_of_interims(list(orders), only_stops=True)
         terminal.tell(
             "The config still asks for the newer release. Change it back, or the next apply will return to it."

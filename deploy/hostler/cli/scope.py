@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -65,7 +66,9 @@ def _pairs(ctx: click.Context, option: click.Parameter, values: Sequence[str]) -
 
 
 def _only_inventory() -> str:
-    found = completion.project_inventories()
+    # People run a command from the folder in which they have just edited a file.
+    is_inside = Path.cwd().name in ("group_data", "inventories")
+    found = completion.project_inventories(Path("..") if is_inside else Path())
     if len(found) > 1:
         raise click.UsageError(f"inventories/ holds several inventories. Name one: {', '.join(found)}.")
     if not found:

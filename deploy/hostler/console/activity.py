@@ -60,7 +60,7 @@ class Activity:
         if self._live:
             self._live.console.print(terminal.safe(line), style=style, markup=False, highlight=False, emoji=False)
         else:
-            terminal.tell(line, style)
+            terminal.tell(terminal.folded(line, sys.stderr), style)
 
     def close(self) -> None:
         live, self._live = self._live, None

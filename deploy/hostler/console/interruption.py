@@ -10,7 +10,8 @@ from types import FrameType
 from ..errors import Exit
 
 _MESSAGE = (
-    "\nInterrupted. Builds and downloads go on, and a host in mid-switch ends on a release that passed. "
+    "\nInterrupted. Builds and downloads go on. A host that was changing servers finishes by itself, or puts the "
+    "previous one back. "
     "Run again to see how they ended.\n"
 )
 # What else Ctrl-C would leave undone just now, a sentence each.

@@ -48,6 +48,20 @@ def say(text: str = "", style: str | None = None, stream: TextIO | None = None) 
     stream.flush()
 
 
+def folded(text: str, stream: TextIO | None = None) -> str:
+    """A terminal would break a long sentence inside a word. A command in backticks stays whole, to be copied."""
+    stream = stream or sys.stdout
+    width = os.get_terminal_size(stream.fileno()).columns if is_live(stream) else 0
+
+    def fold(line: str) -> str:
+        indent = " " * (len(line) - len(line.lstrip(" ")) + 2)
+        glued = re.sub(r"`[^`]*`", lambda command: command.group().replace(" ", "\0"), line)
+        parts = textwrap.wrap(glued, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        return "\n".join(parts).replace("\0", " ")
+
+    return "\n".join(fold(line) if 0 < width < len(line) else line for line in safe(text).split("\n"))
+
+
 def tell(text: str = "", style: str | None = None) -> None:
     """Prints to stderr, which keeps stdout for the command's result."""
     say(text, style, sys.stderr)
@@ -61,8 +75,8 @@ def complain(error: HostlerError, host: str | None = None) -> None:
         lead = f"The end of the log on {host}:" if host else "The end of the log:"
         tell("\n".join([lead, *log]))
         log = []
-    tell(headline, "red")
-    for line in [*rest, *log]:
+    tell(folded(headline, sys.stderr), "red")
+    for line in [*(folded(line, sys.stderr) for line in rest), *log]:
         tell(line)
 
 

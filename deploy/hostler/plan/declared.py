@@ -19,9 +19,10 @@ _SET_OR_ABSENT = ("other_names", "path", "require", "context")
 def release(wanted: Wanted, status: ServiceStatus) -> Iterator[Finding]:
     name, new, old, record = wanted.inputs.name, wanted.release, status["release"], status["record"]
     for key, ref in wanted.inputs.unpinned.items():
-        yield Finding(
-            name, Kind.PIN_MISSING, f"{'.'.join(key)}: {ref} is not pinned; `hostler lock` or an apply pins it"
-        )
+        source = f"{'.'.join(key)}: {ref}"
+        plainly = f"{source} gets its exact version, which the apply writes to hostler.lock"
+        detail = f"{source} is not pinned; `hostler lock` or an apply pins it"
+        yield Finding(name, Kind.PIN_MISSING, detail, plainly=plainly)
     if record and old and record["state"] != wanted.inputs.service.state:
         values = f"{record['state']} -> {wanted.inputs.service.state}"
         yield Finding(name, Kind.STATE_CHANGED, values, plainly=f"state: {values}")
@@ -113,7 +114,13 @@ def placement(inputs: Inputs, status: ServiceStatus, snapshot: Snapshot) -> Iter
         yield Finding(name, Kind.STORE_CHANGED, f"{detail} With the old store in `reuse`, nothing is fetched again.")
     if status["other_scope"] and not (record and record["release"]):
         scope = "rootless" if snapshot["rootful"] else "rootful"
-        yield Finding(name, Kind.SCOPE_CHANGED, f"it is deployed {scope}, as {status['other_scope']}. {steps}")
+        found = f"it is deployed {scope}, as {status['other_scope']}"
+        was = str(not snapshot["rootful"]).lower()
+        plainly = (
+            f"{found}, and `rootful` has changed since. Put it back to {was}, or first remove that deployment, "
+            f"as `hostler uninstall --data rootful={was}` does."
+        )
+        yield Finding(name, Kind.SCOPE_CHANGED, f"{found}. {steps}", plainly=plainly)
     elif account := other_account(inputs, status):
         yield Finding(name, Kind.OTHER_ACCOUNT, describe_other_account(account, snapshot["user"]))
 

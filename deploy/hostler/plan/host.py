@@ -219,8 +219,14 @@ class Planner:
         if declared_plan.other_account(inputs, status) and not status["other_scope"]:
             return ServicePlan(inputs, status, findings=list(declared_plan.placement(inputs, status, snapshot)))
         values = {variable: value if isinstance(value, str) else None for variable, value in secrets.items()}
+        keys = {variable: ".".join(key) for variable, (key, _) in secret_values.references(inputs.service).items()}
         notes = [
-            Finding(name, Kind.SECRET_UNVERIFIED, f"{variable} was not compared: {why}")
+            Finding(
+                name,
+                Kind.SECRET_UNVERIFIED,
+                f"{variable} was not compared: {why}",
+                plainly=f"{keys.get(variable, variable)} was not compared: {why}",
+            )
             for variable, why in secrets.items()
             if isinstance(why, Unresolved)
         ]

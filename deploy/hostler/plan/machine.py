@@ -37,7 +37,9 @@ def of_machine(declared: Declared, snapshot: Snapshot, plans: list[ServicePlan])
         else:
             yield Finding(None, Kind.CANNOT_INSTALL, podman_support.init_advice(init))
     if wanted and not snapshot["linger"]:
-        yield Finding(None, Kind.LINGER_OFF, f"linger is off for {snapshot['user']}, so nothing would start at boot")
+        detail = f"linger is off for {snapshot['user']}, so nothing would start at boot"
+        plainly = f"let the services of {snapshot['user']} start at boot, with nobody logged in"
+        yield Finding(None, Kind.LINGER_OFF, detail, plainly=plainly)
     if snapshot["cdi_problem"] and any(each.hardware.backend == "cuda" for each in running):
         yield Finding(None, Kind.CDI_STALE, snapshot["cdi_problem"])
 

@@ -32,6 +32,9 @@ def show_plan(host: Host, found: Footprint, with_weights: bool) -> None:
         terminal.say(f"  {line}")
     for line in _staying(found, with_weights):
         terminal.say(f"  keep {line}")
+    if found["state"]:
+        account = host.plan.snapshot["user"]
+        terminal.say(f"  keep podman{'' if host.plan.snapshot['rootful'] else f', and linger for {account}'}")
     for line in _cautions(host, found):
         terminal.say(f"  {line}", "yellow")
 
@@ -84,7 +87,7 @@ def _cautions(host: Host, found: Footprint) -> Iterator[str]:
             yield f"{name} took over from {', '.join(own)}, which is not started again."
     yield from _retired(found)
     if found["claims"]:
-        yield "An apply is under way here, or was cut off. It loses what it has prepared."
+        yield "If an apply is still under way here, it loses what it has prepared."
     for name, plan in host.plan.services.items():
         if path := plan.status["other_scope"]:
             other = f"--data rootful={str(not host.plan.snapshot['rootful']).lower()}"

@@ -37,11 +37,11 @@ def remove(store: str, item: PruneItem) -> bool:
         secrets.remove([name])
         return name not in ledgers.read("secrets")
     elif kind == "build stage":
-        return not commands.attempt(["podman", "rmi", "--ignore", "--", name], timeout=600).returncode
+        return _passes("podman", "rmi", "--ignore", "--", name)
     elif kind == "build cache":
         return workspaces.discard(name)
     elif kind == "cache":
-        return not commands.attempt(["podman", "volume", "rm", "--", name]).returncode
+        return _passes("podman", "volume", "rm", "--", name)
     else:
         return _remove_image(name)
     return True
@@ -66,10 +66,23 @@ def _remove_image(tag: str) -> bool:
     if found and found["id"] == recorded:
         tags = commands.run(["podman", "image", "inspect", "--format={{range .RepoTags}}{{.}} {{end}}", tag]).split()
         is_ours_alone = tag in ledgers.read("made") and tags == [tag]
-        argv = ["podman", "rmi", recorded] if is_ours_alone else ["podman", "untag", tag, tag]
-        if commands.attempt(argv, timeout=600).returncode:
-            return False  # A container uses it.
+        if not (_delete_image(recorded, tag) if is_ours_alone else _passes("podman", "untag", tag, tag)):
+            return False
     for ledger in ("images", "made"):
         with ledgers.editing(ledger) as entries:
             entries.pop(tag, None)
     return True
+
+
+def _delete_image(image_id: str, tag: str) -> bool:
+    """A pulled image also has its digest for a name, and podman removes no image by ID that has two."""
+    if commands.run(["podman", "ps", "--all", "--external", "--quiet", f"--filter=ancestor={image_id}"]).strip():
+        return False
+    if _passes("podman", "untag", image_id) and _passes("podman", "rmi", image_id):
+        return True
+    commands.run(["podman", "tag", image_id, tag])  # Another image is built on it.
+    return False
+
+
+def _passes(*argv: str) -> bool:
+    return not commands.attempt(list(argv), timeout=600).returncode

@@ -30,9 +30,25 @@ def of(plan: ServicePlan) -> str:
         return _line(f"stop {name}", before and [*before, "stop"])
     if plan.inputs.service.state == "stopped":
         return _line(f"update {name}, which stays stopped", before)
+    if changed_beside_pins(plan):
+        return _line(f"update {name}", [*before, "restart if needed"])
     if plan.supplies.hashed_bytes or plan.inputs.unpinned:
         return _line(f"update {name}", [*before, "restart only if the content differs"])
     return _line(without_a_restart(name), [*before, "smoke check"] if plan.recheck else before)
+
+
+def changed_beside_pins(plan: ServicePlan) -> str:
+    """While a source is not pinned, the other keys that differ have no finding. These words tell of them."""
+    old = plan.present["release"]
+    if not (plan.inputs.unpinned and plan.wanted and old):
+        return ""
+    from ...plan.changes import wording  # Only now, as a check with no drift has no use for it.
+
+    unpinned = {key[0] for key in plan.inputs.unpinned}
+    found = wording.between(old, plan.wanted.release, plan.wanted.secret_values)
+    return wording.in_a_line(
+        each for each in found if each.cause == "config" and each.key.split(".")[0] not in unpinned
+    )
 
 
 def without_a_restart(name: str) -> str:

@@ -42,6 +42,8 @@ def show(fleet: Fleet, hosts: Sequence[Host]) -> None:
         where = f" (from {endpoint.host} itself)" if endpoint.is_local else ""
         kind, served = _kind(hosts, served[0]), [_as_listed(hosts, endpoint, model) for model in served]
         terminal.tell(f"\nURL:   {endpoint.url}{where}\nModel: {', '.join(served)}")
+        if endpoint.is_local:
+            terminal.tell(f"Try:   log in to {endpoint.host}, since `listen` keeps other machines out, and run")
         terminal.tell(f"  {curl_line(endpoint, served[0], kind)}")
     plans = [plan for host in hosts for plan in host.plan.services.values()]
     if by_endpoint and not any(map(headlines.is_installed, plans)):

@@ -76,7 +76,7 @@ def _show_alike(lines_by_host: Mapping[str, tuple[Line, ...]]) -> int:
     for lines, names in alike.items():
         terminal.say(", ".join(names), "bold")
         for text, style in lines:
-            terminal.say(text, style)
+            terminal.say(terminal.folded(text), style)
     return sum(len(lines) + 1 for lines in alike)
 
 
@@ -123,6 +123,8 @@ def _lines(host: Host, with_diffs: bool) -> Iterator[Line]:
         plan = host.plan.services.get(name or "")
         if findings:
             yield f"  {_headline(name or '', plan, findings)}", "bold"
+        if plan and (words := headlines.changed_beside_pins(plan)):
+            yield f"    {words}", "yellow"
         for finding in findings:
             yield from _reason(finding, plan, "    ", with_diffs)
 
