@@ -51,6 +51,8 @@ def test_every_command_and_the_timer(lab, project, new_host):
     assert len(found) > 12
     for words in sorted(found, key=lambda words: LAST.get(words[1], 0)):
         project.run(*words, *(["-y"] if words[1] in ASKING else []))
+        if words[1] == "rollback":  # So that the next one has a release to go back to.
+            project.run("hostler", "apply", INVENTORY, "-y")
 
     units = re.findall(r"(?s)```ini\n# ~/(\S+)\n(.*?)```", (REPOSITORY / "docs/drift.md").read_text())
     for path, text in units:
