@@ -60,9 +60,7 @@ def deploy(project, config, command="hostler apply -y", expected=0):
 
 def change_under_clients(project, config, host):
     url, flags = f"http://{host.address}:4000/v1", config["services"]["chat"]["args"]
-    say(
-        f"Starting {CLIENTS} clients with no retries. They stream from {url}, a gateway that holds requests in a restart"
-    )
+    say(f"Starting {CLIENTS} clients with no retries, at {url}. That gateway holds requests in a restart")
     with Streams(from_real_engine(url, CLIENT_KEY, "chat"), CLIENTS) as clients:
         clients.await_more()
         say(f"Changing ctx-size from {flags['ctx-size']} to 1024, which restarts the only server")

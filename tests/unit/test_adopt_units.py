@@ -191,3 +191,15 @@ def test_ollamas_own_client_finds_the_server(tmp_path):
     result = adopt(tmp_path, "[Container]\nImage=ollama/ollama\nNetwork=host\nEnvironment=OLLAMA_HOST=0.0.0.0:81\n")
 
     assert result.picked("port", "unit") == ("81", {"Container": {"Environment": "OLLAMA_HOST=0.0.0.0:81"}})
+
+
+def test_any_image_of_llamacpp_that_is_given_server_has_several_tools(tmp_path):
+    unit = LLAMA.replace("ghcr.io/ggml-org/llama.cpp:server", "e.org/llama.cpp-gfx906:1")
+    result = adopt(tmp_path, unit + "Exec=--server -m /models/a.gguf\n")
+    assert result.picked("engine", "model", "args") == ("llamacpp", {"path": "/srv/m/a.gguf"}, None)
+    assert "with no `systemd-` before it" in result.text
+
+
+def test_a_home_that_is_spelt_with_the_users_name(tmp_path):
+    result = adopt(tmp_path, LLAMA.replace("/srv/m", "/var/home/%u/m") + "Exec=-m /models/a.gguf\n")
+    assert result.service["model"] == {"path": "~/m/a.gguf"}

@@ -292,8 +292,8 @@ def test_a_terminal_gets_sentences_broken_between_words(monkeypatch):
     monkeypatch.setattr(terminal, "is_live", lambda stream: True)
     monkeypatch.setattr(os, "get_terminal_size", lambda descriptor: os.terminal_size((20, 5)))
     with open(os.devnull, "w") as stream:
-        folded = terminal.folded("  it is to run on the CPU [gpu-choice]\nshort  line", stream)
-    assert folded == "  it is to run on\n    the CPU\n    [gpu-choice]\nshort  line"
+        folded = terminal.folded("  it is to run on the `CPU or GPU` [gpu-choice]\nshort  line", stream)
+    assert folded == "  it is to run on\n    the `CPU or GPU`\n    [gpu-choice]\nshort  line"
 
 
 def test_a_source_that_is_not_pinned_yet_hides_no_other_change(project):

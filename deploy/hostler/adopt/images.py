@@ -14,14 +14,14 @@ class Known:
     entrypoint: tuple[str, ...]
     # False if the name only resembles that of the project's own image.
     is_official: bool
-    # The first words that make an ENTRYPOINT with several tools start the server.
+    # For an ENTRYPOINT with several tools: the first words, beside `--server`, that make it start the server.
     selectors: tuple[str, ...] = ()
 
 
 _NAMES = {
     r"(^|/)vllm/vllm-openai": Known("vllm", ("vllm", "serve"), True),
     r"(ggml-org|ggerganov)/llama\.cpp(:server|@)": Known("llamacpp", ("/app/llama-server",), True),
-    r"(ggml-org|ggerganov)/llama\.cpp:full": Known("llamacpp", ("/app/llama-server",), True, ("--server", "-s")),
+    r"(ggml-org|ggerganov)/llama\.cpp:full": Known("llamacpp", ("/app/llama-server",), True, ("-s",)),
     r"(^|/)ollama/ollama(:|@|$)": Known("ollama", ("/bin/ollama",), True),
     r"huggingface/text-(generation|embeddings)-inference": Known("tgi", (), True),
     r"vllm": Known("vllm", ("vllm", "serve"), False),
@@ -39,6 +39,9 @@ def completed(process: Process, image: Known | None) -> list[Word]:
     names_a_program = process.argv and (command_line.recognise(process.argv) or _PROGRAM.search(process.argv[0].text))
     if image is None or process.is_whole or names_a_program:
         return process.argv
-    if image.selectors and not (process.argv and process.argv[0].text in image.selectors):
+    # llama-server has no such flag, so any image that is given it has the tools of `full`.
+    selectors = (*image.selectors, "--server") if image.server == "llamacpp" else ()
+    is_selected = bool(process.argv and process.argv[0].text in selectors)
+    if image.selectors and not is_selected:
         return process.argv
-    return [*map(Word, image.entrypoint), *process.argv[bool(image.selectors) :]]
+    return [*map(Word, image.entrypoint), *process.argv[is_selected:]]

@@ -75,6 +75,8 @@ def _name(unit: Container, proposal: Proposal) -> None:
         proposal.doubt((), "The old server has no unit and not this name, so stop it yourself before you apply.")
     elif name and name.text != proposal.name:
         proposal.leave(name.places, "ContainerName", f"The container has the service's name, {proposal.name}.")
+    elif unit.runtime == "quadlet" and not name:
+        proposal.note(("replaces",), f"The container is then called {proposal.name}, with no `systemd-` before it.")
     proposal.put(("replaces",), replaces)
 
 
@@ -125,7 +127,7 @@ def _known_engine(
             ("engine",), f"From its name, the image's ENTRYPOINT is taken to be {' '.join(image.entrypoint)}."
         )
     if line.engine.name in ("vllm", "sglang") and "HF_HUB_OFFLINE" not in started.env:
-        proposal.note(("model",), "Hostler fetches the weights. The server downloads nothing (HF_HUB_OFFLINE=1).")
+        proposal.note(("model",), "The server itself downloads nothing (HF_HUB_OFFLINE=1).")
     if line.engine.name == "vllm" and _may_lack_vllm_serve(unit, image, argv):
         proposal.doubt(("engine",), "Hostler starts `vllm serve`. If the image is too old to have it, use a newer one.")
     if line.binary and "/" in line.binary.text:

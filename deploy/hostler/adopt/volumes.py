@@ -88,7 +88,7 @@ class Volumes:
         path = posixpath.normpath(path)
         if not ((volume := self._holder(path)) and volume.source):
             return None
-        source = re.sub(f"^{HOME}", "~", volume.source)
+        source = re.sub(f"^({HOME}|(/var)?/home/\0%u\0)", "~", volume.source)
         if re.fullmatch(r"\w[\w.-]*", source):
             source = self._folder_of(source, key)
         found = posixpath.normpath(source + path[len(volume.destination) :])
