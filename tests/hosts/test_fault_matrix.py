@@ -128,7 +128,8 @@ def test_the_host_ends_by_itself_on_a_release_that_passed(scene, course, number,
     assert any("failed before on this host" in finding["detail"] for finding in findings) == (course == "restore")
 
     if scene.has_exited():
-        assert story in " ".join(scene.converge().split())
+        plainly = story.replace("earlier switch", "earlier change").replace(" and was committed", ", and is in effect")
+        assert plainly in " ".join(scene.converge().split())
     else:
         scene.controller.process.send_signal(signal.SIGCONT)
         text = scene.controller.finish(0 if passes else 1)

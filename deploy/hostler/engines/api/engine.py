@@ -53,6 +53,8 @@ class Engine:
     # It can be built for Vulkan, and so can have an Intel GPU.
     has_vulkan: ClassVar[bool] = False
     weights: ClassVar[Literal["gguf", "folder", "any"]] = "any"
+    # Whether `hostler fit` offers it for that form of weights. It then has a `starter`.
+    is_offered: ClassVar[bool] = False
     # Its drafts need not be in the format of its models.
     loads_any_draft: ClassVar[bool] = False
     # Its word for each kind of draft that it has to be told of. None stands for a whole model.
@@ -170,7 +172,7 @@ class Engine:
         return None
 
     def starter(self, start: Start) -> dict[str, Any]:
-        """The `image`, `args` and `env` that `hostler fit` prints. Only for the engines that it offers."""
+        """The `image`, `args` and `env` that `hostler fit` prints."""
         raise NotImplementedError
 
     def architecture_fallback(self, facts: "LaunchFacts") -> str | None:

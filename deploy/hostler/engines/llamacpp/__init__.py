@@ -33,6 +33,7 @@ class LlamaCpp(Engine):
     flag_forms = FLAG_FORMS
     has_vulkan = True
     weights = "gguf"
+    is_offered = True
     draft_methods: ClassVar = {
         None: "draft-simple",
         "eagle3": "draft-eagle3",

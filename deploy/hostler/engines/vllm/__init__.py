@@ -67,6 +67,7 @@ class Vllm(Engine):
     log_signatures = signatures.SIGNATURES
     instruction_prefixes = (cpu.PREFIX,)
     weights = "folder"
+    is_offered = True
     # It tells most heads by a word in their path, and that is /models/draft here. A whole model is its default.
     draft_methods: ClassVar = {head: head for head in get_args(DraftHead)}
     rejects_rope_conflicts = True

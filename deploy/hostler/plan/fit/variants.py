@@ -48,7 +48,9 @@ def engine_for(source: Source, pin: Pin, path: str | None, asked: str | None) ->
     names_gguf = bool(source.quantisation or (path and any(_is_within(name, path) for name in _ggufs(pin))))
     if not (has_gguf or has_checkpoint):
         raise Invalid(f"{source.repo} has no GGUF model, and no checkpoint at its top level. Check the name.")
-    engine = engines.named(asked or ("llamacpp" if names_gguf or not has_checkpoint else "vllm"))
+    form = "gguf" if names_gguf or not has_checkpoint else "folder"
+    offered = (each for each in map(engines.named, engines.NAMES) if each.is_offered and each.weights == form)
+    engine = engines.named(asked) if asked else next(offered)
     if engine.weights == "gguf" and not has_gguf:
         raise Invalid(
             f"{source.repo} is a checkpoint, and has no GGUF model for llama.cpp. Give its name alone for vLLM, "
