@@ -409,3 +409,9 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     assert adopt(Path(), text=typed).text == printed
+
+
+def test_a_file_for_podman_compose_names_no_docker_container_and_needs_no_root(tmp_path):
+    result = adopt_files(tmp_path, {"podman-compose.yaml": LLAMA})
+    assert result.picked("model", "replaces") == ({"path": "/srv/llm/models/a.gguf"}, None)
+    assert "rootful" not in result.data and "stop it yourself" in result.doubts
