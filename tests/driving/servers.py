@@ -28,7 +28,9 @@ def edition(name, fault="", **keys):
 
 def serving(host, port=8000, key=None):
     """Which edition generates on that port."""
-    return standin(host, port)["env"]["EDITION"] if "Paris" in (answer(host, port, key) or "") else None
+    # It may stop between the two requests.
+    report = standin(host, port) if "Paris" in (answer(host, port, key) or "") else None
+    return report["env"]["EDITION"] if report else None
 
 
 def get(host, path, port=8000, options=""):

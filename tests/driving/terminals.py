@@ -11,6 +11,8 @@ class Terminal:
     def __init__(self, argv, folder, env):
         self._near, far = os.openpty()
         self.text = ""
+        # pytest's workers inherit these from readline, and they would outrank the terminal's own size.
+        env = {name: value for name, value in env.items() if name not in ("COLUMNS", "LINES")}
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], far)
         self._process = subprocess.Popen(["setsid", "--ctty", *argv], cwd=folder, env=env, **streams)
         os.close(far)
