@@ -116,11 +116,15 @@ def test_a_shell_has_the_servers_variables(project, new_host, settings):
         terminal.finish(5)
         assert terminal.echoes
 
+    def sleeps():
+        return host.run("pgrep -xf 'sleep 777'", "root", check=False).stdout
+
     running = project.start("hostler", "shell", "--", "sh", "-c", "echo began; sleep 777")
     running.wait_for("began")
+    wait_until(sleeps)
     assert "second line" not in host.run("cat /proc/[0-9]*/cmdline", "root", check=False).stdout
     running.kill()
-    wait_until(lambda: not host.run("grep -l '77[7]' /proc/[0-9]*/cmdline", "root", check=False).stdout, 30)
+    wait_until(lambda: not sleeps(), 30)
 
     hostler(project, "stop", "-y")
     assert "Start it with `hostler start --service chat`" in hostler(project, "shell", code=1).stderr
