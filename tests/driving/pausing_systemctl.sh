@@ -11,7 +11,8 @@ case $step in
 reset-failed) step= ;;
 show)
     # While it waits for a server, the job keeps asking whether the unit lives. Its log says what it waits for.
-    step=$(sed -En '$s/^(restore: )?(smoke|soak|measure):.*/\2/p' "${job%/*}/log")
+    # A slow answer adds `busy` lines, which belong to the step before them.
+    step=$(grep -Ev '^(restore: )?busy:' "${job%/*}/log" | sed -En '$s/^(restore: )?(smoke|soak|measure):.*/\2/p')
     [ "$last" = start ] && step=load
     [ "$step" = "$last" ] && step=
     ;;
