@@ -11,6 +11,8 @@ from .words import Place, Word
 
 _PROGRAMS = {"luce_server": "lucebox", "dflash_server": "lucebox", "llama-server": "llamacpp"}
 _MODULES = {"sglang.launch_server": "sglang", "vllm.entrypoints.openai.api_server": "vllm"}
+# With one of these, an engine prints something and ends.
+QUERIES = {"--version", "--help", "--list-devices"}
 _SHORTENED = {"--api": "--api-key", "--served": "--served-model-name"}
 
 

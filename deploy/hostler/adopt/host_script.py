@@ -285,8 +285,7 @@ class HostScript(Walker):
             self.proposal.doubt((), f"{path.places[-1].name}: {why}")
 
     def _other_script(self, script: Word, arguments: list[Word], place: Place, runs: Truth) -> None:
-        name = posixpath.basename(script.text) if script.text.endswith(".sh") else "a script"
-        name = re.sub("\0\\??", "", name)
+        name = words.unmarked(posixpath.basename(script.text)) if script.text.endswith(".sh") else "a script"
         if (copy := self._copy(script)) and copy != self.file.path:
             variables = self.variables
             before = dict(variables.values)

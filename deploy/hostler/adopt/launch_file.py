@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .proposal import Proposal
-from .words import HOME, Word
+from .words import HOME, Word, unmarked
 
 _IN_A_HOME = re.compile(r"^(?:~|\$HOME)(?=/|:|$)")
 
@@ -43,7 +43,7 @@ class LaunchFile:
                 return beside / relative
         if "\0" in name or not is_file(beside / name):
             return None
-        shown = re.sub("\0\\??", "", host_path.text.replace(HOME, "~"))
+        shown = unmarked(host_path.text.replace(HOME, "~"))
         proposal.doubt((), f"{beside / name} is taken to be a copy of the host's {shown}.")
         return beside / name
 

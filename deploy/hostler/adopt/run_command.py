@@ -12,7 +12,7 @@ from . import podman_options, uncontained
 from .container import Candidate, Container
 from .launch_file import absolute
 from .proposal import Proposal
-from .words import HOME, Word, left_to_the_shell
+from .words import HOME, Word, left_to_the_shell, unmarked
 
 # Programs that start the rest of their line, with their options that take a value.
 _WRAPPERS = {
@@ -83,7 +83,7 @@ def unwrapped(argv: list[Word], env: Mapping[str, Word], folder: str) -> Invocat
 def adopting_compose(call: Invocation) -> str:
     """The command that adopts what this call of Compose starts."""
     files, options = [], []
-    for flag, value in pairwise(re.sub("\0\\??", "", word.text.replace(HOME, "~")) for word in call.argv):
+    for flag, value in pairwise(unmarked(word.text.replace(HOME, "~")) for word in call.argv):
         if flag in ("-f", "--file") and value.endswith((".yaml", ".yml")):
             files.append(value)
         elif flag in _COMPOSE_VARIABLES:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .command_line import recognise
+from .command_line import QUERIES, recognise
 from .proposal import Proposal
 from .shell_flow import DECLARATIONS, MESSAGES, NOTHING, Truth, Walker, is_a_test, shown, split_assignments
 from .shell_state import ASSIGNMENT, Variables
@@ -77,7 +77,7 @@ class _Follower(Walker):
         if not argv or command.end == "&":
             return False
         if recognise(argv):
-            return not any(word.text in ("--version", "--help", "--list-devices") for word in argv)
+            return not any(word.text in QUERIES for word in argv)
         is_alone = is_last and not (self.does_more or self.has_functions) and name not in ("wait", "exit", *MESSAGES)
         return (name == "exec" or is_alone) and not self.has_background
 

@@ -26,7 +26,7 @@ def candidate(argv: list[Word], env: Mapping[str, Word], folder: str, whole: Pro
     texts = [posixpath.basename(word.text) for word in argv]
     line = command_line.recognise(argv)
     server = line.engine.name if line else "ollama" if texts[:2] == ["ollama", "serve"] else ""
-    if server not in _IMAGES or {"--version", "--help", "--list-devices"} & set(texts):
+    if server not in _IMAGES or command_line.QUERIES & set(texts):
         return None
     proposal, places = whole.fork(), argv[0].places
     container = Container(server, folder, Word(_IMAGES[server], places), runtime="none", has_image=False)

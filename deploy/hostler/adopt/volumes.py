@@ -28,7 +28,7 @@ class Volume:
 
     @property
     def shown(self) -> str:
-        return re.sub("\0\\??", "", self.destination)
+        return words.unmarked(self.destination)
 
     def holds(self, path: str) -> bool:
         return f"{path}/".startswith(f"{self.destination}/")

@@ -40,6 +40,11 @@ class Word:
         return f"depends on {' and '.join(names)}, which only the host knows. Write the value in{other}."
 
 
+def unmarked(text: str) -> str:
+    """For a message: a part that only the host knows stands as the file has it."""
+    return re.sub("\0\\??", "", text)
+
+
 def left_to_systemd(source: str) -> str:
     return f"\0{source}\0"
 
